@@ -1,0 +1,41 @@
+//! Logs, on stderr.
+
+use std::io::IsTerminal;
+
+use tracing_subscriber::EnvFilter;
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(id = "logging")]
+pub struct Args {
+    /// How to write logs; RUST_LOG sets their level
+    #[arg(
+        long,
+        global = true,
+        value_enum,
+        default_value_t,
+        env = "SPOTLEVEL_LOG_FORMAT",
+        help_heading = "Logging"
+    )]
+    log_format: LogFormat,
+}
+
+impl Args {
+    /// Commands other than the daemon say what matters in their own output, so they log only errors.
+    pub fn install(&self, daemon: bool) {
+        let default = if daemon { "spotlevel=info" } else { "spotlevel=error" };
+        let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default));
+        let logs =
+            tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+        match self.log_format {
+            LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+            LogFormat::Json => logs.json().flatten_event(true).init(),
+        }
+    }
+}

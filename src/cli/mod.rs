@@ -1,0 +1,102 @@
+//! The command line: one file for each command.
+
+mod bench;
+mod catalogue;
+mod check;
+mod demo;
+mod exclude_zone;
+mod explain;
+mod logging;
+mod outcome;
+mod pause;
+mod plan;
+mod probe;
+mod resume;
+mod retire;
+mod run;
+mod simulate;
+mod status;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+/// Measures EC2 Spot capacity per zone, and keeps a Kubernetes cluster level across zones
+#[derive(Debug, Parser)]
+#[command(version, after_help = "Start with `spotlevel demo`, then `spotlevel probe --region REGION`.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    logging: logging::Args,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Watch the daemon level a simulated cluster; needs no account
+    Demo(demo::Args),
+    /// Ask which zones can deliver Spot capacity right now
+    Probe(probe::Args),
+    /// Run the daemon; with no config it only observes
+    Run(run::Args),
+    /// Validate files, and print each pool's zones and types
+    Check(check::Args),
+    /// Show the nodes that would be launched for some workloads, and why
+    Plan(plan::Args),
+    /// Compare provisioning policies in virtual time
+    Simulate(simulate::Args),
+    /// Benchmark this machine
+    Bench(bench::Args),
+    /// Show what a running daemon knows
+    Status(status::Args),
+    /// Ask a running daemon why a pod is waiting
+    Explain(explain::Args),
+    /// Stop the daemon from removing nodes, or from doing anything
+    Pause(pause::Args),
+    /// Release the brakes
+    Resume(resume::Args),
+    /// Keep new nodes out of a zone
+    ExcludeZone(exclude_zone::Args),
+    /// Drain and remove spotlevel's nodes, and all that it created
+    Retire(retire::Args),
+    /// Write a new snapshot of the embedded catalogue from an EC2 endpoint
+    #[command(hide = true)]
+    Catalogue(catalogue::Args),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.logging.install(matches!(cli.command, Command::Run(_)));
+    // The AWS SDK and kube can each bring a provider, and rustls will not choose between them.
+    let _already_installed = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let outcome = match cli.command {
+        Command::Demo(args) => demo::run(args),
+        Command::Probe(args) => probe::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Plan(args) => plan::run(args),
+        Command::Simulate(args) => simulate::run(args),
+        Command::Bench(args) => bench::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Explain(args) => explain::run(args),
+        Command::Pause(args) => pause::run(args),
+        Command::Resume(args) => resume::run(args),
+        Command::ExcludeZone(args) => exclude_zone::run(args),
+        Command::Retire(args) => retire::run(args),
+        Command::Catalogue(args) => catalogue::run(args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "spotlevel", &mut script);
+            outcome::print_line(String::from_utf8_lossy(&script).trim_end())
+        }
+    };
+    outcome.map_or_else(
+        |failure| {
+            eprintln!("error: {failure}");
+            failure.exit_code()
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

@@ -1,0 +1,10 @@
+//! `spotlevel run`.
+
+use super::outcome::Outcome;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> Outcome {
+    todo!()
+}

@@ -1,0 +1,1 @@
+//! From evidence to weights. Pure: no I/O, clock or randomness.

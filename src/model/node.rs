@@ -1,0 +1,77 @@
+//! A Kubernetes Node, whoever launched it.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::{
+    Arch, CapacityType, InstanceId, Labels, NodeName, Offering, Resources, Revision, Taint, Uid, ZoneName,
+    labels,
+};
+
+/// Holds a deleted Node until its instance has been drained and ended.
+pub const FINALIZER: &str = "spotlevel.io/termination";
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: NodeName,
+    pub uid: Uid,
+    pub revision: Revision,
+    pub created: Timestamp,
+    /// From the providerID. The only link to an instance, because names are reused.
+    pub instance: Option<InstanceId>,
+    pub labels: Labels,
+    pub annotations: Labels,
+    pub finalizers: BTreeSet<String>,
+    pub taints: Vec<Taint>,
+    pub cordoned: bool,
+    pub deleting: bool,
+    pub ready: bool,
+    /// When `ready` last changed.
+    pub ready_changed: Timestamp,
+    pub capacity: Resources,
+    pub allocatable: Resources,
+    /// From `status.volumesAttached`.
+    pub attached_volumes: u32,
+}
+
+impl Node {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key).map(String::as_str)
+    }
+
+    pub fn zone(&self) -> Option<ZoneName> {
+        self.label(labels::ZONE).map(ZoneName::from)
+    }
+
+    pub fn arch(&self) -> Option<Arch> {
+        self.label(labels::ARCH)?.parse().ok()
+    }
+
+    pub fn vcpus(&self) -> u32 {
+        u32::try_from(self.capacity.cpu_millis).unwrap_or(0).div_ceil(1000)
+    }
+
+    /// A node that no label marks as Spot is taken to be on-demand.
+    pub fn offering(&self) -> Option<Offering> {
+        let spot = [
+            labels::CAPACITY_TYPE,
+            labels::EKS_CAPACITY_TYPE,
+            "node-lifecycle",
+            "node.kubernetes.io/lifecycle",
+        ]
+        .iter()
+        .any(|key| self.label(key).is_some_and(|value| value.eq_ignore_ascii_case("spot")));
+        Some(Offering {
+            zone: self.zone()?,
+            instance_type: self.label(labels::INSTANCE_TYPE)?.into(),
+            capacity_type: if spot { CapacityType::Spot } else { CapacityType::OnDemand },
+        })
+    }
+
+    pub fn do_not_disrupt(&self) -> bool {
+        labels::DO_NOT_DISRUPT_ANNOTATIONS
+            .iter()
+            .any(|key| self.annotations.get(*key).is_some_and(|it| it == "true"))
+    }
+}

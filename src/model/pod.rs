@@ -1,0 +1,154 @@
+//! A pod, cut down to what decides where it can run and whether it may be evicted.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{Labels, Namespace, NodeName, ObjectKey, ObjectName, Resources, Selector, Toleration, Uid};
+
+/// Finished pods hold nothing, and are left out of the model.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub key: ObjectKey,
+    pub uid: Uid,
+    pub created: Timestamp,
+    /// Shared between replicas, like the spec, so that 100,000 pods stay small.
+    pub labels: Arc<Labels>,
+    pub spec: Arc<PodSpec>,
+    /// PersistentVolumeClaims in the pod's namespace, those of ephemeral volumes included.
+    pub claims: Vec<ObjectName>,
+    pub placement: Placement,
+    pub ready: bool,
+    /// Once deleted: when its grace period ends.
+    pub terminating_until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Placement {
+    /// kube-scheduler has not tried it yet.
+    New,
+    #[default]
+    Unschedulable,
+    Gated,
+    /// Preemption is making room for it there.
+    Nominated(NodeName),
+    /// Unbound, and not kube-scheduler's to place.
+    OtherScheduler,
+    Bound(NodeName),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum PodOwner {
+    /// Something will make another when this one goes.
+    #[default]
+    Controller,
+    DaemonSet,
+    /// The mirror of a static pod.
+    Node,
+    Nobody,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodSpec {
+    /// As kube-scheduler totals them, with `pods` at 1.
+    pub requests: Resources,
+    pub node_selector: Selector,
+    /// Alternatives, of which one must match. Empty means no required affinity.
+    /// A term on the field `metadata.name` has that as its key.
+    pub node_affinity: Vec<Selector>,
+    pub preferred_nodes: Vec<Preference<Selector>>,
+    pub tolerations: Vec<Toleration>,
+    pub affinity: Vec<PodTerm>,
+    pub anti_affinity: Vec<PodTerm>,
+    pub preferred_affinity: Vec<Preference<PodTerm>>,
+    pub preferred_anti_affinity: Vec<Preference<PodTerm>>,
+    pub spread: Vec<Spread>,
+    pub host_ports: Vec<HostPort>,
+    pub host_network: bool,
+    /// Asks for devices through dynamic resource allocation, which cannot be planned for.
+    pub has_resource_claims: bool,
+    pub priority: i32,
+    pub owner: PodOwner,
+    pub do_not_disrupt: bool,
+    pub grace_period: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Preference<T> {
+    /// 1 to 100.
+    pub strength: i32,
+    pub term: T,
+}
+
+/// Other pods to be near or away from. `matchLabelKeys` are already folded into the selector.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodTerm {
+    pub topology_key: String,
+    pub selector: Selector,
+    /// The pod's own where it gave neither this nor a namespace selector.
+    pub namespaces: Vec<Namespace>,
+    pub namespace_selector: Option<Selector>,
+}
+
+/// A topology spread constraint. `matchLabelKeys` are already folded into the selector.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Spread {
+    pub topology_key: String,
+    pub max_skew: u32,
+    /// `DoNotSchedule`.
+    pub hard: bool,
+    pub selector: Selector,
+    pub min_domains: Option<u32>,
+    pub ignore_node_affinity: bool,
+    pub honour_taints: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct HostPort {
+    pub port: u16,
+    pub protocol: String,
+    /// `None` is every address.
+    pub address: Option<String>,
+}
+
+impl Pod {
+    pub fn node(&self) -> Option<&NodeName> {
+        match &self.placement {
+            Placement::Bound(node) => Some(node),
+            _ => None,
+        }
+    }
+
+    /// Whether it needs another node when its own goes.
+    pub fn is_movable(&self) -> bool {
+        self.terminating_until.is_none() && matches!(self.spec.owner, PodOwner::Controller | PodOwner::Nobody)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.placement == Placement::Unschedulable && self.is_movable()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DaemonSet {
+    pub key: ObjectKey,
+    pub labels: Arc<Labels>,
+    /// With the tolerations that the DaemonSet controller adds.
+    pub spec: Arc<PodSpec>,
+}
+
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodBudget {
+    pub key: ObjectKey,
+    pub selector: Selector,
+    pub disruptions_allowed: u32,
+    /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
+    pub always_evicts_unready: bool,
+}
+
+impl PodBudget {
+    pub fn covers(&self, pod: &Pod) -> bool {
+        self.key.namespace == pod.key.namespace && self.selector.matches(&pod.labels)
+    }
+}

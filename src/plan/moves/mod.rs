@@ -1,0 +1,1 @@
+//! Which nodes to remove or replace, and why.

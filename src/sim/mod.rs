@@ -1,0 +1,1 @@
+//! Both seams simulated, with scenarios and models of other provisioners.

@@ -1,0 +1,240 @@
+//! What the daemon shows of itself. The routes, the metrics and the status page are all made from this.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use hdrhistogram::Histogram;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    model::{
+        Arch, CapacityType, ClusterName, ObjectKey, Pause, PoolName, RegionName, UsdPerHour, ZoneName,
+        named_enum,
+    },
+    plan::{Balance, BalanceMode, Exclusion, Stage, WaitReason},
+    probe::CapacityReport,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    /// By the daemon's clock, which runs fast in the demo.
+    pub now: Timestamp,
+    pub region: RegionName,
+    pub cluster: Option<ClusterName>,
+    /// Nothing here comes from AWS or a real cluster.
+    pub simulated: bool,
+    pub mode: Mode,
+    /// A follower shows only that it is one.
+    pub leader: bool,
+    pub ready: bool,
+    /// Why the last reload was refused, while the config before it is still in use.
+    pub config_error: Option<String>,
+    pub capacity: Arc<CapacityReport>,
+    pub balance: Vec<Balance>,
+    /// Of every Node whose price is known, anyone's.
+    pub cluster_cost: Option<UsdPerHour>,
+    pub paused: Option<Pause>,
+    pub excluded_zones: Vec<ExcludedZone>,
+    /// In a dry run, this describes the virtual nodes.
+    pub provisioner: Option<ProvisionerReport>,
+    pub dry_run: Option<DryRunReport>,
+    pub aws_calls: Vec<CallCount>,
+    /// What is wrong just now, each with its fix.
+    pub problems: Vec<String>,
+}
+
+named_enum! {
+    #[derive(Default)]
+    pub enum Mode {
+        #[default]
+        Observe = "observe",
+        Probe = "probe",
+        DryRun = "dry-run",
+        Provision = "provision",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ExcludedZone {
+    pub zone: ZoneName,
+    pub by: Exclusion,
+    pub until: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProvisionerReport {
+    pub balance_mode: BalanceMode,
+    pub pools: Vec<PoolReport>,
+    pub nodes: Vec<NodeCount>,
+    /// Every pod that is waiting, for `explain`.
+    pub waiting: Arc<Vec<WaitingReport>>,
+    pub drains: Vec<DrainReport>,
+    /// Newest first, bounded.
+    pub decisions: Vec<Decision>,
+    pub nodes_launched: u64,
+    pub nodes_removed: BTreeMap<Removal, u64>,
+    pub evictions: u64,
+    /// So many nodes are NotReady that none is removed.
+    pub removals_halted: bool,
+    /// From the fleet call to its reply.
+    pub launch_latency: Latency,
+    /// From launch to Ready.
+    pub join_latency: Latency,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolReport {
+    pub name: PoolName,
+    pub state: PoolState,
+    pub detail: Option<String>,
+    pub nodes: u32,
+    pub vcpus: u32,
+}
+
+named_enum! {
+    pub enum PoolState {
+        Active = "active",
+        /// Its class cannot be launched as it stands.
+        Unlaunchable = "unlaunchable",
+        BackingOff = "backing-off",
+        Retiring = "retiring",
+        /// It has nodes, which are kept, but is no longer in the files.
+        Missing = "missing",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeCount {
+    pub pool: PoolName,
+    pub zone: ZoneName,
+    pub arch: Arch,
+    pub capacity_type: CapacityType,
+    pub stage: Stage,
+    pub nodes: u32,
+    pub cost: UsdPerHour,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WaitingReport {
+    pub pod: ObjectKey,
+    pub since: Timestamp,
+    pub reason: WaitReason,
+    pub message: String,
+}
+
+named_enum! {
+    /// Why a node goes.
+    pub enum Removal {
+        Empty = "empty",
+        Underused = "underused",
+        Cheaper = "cheaper",
+        BackToSpot = "back-to-spot",
+        Rebalance = "rebalance",
+        Drifted = "drifted",
+        Expired = "expired",
+        Retired = "retired",
+        Interrupted = "interrupted",
+        Maintenance = "maintenance",
+        Deleted = "deleted",
+        NotReady = "not-ready",
+        NeverJoined = "never-joined",
+        Vanished = "vanished",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DrainReport {
+    pub node: crate::model::NodeName,
+    pub reason: Removal,
+    pub since: Timestamp,
+    pub blocker: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Decision {
+    pub at: Timestamp,
+    pub action: Action,
+    /// What it was done to.
+    pub subject: String,
+    pub reason: String,
+}
+
+named_enum! {
+    pub enum Action {
+        Launch = "launch",
+        LaunchFailed = "launch-failed",
+        Replace = "replace",
+        Drain = "drain",
+        Abandon = "abandon",
+        Terminate = "terminate",
+        BackOff = "back-off",
+    }
+}
+
+/// The cluster as it would be under spotlevel.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DryRunReport {
+    pub balance: Vec<Balance>,
+    pub cluster_cost: UsdPerHour,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CallCount {
+    /// A method of the Cloud seam. One can take several requests.
+    pub operation: String,
+    pub calls: u64,
+    pub errors: u64,
+    pub throttles: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Latency {
+    pub count: u64,
+    pub sum_seconds: f64,
+    pub p50_seconds: f64,
+    pub p90_seconds: f64,
+    pub p99_seconds: f64,
+}
+
+/// Durations to two significant figures, in constant memory.
+#[derive(Clone, Debug)]
+pub struct LatencyRecorder {
+    millis: Histogram<u32>,
+    summary: Latency,
+}
+
+impl Default for LatencyRecorder {
+    fn default() -> Self {
+        let millis = Histogram::new_with_max(3_600_000, 2).expect("the bounds are valid");
+        Self { millis, summary: Latency::default() }
+    }
+}
+
+impl LatencyRecorder {
+    pub fn record(&mut self, took: Duration) {
+        self.millis.saturating_record(took.as_millis() as u64);
+        let seconds_at = |quantile| self.millis.value_at_quantile(quantile) as f64 / 1000.0;
+        self.summary = Latency {
+            count: self.summary.count + 1,
+            sum_seconds: self.summary.sum_seconds + took.as_secs_f64(),
+            p50_seconds: seconds_at(0.5),
+            p90_seconds: seconds_at(0.9),
+            p99_seconds: seconds_at(0.99),
+        };
+    }
+
+    pub fn summary(&self) -> Latency {
+        self.summary
+    }
+}

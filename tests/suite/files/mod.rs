@@ -1,0 +1,1 @@
+//! Users' files, through `check` and `plan`.

@@ -1,0 +1,14 @@
+//! One test program, because each would link the AWS SDK again.
+//!
+//! Tests marked `ignore` need the tools that `tests/install-tools.sh` installs, or outside data.
+
+mod aws;
+mod bench;
+mod cluster;
+mod files;
+mod operate;
+mod planning;
+mod probing;
+mod provisioning;
+mod simulation;
+mod support;

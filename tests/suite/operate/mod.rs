@@ -1,0 +1,1 @@
+//! Metrics, dashboards, the status page and the deployment files.

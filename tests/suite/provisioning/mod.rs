@@ -1,0 +1,1 @@
+//! The daemon's own code on the simulated region and cluster.

@@ -1,0 +1,5 @@
+//! What the tests share.
+
+pub mod kube;
+pub mod process;
+pub mod wire;

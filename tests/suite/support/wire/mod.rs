@@ -1,0 +1,1 @@
+//! The simulated region, served over HTTP in AWS's wire formats.
