@@ -16,6 +16,7 @@ pub type ClusterResult<T> = Result<T, ClusterError>;
 /// ConfigMaps and the Lease, in the namespace that `cluster.namespace` names.
 pub const BRAKES_CONFIG_MAP: &str = "spotlevel-brakes";
 pub const INTENTS_CONFIG_MAP: &str = "spotlevel-intents";
+pub const RETIREMENT_CONFIG_MAP: &str = "spotlevel-retirement";
 pub const LEASE: &str = "spotlevel";
 
 #[async_trait]

@@ -38,3 +38,15 @@ impl Brakes {
         self.retire_all || self.retiring_pools.contains(pool)
     }
 }
+
+/// What is left of the retiring pools, as the daemon reports it to `spotlevel retire`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Retirement {
+    /// The brakes that these counts answer.
+    pub brakes: Brakes,
+    pub instances: usize,
+    pub nodes: usize,
+    pub templates: usize,
+    pub blockers: Vec<String>,
+}

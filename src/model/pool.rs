@@ -107,8 +107,9 @@ pub struct Window {
 
 impl Window {
     pub fn is_open(&self, now: Timestamp) -> bool {
-        let earliest = (now - self.duration).to_zoned(jiff::tz::TimeZone::UTC);
-        self.schedule.find_next_occurrence(&earliest, false).is_ok_and(|firing| firing.timestamp() <= now)
+        chrono::DateTime::from_timestamp((now - self.duration).as_second(), 0)
+            .and_then(|earliest| self.schedule.find_next_occurrence(&earliest, false).ok())
+            .is_some_and(|firing| firing.timestamp() <= now.as_second())
     }
 }
 
