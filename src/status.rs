@@ -3,13 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use hdrhistogram::Histogram;
+use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     model::{
-        Arch, CapacityType, ClusterName, ObjectKey, Pause, PoolName, RegionName, UsdPerHour, ZoneName,
-        named_enum,
+        Arch, CapacityType, ClusterName, ObjectKey, Pause, PoolName, RegionName, ReplicaName, UsdPerHour,
+        ZoneName, named_enum,
     },
     plan::{Balance, BalanceMode, Exclusion, Stage, WaitReason},
     probe::CapacityReport,
@@ -27,6 +28,8 @@ pub struct Status {
     pub mode: Mode,
     /// A follower shows only that it is one.
     pub leader: bool,
+    /// Who holds the Lease, where there is one. A follower passes API requests on if the name ends in `@ADDRESS`.
+    pub lease_holder: Option<ReplicaName>,
     pub ready: bool,
     /// Why the last reload was refused, while the config before it is still in use.
     pub config_error: Option<String>,
@@ -42,6 +45,13 @@ pub struct Status {
     pub aws_calls: Vec<CallCount>,
     /// What is wrong just now, each with its fix.
     pub problems: Vec<String>,
+}
+
+impl Status {
+    /// The daemon's and the prober's.
+    pub fn all_problems(&self) -> impl Iterator<Item = &String> {
+        self.problems.iter().chain(&self.capacity.problems).unique()
+    }
 }
 
 named_enum! {
@@ -83,6 +93,27 @@ pub struct ProvisionerReport {
     pub launch_latency: Latency,
     /// From launch to Ready.
     pub join_latency: Latency,
+}
+
+impl ProvisionerReport {
+    pub fn waiting_by_reason(&self) -> Vec<WaitingGroup> {
+        let mut groups = BTreeMap::new();
+        for &WaitingReport { reason, since, .. } in self.waiting.iter() {
+            let group = groups.entry(reason).or_insert(WaitingGroup { reason, pods: 0, since });
+            group.pods += 1;
+            group.since = group.since.min(since);
+        }
+        groups.into_values().collect()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WaitingGroup {
+    pub reason: WaitReason,
+    pub pods: u64,
+    /// Of the pod that has waited longest.
+    pub since: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

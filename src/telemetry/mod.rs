@@ -1,10 +1,20 @@
-//! The daemon's status as Prometheus metrics and CloudWatch data, and its logs.
+//! The daemon's status as Prometheus metrics and CloudWatch data.
+//!
+//! Metrics are built from [`Status`] at each scrape, so a series vanishes with what it describes.
 
-use std::time::Duration;
+mod balance;
+mod capacity;
+mod cloudwatch;
+mod daemon;
+mod exposition;
+mod provisioner;
 
+pub use cloudwatch::{CloudWatchSettings, cloudwatch_data};
+use exposition::{Exposition, flag};
+use prometheus::{TextEncoder, proto::MetricFamily};
 use serde::Deserialize;
 
-use crate::{cloud::Datum, model::duration, status::Status};
+use crate::status::Status;
 
 /// The `metrics` section of spotlevel.yaml.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -20,23 +30,26 @@ impl Default for MetricsSettings {
     }
 }
 
-/// The `cloudwatch` section of spotlevel.yaml.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct CloudWatchSettings {
-    pub enabled: bool,
-    pub namespace: String,
-    #[serde(with = "duration")]
-    pub interval: Duration,
-}
-
-impl Default for CloudWatchSettings {
-    fn default() -> Self {
-        Self { enabled: false, namespace: "spotlevel".to_owned(), interval: Duration::from_secs(300) }
+/// For a leader, every metric that there is, also those with no series just now.
+pub fn metric_families(status: &Status) -> Vec<MetricFamily> {
+    let mut out = Exposition::new(status.simulated);
+    out.value(
+        "spotlevel_leader",
+        "1 on the replica that does the work. The others export nothing else.",
+        flag(status.leader),
+    );
+    if status.leader {
+        daemon::export(&mut out, status);
+        capacity::export(&mut out, &status.capacity, status.now);
+        balance::export(&mut out, status);
+        provisioner::export(&mut out, status.provisioner.as_ref(), status.now);
     }
+    out.into_families()
 }
 
-/// The few values worth paying CloudWatch for. All are finite.
-pub fn cloudwatch_data(_status: &Status) -> Vec<Datum> {
-    Vec::new()
+/// Prometheus's text format.
+pub fn metrics_text(status: &Status) -> String {
+    let mut families = metric_families(status);
+    families.retain(|family| !family.get_metric().is_empty());
+    TextEncoder::new().encode_to_string(&families).expect("every family has a name and a series")
 }
