@@ -44,7 +44,8 @@ if ! have "${debian[@]}" prometheus promtool; then
     libc6-dev-arm64-cross openssl curl iproute2
   link /usr/bin "${debian[@]}"
   # Unpacked, because installing Prometheus would start its service.
-  apt-get -qq download prometheus promtool
+  # promtool has a package of its own only from Debian 13.
+  apt-get -qq download '?exact-name(prometheus) | ?exact-name(promtool)'
   for package in ./*.deb; do dpkg -x "$package" prometheus && rm "$package"; done
   link "$tools/prometheus/usr/bin" prometheus promtool
 fi
