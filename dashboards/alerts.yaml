@@ -1,0 +1,129 @@
+# Prometheus alert rules. Each expression keeps `cluster` and `job` but drops the replica's labels,
+# so that an alert carries on when the leader changes.
+groups:
+  - name: spotlevel
+    rules:
+      - alert: SpotlevelZoneSkewed
+        # A gap of one node is as level as a small group gets, and weighted mode is uneven on purpose.
+        expr: |
+          max by (cluster, job, group, arch) (spotlevel_zone_skew_ratio) > 0.25
+          and
+          round(
+            max by (cluster, job, group, arch) (spotlevel_zone_skew_ratio)
+            * sum by (cluster, job, group, arch) (spotlevel_zone_vcpus)
+          ) > max by (cluster, job, group, arch) (spotlevel_largest_node_vcpus)
+          unless on (cluster, job) spotlevel_balance_mode{mode="weighted"}
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.arch }} nodes of group {{ $labels.group }} have a skew of {{ $value | printf \"%.2f\" }}."
+          runbook_url: docs/runbook.md#spotlevelzoneskewed
+
+      - alert: SpotlevelZoneShortOfSpot
+        # Averaged, because the weight rises each time that the zone is due to be tried again.
+        expr: avg by (cluster, job, zone, arch) (avg_over_time(spotlevel_zone_weight[15m])) < 0.4
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.zone }} is short of {{ $labels.arch }} Spot capacity."
+          runbook_url: docs/runbook.md#spotlevelzoneshortofspot
+
+      - alert: SpotlevelPodsStuck
+        # Pods that are left to another provisioner are not spotlevel's to serve.
+        expr: |
+          max by (cluster, job, reason) (
+            spotlevel_pending_pod_longest_wait_seconds{reason!~"out-of-scope|karpenter"}
+          ) > 600
+          unless on (cluster, job) spotlevel_info{mode="dry-run"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pods have waited {{ $value | humanizeDuration }} for a node: {{ $labels.reason }}."
+          runbook_url: docs/runbook.md#spotlevelpodsstuck
+
+      - alert: SpotlevelLaunchesFailing
+        # A lack of capacity is normal for Spot, and has its own alert.
+        expr: sum by (cluster, job, reason) (increase(spotlevel_launch_failures_total{reason!="capacity"}[15m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "Launches keep failing: {{ $labels.reason }}."
+          runbook_url: docs/runbook.md#spotlevellaunchesfailing
+
+      - alert: SpotlevelProbesStale
+        # The second half covers a daemon that has never had a score.
+        expr: |
+          min by (cluster, job) (spotlevel_probe_last_success_age_seconds{probe="score"}) > 1800
+          or (
+            count by (cluster, job) (spotlevel_aws_errors_total{operation="placement_scores"} > 0)
+            unless on (cluster, job) spotlevel_probe_last_success_age_seconds{probe="score"}
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: AWS is giving no placement scores.
+          runbook_url: docs/runbook.md#spotlevelprobesstale
+
+      - alert: SpotlevelProbeBudgetSpent
+        expr: max by (cluster, job) (spotlevel_probe_budget_exhausted) == 1
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: Today's budget for probes is spent.
+          runbook_url: docs/runbook.md#spotlevelprobebudgetspent
+
+      - alert: SpotlevelNoLeader
+        expr: max by (cluster, job) (spotlevel_leader) == 0 or absent(spotlevel_leader)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of spotlevel is leading.
+          runbook_url: docs/runbook.md#spotlevelnoleader
+
+      - alert: SpotlevelLeftPaused
+        expr: max by (cluster, job, scope) (spotlevel_paused) == 1
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: "spotlevel has been paused ({{ $labels.scope }}) for over four hours."
+          runbook_url: docs/runbook.md#spotlevelleftpaused
+
+      - alert: SpotlevelConfigRejected
+        expr: max by (cluster, job) (spotlevel_config_rejected) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: spotlevel refused a changed config, and would not start with it.
+          runbook_url: docs/runbook.md#spotlevelconfigrejected
+
+      - alert: SpotlevelPoolUnusable
+        expr: max by (cluster, job, pool, state) (spotlevel_pool_state{state=~"unlaunchable|backing-off|missing"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} is {{ $labels.state }}."
+          runbook_url: docs/runbook.md#spotlevelpoolunusable
+
+      - alert: SpotlevelDrainStuck
+        expr: max by (cluster, job) (spotlevel_drain_longest_seconds) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A node has been draining for {{ $value | humanizeDuration }}."
+          runbook_url: docs/runbook.md#spotleveldrainstuck
+
+      - alert: SpotlevelRemovalsHalted
+        expr: max by (cluster, job) (spotlevel_removals_halted) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: So many nodes are NotReady that spotlevel removes none.
+          runbook_url: docs/runbook.md#spotlevelremovalshalted
+
+      - alert: SpotlevelReportsProblems
+        expr: max by (cluster, job) (spotlevel_problems) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: spotlevel reports a problem; `spotlevel status` gives its fix.
+          runbook_url: docs/runbook.md#spotlevelreportsproblems
