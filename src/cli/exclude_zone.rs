@@ -1,10 +1,47 @@
 //! `spotlevel exclude-zone`.
 
-use super::outcome::Outcome;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{
+    brakes::{Target, zone_name},
+    outcome::{Outcome, Output, warn},
+};
+use crate::model::{ZoneName, duration, labels};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  spotlevel exclude-zone eu-south-1a --for 2h
+  spotlevel exclude-zone eu-south-1a     Until `spotlevel resume --zone eu-south-1a`
 
-pub fn run(_args: Args) -> Outcome {
-    todo!()
+Nodes already in the zone are not drained.")]
+pub struct Args {
+    /// The zone's name in this account
+    #[arg(value_parser = zone_name)]
+    zone: ZoneName,
+    /// End the exclusion after this long
+    #[arg(long = "for", value_name = "DURATION", value_parser = at_least_a_second)]
+    lasts: Option<Duration>,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(args: Args) -> Outcome {
+    args.target.operate(&args.output, async |lever| {
+        let (zone, until) = (&args.zone, args.lasts.map(|lasts| Timestamp::now() + lasts));
+        let brakes = lever.change(&|brakes| brakes.excluded_zones.extend([(zone.clone(), until)])).await?;
+        if lever.cluster.count_nodes(&format!("{}={zone}", labels::ZONE)).await == Ok(0) {
+            warn(&[format!("the cluster has no Node in {zone}; check that this is the zone you mean")]);
+        }
+        Ok(brakes)
+    })
+}
+
+fn at_least_a_second(text: &str) -> Result<Duration, String> {
+    let lasts = duration::parse(text)?;
+    (lasts >= Duration::from_secs(1)).then_some(lasts).ok_or_else(|| "the least is 1s".to_owned())
 }

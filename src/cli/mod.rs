@@ -2,6 +2,7 @@
 
 mod ask;
 mod bench;
+mod brakes;
 mod catalogue;
 mod check;
 mod demo;

@@ -1,10 +1,30 @@
 //! `spotlevel pause`.
 
-use super::outcome::Outcome;
+use super::{
+    brakes::Target,
+    outcome::{Outcome, Output},
+};
+use crate::model::Pause;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  spotlevel pause         Remove no node by choice; launches and interruptions go on
+  spotlevel pause all     Launch, probe, drain and end nothing
 
-pub fn run(_args: Args) -> Outcome {
-    todo!()
+The brake is kept in the cluster, and holds across restarts until `spotlevel resume`.")]
+pub struct Args {
+    /// What to stop [default: disruption, unless all is paused already]
+    #[arg(value_name = "disruption|all")]
+    what: Option<Pause>,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn run(args: Args) -> Outcome {
+    args.target.operate(&args.output, async |lever| {
+        lever.change(&|brakes| brakes.paused = args.what.or(brakes.paused).or(Some(Pause::Disruption))).await
+    })
 }

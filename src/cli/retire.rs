@@ -1,10 +1,181 @@
 //! `spotlevel retire`.
 
-use super::outcome::Outcome;
+use std::{io::IsTerminal, time::Duration};
+
+use itertools::Itertools;
+
+use super::{
+    brakes::{Lever, Target, pool_name},
+    outcome::{Failure, Outcome, Output, block_on, warn},
+};
+use crate::{
+    cluster::{Cluster, ClusterError, RETIREMENT_CONFIG_MAP},
+    model::{Brakes, Pause, PoolName, Retirement, duration, labels},
+};
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  spotlevel retire --pool batch     Hand one pool back
+  spotlevel retire --yes            Remove everything, before uninstalling
 
-pub fn run(_args: Args) -> Outcome {
-    todo!()
+The running daemon does the work, within disruption budgets. Ctrl-C only stops the waiting;
+`spotlevel resume --retirement` calls it off. Evicted pods need other nodes to go to.")]
+pub struct Args {
+    /// Retire only this pool; repeatable [default: every pool]
+    #[arg(long = "pool", value_name = "POOL", value_parser = pool_name)]
+    pools: Vec<PoolName>,
+    /// Do not ask for confirmation
+    #[arg(short, long)]
+    yes: bool,
+    /// Stop waiting after this long, and fail; the retirement goes on
+    #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    output: Output,
+}
+
+enum Progress {
+    Waiting(String),
+    Done(Retirement),
+}
+
+pub fn run(args: Args) -> Outcome {
+    if !args.yes && !std::io::stdin().is_terminal() {
+        return Err(Failure::BadInput(
+            "retiring removes nodes, and there is no terminal to confirm it on\n  fix: pass --yes".to_owned(),
+        ));
+    }
+    let done = block_on(async {
+        let lever = args.target.connect().await?;
+        args.confirm(&lever).await?;
+        lever
+            .change(&|brakes| {
+                brakes.retire_all |= args.pools.is_empty();
+                brakes.retiring_pools.extend(args.pools.iter().cloned());
+            })
+            .await?;
+        tokio::time::timeout(args.timeout.unwrap_or(Duration::MAX), args.follow(&lever)).await.map_err(
+            |_| {
+                Failure::Runtime(
+                    "the retirement is not finished, and goes on\n  fix: run this again to follow it"
+                        .to_owned(),
+                )
+            },
+        )?
+    })?;
+    args.output.print(&done, || {
+        format!(
+            "Retired {}: no instance, Node or launch template is left.\nNothing is launched there until \
+             `spotlevel resume --retirement`.",
+            args.subject()
+        )
+    })
+}
+
+impl Args {
+    fn subject(&self) -> String {
+        match self.pools.len() {
+            0 => "every pool".to_owned(),
+            1 => format!("pool {}", self.pools[0]),
+            _ => format!("pools {}", self.pools.iter().join(", ")),
+        }
+    }
+
+    fn is_asked_by(&self, brakes: &Brakes) -> bool {
+        brakes.retire_all || !self.pools.is_empty() && self.pools.iter().all(|pool| brakes.retires(pool))
+    }
+
+    /// `None` if the operator may not list Nodes.
+    async fn count_nodes(&self, lever: &Lever) -> Option<usize> {
+        let selector = match self.pools.as_slice() {
+            [] => labels::POOL.to_owned(),
+            pools => format!("{} in ({})", labels::POOL, pools.iter().join(",")),
+        };
+        lever.cluster.count_nodes(&selector).await.ok()
+    }
+
+    async fn confirm(&self, lever: &Lever) -> Outcome {
+        let nodes = self.count_nodes(lever).await;
+        if nodes == Some(0) && !self.pools.is_empty() {
+            warn(&[format!("no Node belongs to {}; `spotlevel status` lists the pools", self.subject())]);
+        }
+        if self.yes {
+            return Ok(());
+        }
+        eprint!(
+            "This drains and terminates the nodes of {}{} in the cluster at {}.\nGo on? [y/N] ",
+            self.subject(),
+            nodes.map(|count| format!(" ({count} now)")).unwrap_or_default(),
+            lever.cluster.server()
+        );
+        let mut answer = String::new();
+        let agreed =
+            std::io::stdin().read_line(&mut answer).is_ok() && matches!(answer.trim(), "y" | "Y" | "yes");
+        agreed
+            .then_some(())
+            .ok_or_else(|| Failure::Runtime("not confirmed, so nothing was changed".to_owned()))
+    }
+
+    async fn follow(&self, lever: &Lever) -> Result<Retirement, Failure> {
+        let mut shown = String::new();
+        loop {
+            match self.progress(lever).await? {
+                Progress::Done(retirement) => return Ok(retirement),
+                Progress::Waiting(text) if text != shown => {
+                    eprintln!("{text}");
+                    shown = text;
+                }
+                Progress::Waiting(_) => {}
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn progress(&self, lever: &Lever) -> Result<Progress, Failure> {
+        let stored = match lever.cluster.read_document(&lever.namespace.key(RETIREMENT_CONFIG_MAP)).await {
+            Err(ClusterError::Unavailable(cause)) => {
+                return Ok(Progress::Waiting(format!("Waiting: {cause}")));
+            }
+            stored => stored?,
+        };
+        let brakes = lever.read().await?;
+        if !self.is_asked_by(&brakes) {
+            return Err(Failure::Runtime("the retirement was called off with `spotlevel resume`".to_owned()));
+        }
+        let report = stored
+            .and_then(|stored| serde_json::from_str::<Retirement>(&stored.value).ok())
+            .filter(|report| self.is_asked_by(&report.brakes));
+        let text = match report {
+            // The count of Nodes guards against the last report of an earlier retirement.
+            Some(report @ Retirement { instances: 0, nodes: 0, templates: 0, .. })
+                if self.count_nodes(lever).await.unwrap_or(0) == 0 =>
+            {
+                return Ok(Progress::Done(report));
+            }
+            _ if brakes.paused == Some(Pause::All) => {
+                "Waiting: everything is paused, so nothing is drained until `spotlevel resume`".to_owned()
+            }
+            report => match lever.absent_daemon().await {
+                Some(absence) => format!("Waiting: {absence}"),
+                None => report
+                    .map_or_else(|| "Waiting for the daemon's first report".to_owned(), |it| describe(&it)),
+            },
+        };
+        Ok(Progress::Waiting(text))
+    }
+}
+
+fn describe(left: &Retirement) -> String {
+    let counts = format!(
+        "Left: instances {}, Nodes {}, launch templates {}",
+        left.instances, left.nodes, left.templates
+    );
+    std::iter::once(counts)
+        .chain(left.blockers.iter().map(|blocker| format!("  blocked: {blocker}")))
+        .join("\n")
 }

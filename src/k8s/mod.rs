@@ -1,12 +1,22 @@
 //! The Cluster seam on kube. No Kubernetes type leaves this module.
 
+mod api;
+mod follow;
 mod kind;
 mod manifest;
 mod objects;
+mod resource;
+mod rights;
+mod seam;
+mod watch;
 
 use std::sync::Arc;
 
+pub use kind::parse_brakes;
 pub use manifest::ManifestReader;
+pub use resource::Right;
+pub use rights::missing_rights;
+pub use seam::KubeCluster;
 
 use crate::{
     cluster::{Cluster, ClusterResult},
@@ -14,6 +24,6 @@ use crate::{
 };
 
 /// From `KUBECONFIG` or the service account. Fails unless the API server answers.
-pub async fn connect(_namespace: &ControlNamespace) -> ClusterResult<Arc<dyn Cluster>> {
-    todo!()
+pub async fn connect(namespace: &ControlNamespace) -> ClusterResult<Arc<dyn Cluster>> {
+    Ok(Arc::new(KubeCluster::connect(None, namespace).await?))
 }

@@ -1,0 +1,72 @@
+//! The objects that spotlevel keeps for itself: documents in ConfigMaps, and the Lease.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Metadata;
+use crate::{
+    cluster::{Lease, Stored},
+    model::ReplicaName,
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ConfigMapObject {
+    metadata: Metadata,
+    data: Data,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Data {
+    document: String,
+}
+
+impl ConfigMapObject {
+    pub fn holding(text: &str) -> Value {
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"document": text}})
+    }
+
+    pub fn into_stored(self) -> Stored<String> {
+        Stored { value: self.data.document, revision: self.metadata.resource_version }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct LeaseObject {
+    metadata: Metadata,
+    spec: LeaseSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseSpec {
+    holder_identity: Option<ReplicaName>,
+    lease_duration_seconds: u64,
+    renew_time: Timestamp,
+}
+
+impl LeaseObject {
+    pub fn holding(lease: &Lease) -> Value {
+        json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": {
+            "holderIdentity": lease.holder,
+            // Rounded up, so that a follower never takes over early.
+            "leaseDurationSeconds": lease.duration.as_millis().div_ceil(1000).clamp(1, i32::MAX as u128) as u32,
+            // Kubernetes wants exactly six decimals.
+            "renewTime": format!("{:.6}", lease.renewed),
+        }})
+    }
+
+    pub fn into_stored(self) -> Stored<Lease> {
+        let lease = Lease {
+            holder: self.spec.holder_identity.filter(|name| !name.as_str().is_empty()),
+            duration: Duration::from_secs(self.spec.lease_duration_seconds),
+            renewed: self.spec.renew_time,
+        };
+        Stored { value: lease, revision: self.metadata.resource_version }
+    }
+}

@@ -1,0 +1,64 @@
+//! Joins the followers of every kind into one stream.
+
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, stream::BoxStream};
+use tokio::{sync::mpsc, task::JoinSet};
+
+use super::{
+    api::Api,
+    follow::{Follower, Report},
+    kind::Kind,
+};
+use crate::{
+    cluster::{ClusterEvent, WatchScope},
+    config::ControlNamespace,
+};
+
+/// Lets parsing run ahead of the daemon, without letting a long list pile up.
+const QUEUED_REPORTS: usize = 1024;
+
+struct Watch {
+    reports: mpsc::Receiver<Report>,
+    /// Not yet listed, or failing.
+    behind: BTreeSet<Kind>,
+    failing: BTreeSet<Kind>,
+    /// They end when this is dropped.
+    _followers: JoinSet<()>,
+}
+
+pub fn start(api: &Api, namespace: &ControlNamespace, scope: WatchScope) -> BoxStream<'static, ClusterEvent> {
+    let (sender, reports) = mpsc::channel(QUEUED_REPORTS);
+    let kinds = Kind::in_scope(scope);
+    let follow = |kind: &Kind| Follower::new(api.clone(), *kind, namespace.clone(), sender.clone()).run();
+    let watch = Watch {
+        reports,
+        behind: kinds.iter().copied().collect(),
+        failing: BTreeSet::new(),
+        _followers: kinds.iter().map(follow).collect(),
+    };
+    futures::stream::unfold(watch, |mut watch| async move { Some((watch.next().await?, watch)) }).boxed()
+}
+
+impl Watch {
+    /// An outage is one `Stale` and one `Synced`, however many kinds it hits and however often they retry.
+    async fn next(&mut self) -> Option<ClusterEvent> {
+        loop {
+            match self.reports.recv().await? {
+                Report::Changed(change) => return Some(ClusterEvent::Changed(change)),
+                Report::Current(kind) => {
+                    self.failing.remove(&kind);
+                    if self.behind.remove(&kind) && self.behind.is_empty() {
+                        return Some(ClusterEvent::Synced);
+                    }
+                }
+                Report::Failing(kind, error) => {
+                    self.behind.insert(kind);
+                    if self.failing.insert(kind) && self.failing.len() == 1 {
+                        return Some(ClusterEvent::Stale(error));
+                    }
+                }
+            }
+        }
+    }
+}
