@@ -1,22 +1,11 @@
-//! Measuring how much work a machine does.
+//! Measuring how much work a machine does, and reading what others measured.
 
-/// The `probes.benchmark` section of spotlevel.yaml.
-#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct BenchmarkSettings {
-    pub enabled: bool,
-}
+mod results;
+mod settings;
+pub mod suite;
+mod summary;
+mod table;
 
-/// The `hardware` section of spotlevel.yaml.
-#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub struct HardwareSettings {
-    pub results: Vec<std::path::PathBuf>,
-}
-
-/// Reads the files of `hardware.results`, with warnings.
-pub fn load_results(
-    _settings: &HardwareSettings,
-) -> Result<(crate::model::Performance, Vec<String>), String> {
-    Ok(Default::default())
-}
+pub use results::{load_results, mix_warning, type_name};
+pub use settings::*;
+pub use summary::*;
