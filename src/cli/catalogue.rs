@@ -1,10 +1,56 @@
-//! `spotlevel catalogue`.
+//! `spotlevel catalogue`: writes the snapshot that `src/catalogue` embeds.
 
-use super::outcome::Outcome;
+use std::path::PathBuf;
+
+use super::outcome::{Failure, Outcome, block_on, print_line};
+use crate::{
+    aws::Aws,
+    catalogue::Snapshot,
+    cloud::Cloud,
+    model::{Catalogue, RegionName},
+};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  AWS_REGION=us-east-1 spotlevel catalogue src/catalogue/snapshot.json.gz
+  spotlevel catalogue --region eu-south-1 --region us-west-2 two-regions.json.gz")]
+pub struct Args {
+    /// Where to write the snapshot
+    file: PathBuf,
+    /// A region to read; repeat it for more [default: every enabled commercial region]
+    #[arg(long = "region", value_name = "REGION")]
+    regions: Vec<RegionName>,
+}
 
-pub fn run(_args: Args) -> Outcome {
-    todo!()
+pub fn run(args: Args) -> Outcome {
+    let catalogues = block_on(read(args.regions))?;
+    if catalogues.is_empty() {
+        return Err(Failure::Runtime(
+            "no region offers any instance type, so nothing was written".to_owned(),
+        ));
+    }
+    let file = args.file.display();
+    let written = Snapshot::of(&catalogues).encode().and_then(|bytes| std::fs::write(&args.file, bytes));
+    written.map_err(|error| Failure::Runtime(format!("cannot write {file}: {error}")))?;
+    print_line(&format!("Wrote {} regions to {file}", catalogues.len()))
+}
+
+async fn read(mut regions: Vec<RegionName>) -> Result<Vec<Catalogue>, Failure> {
+    if regions.is_empty() {
+        let enabled = Aws::from_environment(None).await?.regions().await?;
+        regions = enabled.into_iter().filter(is_commercial).collect();
+    }
+    let mut catalogues = Vec::new();
+    for region in regions {
+        let catalogue = Aws::from_environment(Some(&region)).await?.catalogue().await?;
+        eprintln!("{region}: {} zones, {} types", catalogue.zones.len(), catalogue.types.len());
+        if !catalogue.types.is_empty() {
+            catalogues.push(catalogue);
+        }
+    }
+    Ok(catalogues)
+}
+
+fn is_commercial(region: &RegionName) -> bool {
+    !["cn-", "us-gov-"].iter().any(|prefix| region.as_str().starts_with(prefix))
 }
