@@ -41,7 +41,7 @@ pub mod internal {
         )+};
     }
     expose!(
-        aws, bench, catalogue, clock, cloud, cluster, config, daemon, http, k8s, launch, model, plan, probe,
-        sim, status, telemetry
+        aws, bench, catalogue, clock, cloud, cluster, config, daemon, estimate, http, k8s, launch, model,
+        plan, probe, sim, state, status, telemetry
     );
 }

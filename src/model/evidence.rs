@@ -40,3 +40,14 @@ pub enum Evidence {
     /// EC2 took a node back, or gave notice that it will. Reported once for each instance.
     Reclaimed(Offering),
 }
+
+impl Evidence {
+    pub fn offering(&self) -> &Offering {
+        match self {
+            Self::Launch { offering, .. }
+            | Self::ForeignLaunch(offering)
+            | Self::RebalanceAdvised(offering)
+            | Self::Reclaimed(offering) => offering,
+        }
+    }
+}

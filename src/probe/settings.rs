@@ -1,13 +1,16 @@
 //! The `probes` section of spotlevel.yaml.
 
-use std::{path::PathBuf, time::Duration};
+use std::{fmt, path::PathBuf, time::Duration};
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 use crate::{
     bench::BenchmarkSettings,
-    model::{Usd, duration},
+    config::Config,
+    model::{ClassName, ImageId, ResourceTerm, Usd, duration},
 };
+
+const MOST_INSTANCES: u32 = 20;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -17,6 +20,8 @@ pub struct ProbeSettings {
     pub score_interval: Duration,
     /// Distinct score queries. Zero turns scores off.
     pub max_score_queries: usize,
+    /// The scale at which derived and built-in profiles are scored.
+    pub target_vcpus: Option<u32>,
     pub launch: LaunchProbeSettings,
     pub benchmark: BenchmarkSettings,
 }
@@ -27,6 +32,7 @@ impl Default for ProbeSettings {
             profiles: Vec::new(),
             score_interval: Duration::from_secs(300),
             max_score_queries: 10,
+            target_vcpus: None,
             launch: LaunchProbeSettings::default(),
             benchmark: BenchmarkSettings::default(),
         }
@@ -39,11 +45,106 @@ pub struct LaunchProbeSettings {
     pub enabled: bool,
     #[serde(with = "duration")]
     pub interval: Duration,
+    /// Benchmark probes share it, and the network below.
     pub daily_budget_usd: Usd,
+    /// For each probe. More than one also shows how deep a pool is.
+    pub instances: u32,
+    /// Lends its subnets, security groups and tags. By default, the pools' classes do.
+    pub node_class: Option<ClassName>,
+    /// Used in place of any node class.
+    pub subnets: Vec<Resource>,
+    pub security_groups: Vec<Resource>,
+    /// One for each architecture, in place of minimal Amazon Linux.
+    pub images: Vec<ImageId>,
 }
 
 impl Default for LaunchProbeSettings {
     fn default() -> Self {
-        Self { enabled: false, interval: Duration::from_secs(600), daily_budget_usd: Usd(5.0) }
+        Self {
+            enabled: false,
+            interval: Duration::from_secs(600),
+            daily_budget_usd: Usd(5.0),
+            instances: 1,
+            node_class: None,
+            subnets: Vec::new(),
+            security_groups: Vec::new(),
+            images: Vec::new(),
+        }
     }
+}
+
+impl ProbeSettings {
+    pub fn costs_money(&self) -> bool {
+        self.launch.enabled || self.benchmark.enabled
+    }
+}
+
+/// Written as an ID, or as a selector term like a node class's.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resource(pub ResourceTerm);
+
+impl<'de> Deserialize<'de> for Resource {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct IdOrTerm;
+
+        impl<'de> de::Visitor<'de> for IdOrTerm {
+            type Value = ResourceTerm;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an ID, or a mapping with `id`, `name` or `tags`")
+            }
+
+            fn visit_str<E: de::Error>(self, id: &str) -> Result<ResourceTerm, E> {
+                Ok(ResourceTerm { id: Some(id.to_owned()), ..ResourceTerm::default() })
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<ResourceTerm, A::Error> {
+                ResourceTerm::deserialize(de::value::MapAccessDeserializer::new(map))
+            }
+        }
+
+        match deserializer.deserialize_any(IdOrTerm)? {
+            term if term == ResourceTerm::default() => {
+                Err(de::Error::custom("an empty term would match everything; give `id`, `name` or `tags`"))
+            }
+            term => Ok(Self(term)),
+        }
+    }
+}
+
+/// The rules that span several keys. Gives warnings, or the cause and the fix.
+pub fn check(config: &Config) -> Result<Vec<String>, String> {
+    let settings = &config.settings;
+    let (probes, launch) = (&settings.probes, &settings.probes.launch);
+    if !(0.0..f64::INFINITY).contains(&launch.daily_budget_usd.0) {
+        return Err("probes.launch.dailyBudgetUsd must be a number of dollars, 0 or more".to_owned());
+    }
+    if !(1..=MOST_INSTANCES).contains(&launch.instances) {
+        return Err(format!("probes.launch.instances must be from 1 to {MOST_INSTANCES}"));
+    }
+    probes.target_vcpus.map(super::check_target).transpose().map_err(|cause| format!("probes.{cause}"))?;
+    if let Some(name) = launch.node_class.as_ref().filter(|name| !config.classes.contains_key(*name)) {
+        return Err(format!(
+            "probes.launch.nodeClass is `{name}`, but no file under `pools` defines that class"
+        ));
+    }
+    if !probes.costs_money() {
+        return Ok(Vec::new());
+    }
+    if settings.cluster.name.is_none() {
+        return Err(
+            "probes that launch instances need cluster.name, which tags them as spotlevel's".to_owned()
+        );
+    }
+    if super::network::probe_classes(config).is_empty() {
+        return Err(
+            "probes that launch instances need subnets; set probes.launch.subnets, or add a node class \
+                    to the files under `pools`"
+                .to_owned(),
+        );
+    }
+    let forgetful = settings.state.file.is_none() && settings.state.config_map.is_none();
+    let warning = "with no `state`, a restart forgets all but the last hour of probe spending; set state.file \
+                   or state.configMap to make the daily budget hard";
+    Ok(forgetful.then(|| warning.to_owned()).into_iter().collect())
 }

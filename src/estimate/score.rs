@@ -1,0 +1,70 @@
+//! Placement scores, as the prior that results then correct.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::run::{fade, minutes};
+use crate::model::{Outlook, TypeName};
+
+/// A score is for many instances at once, so even the lowest leaves a fair chance of getting one.
+const CHANCE_AT_LOWEST: f64 = 0.45;
+const CHANCE_AT_HIGHEST: f64 = 0.97;
+const USUAL_MEMORY_MINUTES: f64 = 120.0;
+/// Scores wobble by this much with no change in capacity.
+const WOBBLE: f64 = 1.0;
+/// Reclaims per node-hour for each further point that a score has fallen.
+const RATE_PER_POINT_FALLEN: f64 = 0.15;
+
+/// One profile's score in one zone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Score {
+    pub types: Arc<BTreeSet<TypeName>>,
+    value: f64,
+    usual: f64,
+    at: Timestamp,
+    pub fresh_until: Timestamp,
+}
+
+impl Score {
+    pub fn new(types: Arc<BTreeSet<TypeName>>, value: u8, now: Timestamp, fresh_until: Timestamp) -> Self {
+        let value = f64::from(value.clamp(1, 10));
+        Self { types, value, usual: value, at: now, fresh_until }
+    }
+
+    /// Carries over what the score has usually been.
+    pub fn after(mut self, earlier: &Self) -> Self {
+        if self.types == earlier.types {
+            let kept = fade(minutes(earlier.at, self.at), USUAL_MEMORY_MINUTES);
+            self.usual = kept * earlier.usual + (1.0 - kept) * earlier.value;
+        }
+        self
+    }
+}
+
+/// What to expect where there are no results.
+#[derive(Clone, Copy, Debug)]
+pub struct Prior {
+    pub chance: f64,
+    /// Reclaims per node-hour that falling scores add.
+    pub alarm: f64,
+}
+
+impl Prior {
+    pub fn unscored() -> Self {
+        Self { chance: Outlook::default().launch_chance, alarm: 0.0 }
+    }
+
+    pub fn from_scores<'a>(scores: impl Iterator<Item = &'a Score>) -> Option<Self> {
+        let (mut count, mut value, mut fallen) = (0.0, 0.0, 0.0);
+        for score in scores {
+            count += 1.0;
+            value += score.value;
+            fallen += (score.usual - score.value - WOBBLE).max(0.0);
+        }
+        (count > 0.0).then(|| Self {
+            chance: CHANCE_AT_LOWEST + (CHANCE_AT_HIGHEST - CHANCE_AT_LOWEST) * (value / count - 1.0) / 9.0,
+            alarm: RATE_PER_POINT_FALLEN * fallen / count,
+        })
+    }
+}

@@ -1,0 +1,220 @@
+//! What is known of one architecture in one zone, and the forecast that follows from it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    offering::OfferingRecord,
+    run::{Fading, Run, Votes, fade, minutes},
+    score::{Prior, Score},
+};
+use crate::model::{Outlook, ProfileName, TypeName, ZoneOutlook};
+
+/// A zone stays short for this long after its last failure.
+pub const SHORT_FOR: Duration = Duration::from_secs(5 * 60);
+/// One type running out is everyday. This many, with no success between, is the zone.
+pub const TYPES_FOR_SHORTAGE: usize = 3;
+/// A failure this close to a success came from the same fleet, which did deliver.
+const SAME_FLEET: Duration = Duration::from_millis(500);
+/// What is left of a type's failure once the zone-wide shortage that explains it is over.
+const HOLD_AFTER_RECOVERY: f64 = 0.3;
+/// A running node shows that its pool has not run dry, but not that it has room: it is worth a result this old.
+const LIVE_NODE_LAG: Duration = Duration::from_secs(10 * 60);
+/// A node "lasts" if it survives this long.
+const LASTING_HOURS: f64 = 0.5;
+/// How many hours of a zone's own record weigh as much as what its launch chance suggests.
+const PRIOR_HOURS: f64 = 12.0;
+/// Reclaims per node-hour in a zone that always delivers, and what a zone that never does adds to that.
+const CALM_RATE: f64 = 0.005;
+const SCARCITY_RATE: f64 = 0.1;
+const NEWS_MEMORY_MINUTES: f64 = 20.0;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ZoneRecord {
+    /// Whether any type at all delivers.
+    run: Option<Run>,
+    last_success: Option<Timestamp>,
+    last_shortage: Option<Timestamp>,
+    last_heavy_loss: Option<Timestamp>,
+    pub(super) types: BTreeMap<TypeName, OfferingRecord>,
+    #[serde(skip)]
+    recent_reclaims: Fading<5>,
+    #[serde(skip)]
+    pub(super) scores: BTreeMap<ProfileName, Score>,
+    /// How many types may be launched here, where that is known.
+    #[serde(skip)]
+    pub(super) choices: Option<usize>,
+}
+
+impl ZoneRecord {
+    pub(super) fn offering(&mut self, name: &TypeName) -> &mut OfferingRecord {
+        self.types.entry(name.clone()).or_default()
+    }
+
+    pub(super) fn succeeded(&mut self, name: &TypeName, now: Timestamp) {
+        self.offering(name).record(true, now);
+        Run::record(&mut self.run, true, now);
+        self.last_success = Some(now);
+    }
+
+    pub(super) fn failed(&mut self, name: &TypeName, now: Timestamp) {
+        self.offering(name).record(false, now);
+        let after_success = self.last_success.and_then(|success| success.checked_add(SAME_FLEET).ok());
+        let from = after_success.unwrap_or(Timestamp::MIN).max(now - SHORT_FOR);
+        let failing = self.types.values().filter(|it| it.last_failure.is_some_and(|at| at >= from)).count();
+        let enough = self.choices.unwrap_or(usize::MAX).clamp(1, TYPES_FOR_SHORTAGE);
+        if failing >= enough || self.run.is_some_and(|run| !run.up) {
+            Run::record(&mut self.run, false, now);
+            self.last_shortage = Some(now);
+        }
+    }
+
+    pub(super) fn reclaimed(&mut self, name: &TypeName, now: Timestamp) {
+        let offering = self.offering(name);
+        offering.losses.add(1.0 / f64::from(offering.live_nodes.max(1)), now);
+        self.failed(name, now);
+        self.recent_reclaims.add(1.0, now);
+        let live: u32 = self.types.values().map(|it| it.live_nodes).sum();
+        if self.recent_reclaims.get(now).round() >= (f64::from(live) / 2.0).max(2.0) {
+            self.last_heavy_loss = Some(now);
+        }
+    }
+
+    /// Counts the time since `from` for every offering with a running node.
+    pub(super) fn survived(&mut self, from: Timestamp, now: Timestamp) {
+        let shown = now - LIVE_NODE_LAG;
+        let extend = |run: &mut Option<Run>| {
+            if run.is_none_or(|run| run.up && run.seen < shown) {
+                Run::record(run, true, shown);
+            }
+        };
+        for offering in self.types.values_mut().filter(|it| it.live_nodes > 0) {
+            offering.hours.add(minutes(from, now) / 60.0, now);
+            extend(&mut offering.run);
+            if !offering.is_down() {
+                extend(&mut self.run);
+            }
+        }
+    }
+
+    pub(super) fn short_until(&self) -> Option<Timestamp> {
+        self.run.filter(|run| !run.up).and_then(|run| run.seen.checked_add(SHORT_FOR).ok())
+    }
+
+    /// From -1 for a zone that has just gone short against the odds, to 1 for one that has just come back.
+    pub(super) fn news(&self, now: Timestamp) -> f64 {
+        self.run.map_or(0.0, |run| {
+            let surprise = f64::from(run.up) - run.votes(now).share(Prior::unscored().chance);
+            surprise * fade(minutes(run.since, now), NEWS_MEMORY_MINUTES)
+        })
+    }
+
+    /// `odds` multiplies the odds of every launch, for what the other zones are doing.
+    pub(super) fn outlook(&self, odds: f64, now: Timestamp) -> ZoneOutlook {
+        let fresh = || self.scores.values().filter(|score| now < score.fresh_until);
+        let prior = Prior::from_scores(fresh()).unwrap_or_else(Prior::unscored);
+        let delivers = self
+            .run
+            .map_or(prior.chance, |run| run.chance(run.hold(now), run.votes(now).share(prior.chance)));
+        let pooled = Pooled::of(self, now);
+        let forecast = |record: &OfferingRecord, prior: Prior| {
+            let own = record.run.map(|run| run.votes(now)).unwrap_or_default();
+            let usual = own.share(pooled.votes_without(own).share(prior.chance));
+            let hold = record.run.map_or(0.0, |run| self.hold_of(&run, now));
+            let chance = record.run.map_or(usual, |run| run.chance(hold, usual));
+            // No type delivers in a zone that does not.
+            let chance = if self.short_until().is_some() { chance.min(delivers) } else { chance };
+            let launch_chance = with_odds(chance, odds);
+            let evidence = record.results.get(now);
+            let samples = 1.0 + 8.0 * hold + own.all.sqrt();
+            Outlook {
+                launch_chance,
+                uncertainty: (launch_chance * (1.0 - launch_chance) / (samples + 1.0)).sqrt(),
+                reclaim_rate: record.reclaim_rate(pooled.reclaim_rate(prior), now) + prior.alarm,
+                evidence,
+                last_evidence: record.results.last_added(),
+            }
+        };
+        let blank = OfferingRecord::default();
+        let mut types = BTreeMap::new();
+        for name in self.types.keys().chain(fresh().flat_map(|score| score.types.iter())) {
+            types.entry(name.clone()).or_insert_with(|| {
+                let own_prior = Prior::from_scores(fresh().filter(|score| score.types.contains(name)));
+                forecast(self.types.get(name).unwrap_or(&blank), own_prior.unwrap_or(prior))
+            });
+        }
+        let untried = forecast(&blank, prior);
+        ZoneOutlook {
+            weight: with_odds(delivers, odds) * (-untried.reclaim_rate * LASTING_HOURS).exp(),
+            short: self.short_until().is_some_and(|until| now < until),
+            last_trouble: self.last_shortage.max(self.last_heavy_loss),
+            types,
+            untried,
+        }
+    }
+
+    fn hold_of(&self, run: &Run, now: Timestamp) -> f64 {
+        let recovered = self.run.is_some_and(|zone| zone.up && zone.since > run.seen);
+        let explained = !run.up && recovered && self.last_shortage.is_some();
+        run.hold(now) * if explained { HOLD_AFTER_RECOVERY } else { 1.0 }
+    }
+
+    /// The last launch result or reclaim, of any type.
+    pub(super) fn last_result(&self) -> Option<Timestamp> {
+        self.types.values().filter_map(|it| it.results.last_added()).max()
+    }
+
+    /// Something has failed, and nothing has succeeded since.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        let last_failure = self.types.values().filter_map(|it| it.last_failure).max();
+        last_failure > self.last_success.and_then(|success| success.checked_add(SAME_FLEET).ok())
+    }
+
+    pub(super) fn latest_moment(&self) -> Option<Timestamp> {
+        let of_types = self.types.values().flat_map(|it| [it.last_touched(), it.last_failure]);
+        let own = [self.run.map(|run| run.seen), self.last_success, self.last_shortage, self.last_heavy_loss];
+        of_types.chain(own).max().flatten().max(self.last_result())
+    }
+
+    pub(super) fn is_sound(&self) -> bool {
+        self.run.is_none_or(|run| run.is_sound()) && self.types.values().all(OfferingRecord::is_sound)
+    }
+}
+
+/// The records of all of a zone's types together, which is how they inform each other.
+#[derive(Default)]
+struct Pooled {
+    votes: Votes,
+    hours: f64,
+    losses: f64,
+}
+
+impl Pooled {
+    fn of(zone: &ZoneRecord, now: Timestamp) -> Self {
+        let mut pooled = Self::default();
+        for record in zone.types.values() {
+            let votes = record.run.map(|run| run.votes(now)).unwrap_or_default();
+            pooled.votes.up += votes.up;
+            pooled.votes.all += votes.all;
+            pooled.hours += record.hours.get(now);
+            pooled.losses += record.losses.get(now);
+        }
+        pooled
+    }
+
+    fn votes_without(&self, own: Votes) -> Votes {
+        Votes { up: self.votes.up - own.up, all: self.votes.all - own.all }
+    }
+
+    fn reclaim_rate(&self, prior: Prior) -> f64 {
+        let expected = CALM_RATE + SCARCITY_RATE * (1.0 - self.votes.share(prior.chance));
+        (self.losses + PRIOR_HOURS * expected) / (self.hours + PRIOR_HOURS)
+    }
+}
+
+fn with_odds(chance: f64, odds: f64) -> f64 {
+    chance * odds / (chance * odds + 1.0 - chance)
+}
