@@ -8,7 +8,7 @@ use super::outcome::{Failure, Outcome, Output, block_on, warn};
 use crate::{
     cluster::{BRAKES_CONFIG_MAP, Cluster, ClusterError, ClusterResult, LEASE},
     config::{self, ControlNamespace},
-    k8s::{KubeCluster, parse_brakes},
+    k8s::{ClusterChoice, KubeCluster, parse_brakes},
     model::{Brakes, Pause, PoolName, Revision, ZoneName, duration},
 };
 
@@ -23,6 +23,9 @@ pub struct Target {
     /// The daemon's spotlevel.yaml, to take the namespace from
     #[arg(short, long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// The kubeconfig to use in place of KUBECONFIG
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
     /// The kubeconfig context to use in place of the current one
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
@@ -40,7 +43,8 @@ impl Target {
             Some(path) => config::load(path)?.settings.cluster.namespace,
             None => self.namespace.clone().unwrap_or_default(),
         };
-        Ok(Lever { cluster: KubeCluster::connect(self.context.as_deref(), &namespace).await?, namespace })
+        let choice = ClusterChoice { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
+        Ok(Lever { cluster: KubeCluster::connect(&choice, &namespace).await?, namespace })
     }
 
     /// Connects, lets `pull` change the brakes, and prints them as they then are.

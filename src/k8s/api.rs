@@ -1,11 +1,14 @@
 //! The one path that every call to the API server takes: its time limit, and what its failure says.
 
-use std::{error::Error, time::Duration};
+use std::{error::Error, path::PathBuf, time::Duration};
 
 use futures::{AsyncBufReadExt, StreamExt, stream::BoxStream};
 use hyper::{Method, Request, header};
 use itertools::Itertools;
-use kube::{Client, Config, config::KubeConfigOptions};
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::timeout;
@@ -20,6 +23,13 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 const CALL_LIMIT: Duration = Duration::from_secs(15);
 /// One page of a list can wait its turn behind others on a busy API server.
 const LIST_LIMIT: Duration = Duration::from_secs(60);
+
+/// What to use in place of `KUBECONFIG` and its current context, or the service account.
+#[derive(Clone, Debug, Default)]
+pub struct ClusterChoice {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
 
 #[derive(Clone)]
 pub struct Api {
@@ -44,7 +54,7 @@ impl From<Fault> for ClusterError {
 }
 
 impl Api {
-    pub async fn connect(context: Option<&str>) -> ClusterResult<Self> {
+    pub async fn connect(choice: &ClusterChoice) -> ClusterResult<Self> {
         let unconfigured = |cause: &dyn Error| {
             ClusterError::Unavailable(format!(
                 "no usable Kubernetes configuration: {}\n  fix: set KUBECONFIG to a file that kubectl works with \
@@ -52,11 +62,15 @@ impl Api {
                 explain(cause)
             ))
         };
-        let mut config = match context {
-            None => Config::infer().await.map_err(|error| unconfigured(&error))?,
-            Some(context) => {
-                let options = KubeConfigOptions { context: Some(context.to_owned()), ..Default::default() };
-                Config::from_kubeconfig(&options).await.map_err(|error| unconfigured(&error))?
+        let options = KubeConfigOptions { context: choice.context.clone(), ..Default::default() };
+        let mut config = match (&choice.kubeconfig, &choice.context) {
+            (None, None) => Config::infer().await.map_err(|error| unconfigured(&error))?,
+            (path, _) => {
+                let file = path
+                    .as_ref()
+                    .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+                    .map_err(|error| unconfigured(&error))?;
+                Config::from_custom_kubeconfig(file, &options).await.map_err(|error| unconfigured(&error))?
             }
         };
         config.connect_timeout = Some(CONNECT_LIMIT);

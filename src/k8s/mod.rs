@@ -12,6 +12,7 @@ mod watch;
 
 use std::sync::Arc;
 
+pub use api::ClusterChoice;
 pub use kind::parse_brakes;
 pub use manifest::ManifestReader;
 pub use resource::Right;
@@ -25,5 +26,5 @@ use crate::{
 
 /// From `KUBECONFIG` or the service account. Fails unless the API server answers.
 pub async fn connect(namespace: &ControlNamespace) -> ClusterResult<Arc<dyn Cluster>> {
-    Ok(Arc::new(KubeCluster::connect(None, namespace).await?))
+    Ok(Arc::new(KubeCluster::connect(&ClusterChoice::default(), namespace).await?))
 }

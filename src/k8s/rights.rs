@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{
-    api::Api,
+    api::{Api, ClusterChoice},
     kind::Kind,
     resource::{ACCESS_REVIEWS, CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODES, PODS, Resource, Right, Verb},
 };
@@ -20,7 +20,7 @@ pub async fn missing_rights(settings: &Settings, dry_run: bool) -> ClusterResult
     let needed = needed_rights(settings, dry_run);
     let mut missing = Vec::new();
     if !needed.is_empty() {
-        let api = Api::connect(None).await?;
+        let api = Api::connect(&ClusterChoice::default()).await?;
         for right in needed {
             if !is_allowed(&api, &right).await? {
                 missing.push(right);

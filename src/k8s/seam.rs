@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    api::{Api, Fault},
+    api::{Api, ClusterChoice, Fault},
     follow::Page,
     objects::{ConfigMapObject, LeaseObject, Named, NodeObject},
     resource::{CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODES, PODS, Resource, Verb},
@@ -32,9 +32,8 @@ pub struct KubeCluster {
 }
 
 impl KubeCluster {
-    /// `context` is one in the kubeconfig, in place of the current one.
-    pub async fn connect(context: Option<&str>, namespace: &ControlNamespace) -> ClusterResult<Self> {
-        Ok(Self { api: Api::connect(context).await?, namespace: namespace.clone() })
+    pub async fn connect(choice: &ClusterChoice, namespace: &ControlNamespace) -> ClusterResult<Self> {
+        Ok(Self { api: Api::connect(choice).await?, namespace: namespace.clone() })
     }
 
     pub fn server(&self) -> &str {

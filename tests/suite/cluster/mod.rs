@@ -1,1 +1,7 @@
-//! The built binary against a real Kubernetes control plane.
+//! spotlevel against a real Kubernetes control plane, and its reading of manifests.
+
+mod commands;
+mod fixtures;
+mod manifests;
+mod seam;
+mod watching;

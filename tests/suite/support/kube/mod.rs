@@ -1,1 +1,11 @@
-//! A real control plane, and a stand-in for its kubelets.
+//! A real Kubernetes control plane, and stand-ins for the kubelets that it lacks.
+
+mod client;
+mod control_plane;
+mod identity;
+mod kubelets;
+
+pub use client::*;
+pub use control_plane::*;
+pub use identity::*;
+pub use kubelets::*;

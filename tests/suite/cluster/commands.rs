@@ -1,0 +1,105 @@
+//! The brake commands on their own, with no daemon to obey them.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::support::{
+    kube::{ChartMode, ControlPlane},
+    process::{Finished, finish, spotlevel},
+};
+
+pub fn run_as(kubeconfig: &Path, arguments: &str) -> Finished {
+    finish(spotlevel().env("KUBECONFIG", kubeconfig).args(arguments.split_whitespace()))
+}
+
+/// A kubeconfig whose server is a closed port.
+pub fn unreachable_kubeconfig(folder: &Path) -> std::path::PathBuf {
+    let config = json!({
+        "current-context": "test",
+        "clusters": [{"name": "test", "cluster": {"server": "http://127.0.0.1:1"}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test"}}],
+    });
+    std::fs::write(folder.join("kubeconfig"), config.to_string()).unwrap();
+    folder.join("kubeconfig")
+}
+
+#[track_caller]
+pub fn assert_fails(run: Finished, code: i32, words: &[&str]) {
+    assert_eq!((run.code, run.stdout.as_str()), (Some(code), ""), "{}", run.stderr);
+    assert_eq!(run.stderr.matches("error:").count(), 1, "{}", run.stderr);
+    for word in words {
+        assert!(run.stderr.contains(word), "no `{word}` in: {}", run.stderr);
+    }
+}
+
+#[test]
+fn a_brake_that_could_match_nothing_is_refused_before_any_call() {
+    for (arguments, fix) in [
+        ("exclude-zone eu-south-1", "such as eu-south-1a"),
+        ("exclude-zone eus1-az1", "not a region or a zone ID"),
+        ("exclude-zone eu-south-1a --for soon", "like 30s"),
+        ("exclude-zone eu-south-1a --for 0s", "the least is 1s"),
+        ("pause everything", "disruption, all"),
+        ("pause -n Kube_System", "lower-case"),
+        ("retire --yes --pool a,b", "a pool's name"),
+        ("retire", "pass --yes"),
+    ] {
+        assert_fails(run_as(Path::new("/nonexistent"), arguments), 2, &[fix]);
+    }
+}
+
+#[test]
+fn a_missing_or_unreachable_cluster_is_one_message_with_its_fix() {
+    let folder = tempfile::tempdir().unwrap();
+    let unreachable = unreachable_kubeconfig(folder.path());
+    assert_fails(run_as(Path::new("/nonexistent"), "pause"), 1, &["/nonexistent", "fix: set KUBECONFIG"]);
+    assert_fails(run_as(&unreachable, "pause"), 1, &["http://127.0.0.1:1", "refused", "fix:"]);
+    assert_fails(run_as(&unreachable, "pause --context other"), 1, &["other", "fix:"]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn the_brake_commands_work_under_an_operators_own_rights() {
+    let plane = ControlPlane::start();
+    let daemon = plane.install_chart_rights(ChartMode::Observe);
+    let operator = plane.add_operator();
+    let brakes = |arguments: &str| run_as(&operator, &format!("{arguments} -o json")).json();
+
+    let first = run_as(&operator, "pause").success();
+    assert!(first.stdout.starts_with("Disruption is paused"), "{}", first.stdout);
+    assert!(first.stderr.contains("no daemon holds the Lease in namespace kube-system"), "{}", first.stderr);
+    assert_eq!(brakes("pause all")["paused"], "all");
+    assert_eq!(brakes("pause")["paused"], "all", "a bare pause never loosens the brake");
+    assert_fails(
+        run_as(&daemon, "resume"),
+        1,
+        &["`patch configmaps/spotlevel-brakes in namespace kube-system`"],
+    );
+    assert_fails(
+        run_as(&plane.admin_kubeconfig(), "pause -n nowhere"),
+        1,
+        &["there is no namespace nowhere"],
+    );
+
+    std::thread::scope(|scope| {
+        for letter in 'a'..='f' {
+            scope.spawn(move || brakes(&format!("exclude-zone us-east-1{letter} --for 2h")));
+        }
+    });
+    let after = brakes("resume --zone us-east-1f");
+    assert_eq!(after["excludedZones"].as_object().unwrap().len(), 5, "no operator's change is lost: {after}");
+    assert_eq!(after["paused"], "all");
+
+    let retire = "retire --yes --pool web --timeout 5s";
+    assert_fails(run_as(&operator, retire), 1, &["everything is paused", "not finished"]);
+    let resumed = brakes("resume");
+    assert_eq!((&resumed["paused"], &resumed["retiringPools"]), (&json!(null), &json!(["web"])));
+    assert_fails(run_as(&operator, retire), 1, &["no daemon holds the Lease"]);
+    assert_eq!(brakes("resume --retirement")["retiringPools"], json!([]));
+
+    let path = "/api/v1/namespaces/kube-system/configmaps/spotlevel-brakes";
+    plane.call("PATCH", path, &json!({"data": {"document": "{\"paused\": \"maybe\"}"}}));
+    assert_fails(run_as(&operator, "pause"), 1, &["cannot be read", "resume --all"]);
+    assert_eq!(run_as(&operator, "resume --all").success().stdout, "No brake is on.\n");
+}
