@@ -63,6 +63,14 @@ impl From<&Report> for Summary {
 }
 
 impl Summary {
+    /// Drops the text that an untrusted writer could have added, before it is stored.
+    pub fn without_extras(mut self) -> Self {
+        let rate_of = |name| self.kernels.iter().find(|rate| rate.name == name).cloned();
+        self.kernels = KERNELS.iter().filter_map(|kernel| rate_of(kernel.name)).collect();
+        self.host.instance_type = None;
+        self
+    }
+
     /// The only way from a result of the suite into planning, so other versions are kept out here.
     pub fn measurement(&self, instance_type: &TypeName) -> Result<Measurement, Unusable> {
         if self.suite != suite::VERSION {

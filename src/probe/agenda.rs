@@ -17,6 +17,7 @@ named_enum! {
         Network = "probe subnets",
         Sweep = "sweep of leftover probes",
         Launch = "launch probes",
+        Benchmark = "benchmark probes",
         Upkeep = "upkeep",
     }
 }

@@ -4,6 +4,7 @@
 //! comes back as an [`Event`]. Each probe has its own file, with both halves of that.
 
 mod agenda;
+mod benchmark;
 mod counters;
 mod forecast;
 mod instances;
@@ -28,6 +29,7 @@ use std::{
 };
 
 use agenda::{Agenda, Task};
+pub use benchmark::{ScriptFailure, read_console};
 use jiff::Timestamp;
 use problems::{Concern, Problems, with_fix};
 pub use profile::{DEFAULT_TARGET_VCPUS, Profile, check_target, check_variety};
@@ -80,6 +82,7 @@ enum Event {
     Swept(CloudResult<Vec<Instance>>),
     Launched(Box<launch::Attempt>),
     Ended((ZoneName, Arch), CloudResult<()>),
+    Benchmark(Box<benchmark::Progress>),
 }
 
 /// Exists only on the leader. Dropping it stops all of its calls.
@@ -106,6 +109,7 @@ pub struct Prober {
     network: network::Network,
     spending: spend::Spending,
     launches: launch::Launches,
+    benchmarks: benchmark::Benchmarks,
     sweeper: sweep::Sweeper,
 
     counters: counters::Counters,
@@ -162,6 +166,7 @@ impl Prober {
             network: network::Network::default(),
             spending: spend::Spending::default(),
             launches: launch::Launches::default(),
+            benchmarks: benchmark::Benchmarks::default(),
             sweeper: sweep::Sweeper::default(),
             counters: counters::Counters::default(),
             last_success: BTreeMap::new(),
@@ -206,6 +211,7 @@ impl Prober {
             Task::Network => self.ask_network(),
             Task::Sweep => self.sweep(self.clock.now()),
             Task::Launch => self.launch_round(),
+            Task::Benchmark => self.benchmark_round(),
             Task::Upkeep => self.upkeep(),
         }
     }
@@ -222,10 +228,14 @@ impl Prober {
             Event::Swept(outcome) => self.swept(outcome),
             Event::Launched(attempt) => self.launched(*attempt),
             Event::Ended(place, outcome) => self.ended(&place, outcome),
+            Event::Benchmark(progress) => self.benchmark_progressed(*progress),
         }
     }
 
     pub fn reconfigure(&mut self, config: Arc<Config>) {
+        if config.settings.probes != self.config.settings.probes {
+            self.benchmarks.holds = benchmark::Holds::default();
+        }
         self.config = config;
         self.rescope();
         self.refresh_performance();
@@ -289,6 +299,7 @@ impl Prober {
 
     async fn end_probes(&mut self) {
         self.work_while(|prober| !prober.launches.is_idle()).await;
+        self.finish(&[Task::Benchmark]).await;
         let outstanding = std::mem::take(&mut self.sweeper.outstanding).into_iter().collect();
         let random = Random::from_rng(&mut self.random);
         if let Err(error) = instances::end(self.cloud.clone(), self.clock, random, outstanding).await {
@@ -313,8 +324,9 @@ impl Prober {
     }
 
     fn refresh_performance(&mut self) {
-        if *self.performance != self.config.performance {
-            self.performance = Arc::new(self.config.performance.clone());
+        let performance = self.config.performance.with_learned(self.learned.benchmarks.measurements());
+        if *self.performance != performance {
+            self.performance = Arc::new(performance);
         }
     }
 

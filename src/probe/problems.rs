@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::agenda::Task;
-use crate::cloud::CloudError;
+use crate::{cloud::CloudError, model::Arch};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Concern {
@@ -12,6 +12,7 @@ pub enum Concern {
     QueryAllowance,
     DamagedState,
     NoSubnet,
+    Benchmark(Arch),
 }
 
 #[derive(Default)]

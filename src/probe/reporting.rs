@@ -18,7 +18,8 @@ impl Prober {
         let daily_budget = settings.probes.costs_money().then_some(budget);
         let (counted, omitted) = self.counters.oldest(settings.metrics.max_offerings);
         let in_use = counted.iter().map(|(offering, _)| *offering).chain(self.activity.live_spot.keys());
-        let types: BTreeSet<_> = in_use.map(|offering| &offering.instance_type).collect();
+        let types: BTreeSet<_> =
+            in_use.map(|offering| &offering.instance_type).chain(self.learned.benchmarks.types()).collect();
         CapacityReport {
             zones: self.profile_rows(now),
             weights: self.weight_rows(),

@@ -131,6 +131,13 @@ pub fn check(config: &Config) -> Result<Vec<String>, String> {
     if !probes.costs_money() {
         return Ok(Vec::new());
     }
+    if probes.benchmark.enabled && probes.benchmark.binaries.is_empty() {
+        return Err(
+            "benchmark probes need probes.benchmark.binaries; give a url and a sha256 for arm64, amd64 \
+                    or both"
+                .to_owned(),
+        );
+    }
     if settings.cluster.name.is_none() {
         return Err(
             "probes that launch instances need cluster.name, which tags them as spotlevel's".to_owned()
@@ -146,5 +153,7 @@ pub fn check(config: &Config) -> Result<Vec<String>, String> {
     let forgetful = settings.state.file.is_none() && settings.state.config_map.is_none();
     let warning = "with no `state`, a restart forgets all but the last hour of probe spending; set state.file \
                    or state.configMap to make the daily budget hard";
-    Ok(forgetful.then(|| warning.to_owned()).into_iter().collect())
+    let unused = (probes.benchmark.enabled && config.performance.is_imported())
+        .then_some("no benchmark probe will run, since the table under hardware.results is on another scale");
+    Ok(forgetful.then_some(warning).into_iter().chain(unused).map(str::to_owned).collect())
 }

@@ -19,6 +19,7 @@ const AFTER_QUOTA: Duration = Duration::from_secs(15 * 60);
 /// What a saved charge pays for.
 pub enum Purchase {
     Launch(LaunchProbe),
+    Benchmark(Offering),
 }
 
 #[derive(Default)]
@@ -93,6 +94,7 @@ impl Prober {
     fn purchased(&mut self, purchase: Purchase, reservation: Reservation) {
         match purchase {
             Purchase::Launch(probe) => self.try_next_type(probe, reservation),
+            Purchase::Benchmark(offering) => self.launch_benchmark(offering, reservation),
         }
     }
 
@@ -124,6 +126,7 @@ impl Prober {
         };
         let now = self.clock.now();
         self.learned.merge(document, now);
+        self.refresh_performance();
         (self.spending.loaded, self.spending.revision) = (true, revision);
         if let Some(damage) = damage {
             self.problems

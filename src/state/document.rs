@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Ledger, QueryLog};
+use super::{BenchmarkLog, Ledger, QueryLog};
 use crate::estimate::Estimator;
 
 /// Raised by any change that an older spotlevel would misread or lose.
@@ -17,6 +17,8 @@ pub struct Document {
     pub score_queries: QueryLog,
     #[serde(default)]
     pub evidence: Estimator,
+    #[serde(default)]
+    pub benchmarks: BenchmarkLog,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,6 +60,7 @@ impl Document {
     /// Adds what the store holds to what this process has learned.
     pub fn merge(&mut self, stored: Self, now: Timestamp) {
         self.spend.merge(stored.spend, now);
+        self.benchmarks.merge(stored.benchmarks);
         self.score_queries.merge(stored.score_queries);
         self.evidence.merge(stored.evidence, now);
     }

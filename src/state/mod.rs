@@ -1,5 +1,6 @@
 //! Learned state, in one versioned document.
 
+mod benchmarks;
 mod document;
 mod file;
 mod ledger;
@@ -7,6 +8,7 @@ mod queries;
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
+pub use benchmarks::*;
 pub use document::*;
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;

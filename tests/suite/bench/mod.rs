@@ -1,1 +1,16 @@
-//! Benchmarks and benchmark probes.
+//! The benchmark suite, results from files, and benchmark probes.
+
+mod command;
+mod machine;
+mod probes;
+mod results;
+
+use serde_json::{Value, json};
+use spotlevel::internal::bench::suite::{KERNELS, VERSION};
+
+/// What a 4-vCPU machine reports if it does `multiple` times the reference in every kernel.
+fn summary(instance_type: &str, multiple: f64) -> Value {
+    let kernels = KERNELS.map(|it| json!({"name": it.name, "allThreads": it.reference * 4.0 * multiple}));
+    let host = json!({"vcpus": 4, "instanceType": instance_type});
+    json!({"suite": VERSION, "host": host, "threads": 4, "kernels": kernels, "noisy": false})
+}
