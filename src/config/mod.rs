@@ -1,20 +1,34 @@
 //! Users' files: spotlevel.yaml, Karpenter and eksctl pools, and Kubernetes manifests.
 
+mod common;
+mod consistency;
+mod eksctl;
+mod error;
+mod karpenter;
+mod load;
+mod objects;
+mod pools;
+mod reload;
 mod settings;
+mod sources;
+mod yaml;
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use futures::stream::BoxStream;
+pub use error::{ConfigError, Place};
+pub use load::{load, parse_strict};
+use objects::ObjectReader;
+pub use pools::Places;
+pub use reload::reloads;
 pub use settings::*;
 
 use crate::{
     model::{Change, ClassName, NodeClass, Performance, Pool, RegionName},
     probe::Profile,
 };
+
+/// The name of the image family whose pools are only ever probed for.
+pub const WINDOWS: &str = "Windows";
 
 /// spotlevel.yaml with everything that it points to.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +37,9 @@ pub struct Config {
     /// Sorted by name.
     pub pools: Vec<Arc<Pool>>,
     pub classes: BTreeMap<ClassName, Arc<NodeClass>>,
+    pub places: Places,
+    /// Where the pool files show it.
+    pub implied_region: Option<RegionName>,
     /// The user's own.
     pub profiles: Vec<Profile>,
     /// From `hardware.results`.
@@ -35,6 +52,7 @@ pub struct Config {
 pub struct Inputs {
     pub pools: Vec<Arc<Pool>>,
     pub classes: BTreeMap<ClassName, Arc<NodeClass>>,
+    pub places: Places,
     /// Workloads, as their pods, and every other object that planning needs.
     pub objects: Vec<Change>,
     /// Where the files show it.
@@ -42,36 +60,33 @@ pub struct Inputs {
     pub warnings: Vec<String>,
 }
 
-/// Displays as file, line, cause and fix.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(String);
-
-pub fn load(_path: &Path) -> Result<Config, ConfigError> {
-    todo!()
-}
-
 /// Each path is a file, a folder or `-`.
-pub fn read_inputs(_paths: &[PathBuf]) -> Result<Inputs, ConfigError> {
-    todo!()
+pub fn read_inputs(paths: &[PathBuf]) -> Result<Inputs, ConfigError> {
+    let mut reader = ObjectReader::with_workloads();
+    for file in sources::files_under(paths)? {
+        let source = sources::Source::open(&file)?;
+        reader.read(&source.name, &source.text)?;
+    }
+    reader.finish()
 }
 
 /// As [`read_inputs`], for text that is already in memory. `name` is for messages.
-pub fn parse_inputs(_name: &str, _text: &str) -> Result<Inputs, ConfigError> {
-    todo!()
-}
-
-/// One YAML document in a format of our own, where an unknown key is an error with a suggestion.
-pub fn parse_strict<T: serde::de::DeserializeOwned>(_name: &str, _text: &str) -> Result<T, ConfigError> {
-    todo!()
+pub fn parse_inputs(name: &str, text: &str) -> Result<Inputs, ConfigError> {
+    let mut reader = ObjectReader::with_workloads();
+    reader.read(name, text)?;
+    reader.finish()
 }
 
 /// A live Karpenter NodePool object. Its class is not looked up.
-pub fn karpenter_pool(_object: &serde_json::Value) -> Result<Pool, ConfigError> {
-    todo!()
+pub fn karpenter_pool(object: &serde_json::Value) -> Result<Pool, ConfigError> {
+    let read = yaml::read_fields(&yaml::Node::from_json(object), karpenter::node_pool);
+    read.map(|(it, _)| it.pool).map_err(|problem| ConfigError::at("NodePool", problem.message))
 }
 
-/// Yields each time that the files under a config change.
-pub fn reloads(_path: PathBuf) -> BoxStream<'static, Result<Config, ConfigError>> {
-    todo!()
+/// `us-west-2` for `us-west-2b` and for `us-west-2-lax-1a`. `None` if it does not look like a zone's name.
+fn region_of_zone(zone: &str) -> Option<RegionName> {
+    let (area, rest) = zone.split_at(zone.find(|c: char| c.is_ascii_digit())?);
+    let (number, suffix) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
+    let shaped = area.find('-') == Some(2) && area.matches('-').count() >= 2 && area.ends_with('-');
+    (shaped && (suffix.len() == 1 || suffix.starts_with('-'))).then(|| format!("{area}{number}").into())
 }

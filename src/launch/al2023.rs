@@ -16,12 +16,21 @@ const LABELS_FLAG: &str = "--node-labels=";
 pub fn user_data(node: &Registration, class: &NodeClass, own: &str) -> Result<String, String> {
     let mut parts = own_parts(own)?;
     parts.push(part(NODE_CONFIG_TYPE, &format!("{:#}", node_config(node, class))));
+    Ok(multipart(&parts))
+}
+
+pub fn join(pieces: &[String]) -> Result<String, String> {
+    let parts: Vec<Vec<String>> = pieces.iter().map(|piece| own_parts(piece)).collect::<Result<_, _>>()?;
+    Ok(multipart(&parts.concat()))
+}
+
+fn multipart(parts: &[String]) -> String {
     // No part can contain a hash of itself.
     let boundary = hex::encode(&Sha256::digest(parts.concat())[..12]);
     let body = parts.iter().map(|part| format!("--{boundary}\n{part}\n")).join("");
-    Ok(format!(
+    format!(
         "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"{boundary}\"\n\n{body}--{boundary}--\n"
-    ))
+    )
 }
 
 /// JSON is YAML too, and leaves no value open to a second reading.

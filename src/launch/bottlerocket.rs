@@ -43,6 +43,14 @@ pub fn user_data(node: &Registration, class: &NodeClass, own: &str) -> Result<St
     toml::to_string(&document).map_err(|error| error.to_string())
 }
 
+pub fn join(pieces: &[String]) -> Result<String, String> {
+    let mut document = Table::new();
+    for piece in pieces {
+        overlay(&mut document, own_settings(piece)?);
+    }
+    toml::to_string(&document).map_err(|error| error.to_string())
+}
+
 pub fn own_settings(own: &str) -> Result<Table, String> {
     own.parse().map_err(|error: toml::de::Error| {
         format!("userData is not TOML, which is all that Bottlerocket reads: {}", error.message())

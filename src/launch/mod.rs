@@ -70,6 +70,25 @@ pub fn refusal(pool: &Pool) -> Option<String> {
     launchable(class).err().map(|problem| format!("node class `{}`: {problem}", class.name))
 }
 
+/// Several pieces of a user's own user data as one, in order.
+pub fn join_user_data(family: &ImageFamily, pieces: &[String]) -> Result<String, String> {
+    match family {
+        ImageFamily::Bottlerocket => bottlerocket::join(pieces),
+        ImageFamily::Al2023 | ImageFamily::Custom => al2023::join(pieces),
+        ImageFamily::Unsupported(_) => Ok(pieces.join("\n")),
+    }
+}
+
+/// The settings that the class's own user data mentions, and that spotlevel's would replace.
+pub fn overridden_settings(class: &NodeClass) -> impl Iterator<Item = &'static str> {
+    let ours: &[&str] = match class.family {
+        ImageFamily::Al2023 => &["maxPods", "kubeReserved", "registerWithTaints"],
+        ImageFamily::Bottlerocket => &["max-pods", "kube-reserved"],
+        ImageFamily::Custom | ImageFamily::Unsupported(_) => &[],
+    };
+    ours.iter().copied().filter(|setting| class.user_data.as_ref().is_some_and(|own| own.contains(setting)))
+}
+
 fn launchable(class: &NodeClass) -> Result<(), String> {
     let own = class.user_data.as_deref().unwrap_or_default();
     match &class.family {

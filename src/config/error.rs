@@ -1,0 +1,59 @@
+//! Where in a file something is wrong, and what to say about it.
+
+use std::{fmt, sync::Arc};
+
+/// Displays as file, line, cause and fix.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+impl ConfigError {
+    pub(super) fn at(place: impl fmt::Display, message: impl fmt::Display) -> Self {
+        Self(format!("{place}: {message}"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub file: Arc<str>,
+    pub line: u32,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// An error or a warning, before the file's name is put to it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Problem {
+    pub line: u32,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(line: u32, message: impl Into<String>) -> Self {
+        Self { line, message: message.into() }
+    }
+
+    pub fn in_file(self, file: &str) -> ConfigError {
+        ConfigError::at(format_args!("{file}:{}", self.line), self.message)
+    }
+}
+
+/// The known word that `word` is most likely a slip for.
+pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |text: &str| text.replace(['-', '_'], "").to_lowercase();
+    let word = plain(word.get(..128).unwrap_or(word));
+    let scored = known.into_iter().map(|it| (strsim::normalized_damerau_levenshtein(&word, &plain(it)), it));
+    scored.filter(|(score, _)| *score >= 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, it)| it)
+}
+
+/// The fix for a word that is not among `known`.
+pub fn suggestion(word: &str, known: &[&str]) -> String {
+    match closest(word, known.iter().copied()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("use one of: {}", known.join(", ")),
+    }
+}

@@ -1,0 +1,41 @@
+//! Karpenter's NodePool and EC2NodeClass, in v1 and v1beta1.
+
+mod class;
+mod disruption;
+mod pool;
+
+pub use class::node_class;
+pub use pool::{NodePool, node_pool};
+
+use super::{error::Problem, yaml::Field};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Version {
+    V1,
+    V1beta1,
+}
+
+/// Checks the version, and passes over what the API server and other tools keep on every object.
+fn open(root: &Field<'_>) -> Result<Version, Problem> {
+    root.pass_over(&["kind", "status"]);
+    root.get("metadata").pass_over(&[
+        "creationTimestamp",
+        "deletionGracePeriodSeconds",
+        "deletionTimestamp",
+        "finalizers",
+        "generation",
+        "labels",
+        "managedFields",
+        "namespace",
+        "ownerReferences",
+        "resourceVersion",
+        "selfLink",
+        "uid",
+    ]);
+    let field = root.get("apiVersion");
+    match field.required::<String>()?.rsplit('/').next() {
+        Some("v1") => Ok(Version::V1),
+        Some("v1beta1") => Ok(Version::V1beta1),
+        _ => Err(field.error("this version is not read; convert the object to v1")),
+    }
+}

@@ -1,0 +1,69 @@
+//! Noticing that a config's files have changed.
+
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use futures::stream::{self, BoxStream, StreamExt};
+
+use super::{Config, ConfigError, load, load::read_settings, sources::files_under};
+
+/// Polling sees what file events miss: a mounted ConfigMap changes by swapping a link further up the path.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Each file, with its inode, length and time of change where it exists.
+type Fingerprint = Vec<(PathBuf, Option<(u64, u64, i64, i64)>)>;
+
+/// Yields each time that the files under a config change, counting from this call.
+pub fn reloads(path: PathBuf) -> BoxStream<'static, Result<Config, ConfigError>> {
+    let start = fingerprint(&path);
+    let watch = Watch { path, loaded: start.clone(), last_seen: start };
+    stream::unfold(watch, |mut watch| async move {
+        loop {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            let outcome;
+            (outcome, watch) = tokio::task::spawn_blocking(move || (watch.poll(), watch)).await.ok()?;
+            if let Some(outcome) = outcome {
+                return Some((outcome, watch));
+            }
+        }
+    })
+    .boxed()
+}
+
+struct Watch {
+    path: PathBuf,
+    loaded: Fingerprint,
+    last_seen: Fingerprint,
+}
+
+impl Watch {
+    /// A half-written file can be valid and lack a pool, so only files that have stood still are loaded.
+    fn poll(&mut self) -> Option<Result<Config, ConfigError>> {
+        let before = std::mem::replace(&mut self.last_seen, fingerprint(&self.path));
+        if self.last_seen != before || self.last_seen == self.loaded {
+            return None;
+        }
+        let outcome = load(&self.path);
+        (fingerprint(&self.path) == before).then(|| {
+            self.loaded = before;
+            outcome
+        })
+    }
+}
+
+fn fingerprint(config: &Path) -> Fingerprint {
+    let named = read_settings(config)
+        .map(|(settings, _)| [settings.pools, settings.probes.profiles, settings.hardware.results].concat());
+    let files = named
+        .into_iter()
+        .flatten()
+        .flat_map(|path| files_under(std::slice::from_ref(&path)).unwrap_or_else(|_| vec![path]));
+    let stamp = |file: PathBuf| {
+        let stamp = file.metadata().ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
+        (file, stamp)
+    };
+    [config.to_owned()].into_iter().chain(files).map(stamp).collect()
+}
