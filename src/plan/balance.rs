@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Snapshot;
+use super::{Snapshot, levels::Levels};
 use crate::model::{Arch, GroupName, ZoneName};
 
 /// One architecture within one group.
@@ -30,6 +30,6 @@ pub struct ZoneLoad {
 }
 
 /// Works without pools too, for a cluster that is only observed.
-pub fn balances(_snapshot: &Snapshot) -> Vec<Balance> {
-    Vec::new()
+pub fn balances(snapshot: &Snapshot) -> Vec<Balance> {
+    Levels::new(snapshot, &snapshot.memo.supply(snapshot)).balances()
 }

@@ -1,10 +1,8 @@
 //! What a planning round decides, each with its reason as data.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
-use serde::Serialize;
-
-use super::MachineId;
+use super::{MachineId, NodeReason};
 use crate::model::{
     Arch, CapacityType, Labels, NodeName, ObjectKey, PoolName, SubnetId, TypeName, ZoneName, named_enum,
 };
@@ -15,7 +13,10 @@ pub struct Plan {
     pub nodes: Vec<PlannedNode>,
     /// Pods expected to fit a node that is running or starting. Only a prediction.
     pub expected: BTreeMap<ObjectKey, Host>,
+    /// The unschedulable pods that have no place.
     pub waiting: Vec<WaitingPod>,
+    /// Every pod that has a place, in an order in which kube-scheduler would accept each there.
+    pub order: Vec<ObjectKey>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,16 +41,6 @@ pub struct PlannedNode {
     pub custom_labels: Labels,
     pub pods: Vec<ObjectKey>,
     pub reason: NodeReason,
-}
-
-/// Why this pool, this zone and this type.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct NodeReason {}
-
-impl fmt::Display for NodeReason {
-    fn fmt(&self, _f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Ok(())
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

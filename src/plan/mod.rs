@@ -1,20 +1,30 @@
 //! From a snapshot to decisions. Pure: no I/O, clock or randomness.
+//!
+//! `supply` is what the pools can launch, `demand` what the pods ask for, and `world` the cluster as a
+//! round changes it. `round` joins the three. `check` verifies a plan with none of them.
 
 mod balance;
 mod decision;
+mod demand;
+mod levels;
 pub mod moves;
+mod reason;
+mod round;
 mod snapshot;
+mod space;
+mod supply;
+mod topology;
 mod trial;
+mod view;
+mod world;
 
 pub use balance::*;
 pub use decision::*;
+pub use reason::*;
+pub use round::plan;
 pub use snapshot::*;
+pub use supply::Memo;
 pub use trial::*;
-
-/// The nodes to launch for the waiting pods, the pods of draining nodes, and the pools' minimum sizes.
-pub fn plan(_snapshot: &Snapshot) -> Plan {
-    todo!()
-}
 
 /// What is wrong with a plan, found without the planner's own logic.
 pub fn check(_snapshot: &Snapshot, _plan: &Plan) -> Vec<String> {

@@ -9,10 +9,11 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Memo;
 use crate::model::{
     Arch, CapacityType, ClassName, ClusterState, FailureReason, InstanceId, IntentId, Labels, Market,
-    Namespace, NodeName, Offering, Performance, Pod, Pool, PoolName, QuotaClass, ResolvedClass, Resources,
-    Selector, SubnetId, TypeName, Weights, ZoneName, named_enum,
+    Namespace, NodeName, ObjectKey, Offering, Performance, Pod, Pool, PoolName, QuotaClass, ResolvedClass,
+    Resources, Selector, SubnetId, TypeName, Weights, ZoneName, named_enum,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +32,8 @@ pub struct Snapshot {
     pub observed_allocatable: BTreeMap<(PoolName, TypeName), Resources>,
     pub blocks: Blocks,
     pub policy: Policy,
+    /// Keep one between rounds. It changes their speed, never their result.
+    pub memo: Memo,
 }
 
 /// One of spotlevel's nodes, from the intent to launch it until its instance has ended.
@@ -46,6 +49,8 @@ pub struct Machine {
     /// The values chosen for the pool's custom requirements.
     pub custom_labels: Labels,
     pub stage: Stage,
+    /// The pods that it was launched for, which are tried on it first. Packed afresh, they might not all fit.
+    pub planned_for: Vec<ObjectKey>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

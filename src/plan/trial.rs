@@ -1,11 +1,26 @@
 //! Trying out the removal of nodes.
 
-use super::{Balance, Host, MachineId, PlannedNode, Snapshot};
-use crate::model::{CapacityType, ObjectKey, UsdPerHour, ZoneName};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
+
+use super::{
+    Balance, Host, Machine, MachineId, PlannedNode, Snapshot, Stage,
+    round::{Movers, Round},
+    world::Origin,
+};
+use crate::model::{CapacityType, ObjectKey, Pod, UsdPerHour, ZoneName};
 
 /// The cluster as it would be after the removals accepted so far, with waiting pods and those
 /// of leaving nodes already placed.
-pub struct Trial<'a>(&'a Snapshot);
+pub struct Trial<'a> {
+    round: Round<'a>,
+    /// The machines that have a place in the world, with it.
+    machines: HashMap<&'a MachineId, (&'a Machine, usize)>,
+    vacated: HashSet<usize>,
+    balances: Vec<Balance>,
+}
 
 /// What may be launched to take the pods that fit nowhere else.
 #[derive(Clone, Debug, Default)]
@@ -26,28 +41,94 @@ pub struct Relocation {
     pub receivers: Vec<Host>,
 }
 
+fn stays(machine: &Machine) -> bool {
+    matches!(machine.stage, Stage::Starting | Stage::Serving)
+}
+
+fn movable_pods<'a>(snapshot: &'a Snapshot, machine: &'a Machine) -> impl Iterator<Item = &'a Pod> {
+    let pods = machine.node.iter().flat_map(|node| snapshot.cluster.pods_on(node));
+    pods.map(Arc::as_ref).filter(|pod| pod.is_movable())
+}
+
 impl<'a> Trial<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self(snapshot)
+        let movers = Movers::of(snapshot);
+        let residents =
+            snapshot.machines.iter().filter(|it| stays(it)).flat_map(|it| movable_pods(snapshot, it));
+        let mut round = Round::new(snapshot, movers.all().chain(residents));
+        round.seat_on_room(&movers);
+        let machines = round.world.berths.iter().enumerate().filter_map(|(at, berth)| match berth.origin {
+            Origin::Own(machine) => Some((&machine.id, (machine, at))),
+            _ => None,
+        });
+        let (machines, balances) = (machines.collect(), round.world.levels.balances());
+        Self { round, machines, vacated: HashSet::default(), balances }
     }
 
     /// Takes the machines out and places their pods. The change is kept only if every pod has a place
     /// and `accept` agrees, seeing the balances as they would then be. The error is a pod that fits nowhere.
     pub fn vacate(
         &mut self,
-        _machines: &[MachineId],
-        _replacement: &Replacement,
-        _accept: impl FnOnce(&Relocation, &[Balance]) -> bool,
+        machines: &[MachineId],
+        replacement: &Replacement,
+        accept: impl FnOnce(&Relocation, &[Balance]) -> bool,
     ) -> Result<Option<Relocation>, ObjectKey> {
-        todo!()
+        let known = machines.iter().filter_map(|id| self.machines.get(id)).copied();
+        let leaving = known.filter(|(machine, at)| stays(machine) && !self.vacated.contains(at));
+        let leaving = leaving.unique_by(|(_, at)| *at).collect_vec();
+        let mark = self.round.world.mark();
+        let verdict = self.relocate(&leaving, replacement).map(|relocation| {
+            let balances = self.round.world.levels.balances();
+            accept(&relocation, &balances).then(|| {
+                self.balances = balances;
+                relocation
+            })
+        });
+        if matches!(verdict, Ok(Some(_))) {
+            self.round.world.keep(mark);
+            self.vacated.extend(leaving.iter().map(|(_, at)| at));
+        } else {
+            self.round.undo(mark);
+        }
+        verdict
+    }
+
+    fn relocate(
+        &mut self,
+        leaving: &[(&'a Machine, usize)],
+        replacement: &Replacement,
+    ) -> Result<Relocation, ObjectKey> {
+        let (round, mut pods) = (&mut self.round, Vec::new());
+        let mark = round.world.mark();
+        for (machine, at) in leaving {
+            round.world.shut(*at);
+            let guests = round.world.berths[*at].guests.iter().map(|(_, pod)| *pod).collect_vec();
+            for pod in movable_pods(round.world.snapshot, machine).chain(guests) {
+                round.world.lift(pod, *at);
+                pods.push(pod);
+            }
+        }
+        let mut queues = round.queues(pods);
+        round.world.seat_all(&mut queues);
+        let launching = replacement.max_nodes > 0 && queues.iter().any(|queue| !queue.pods.is_empty());
+        if launching {
+            round.allow(replacement);
+            round.launch_for(&mut queues);
+        }
+        if let Some(stranded) = queues.iter().find_map(|queue| queue.pods.front()) {
+            return Err(stranded.key.clone());
+        }
+        let receivers = round.world.seated_since(mark).map(|(at, _)| at).sorted().dedup();
+        let receivers = receivers.filter_map(|at| round.world.berths[at].host()).collect();
+        Ok(Relocation { nodes: if launching { round.finish() } else { Vec::new() }, receivers })
     }
 
     pub fn balances(&self) -> &[Balance] {
-        todo!()
+        &self.balances
     }
 
     /// Whether pods from elsewhere have been placed on it.
-    pub fn is_awaited(&self, _machine: &MachineId) -> bool {
-        todo!()
+    pub fn is_awaited(&self, machine: &MachineId) -> bool {
+        self.machines.get(machine).is_some_and(|(_, at)| !self.round.world.berths[*at].guests.is_empty())
     }
 }

@@ -1,0 +1,125 @@
+//! Pods that take the same route, and so are packed together.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::route::Stop;
+use crate::plan::{demand::Class, levels::Cell, space::Space, topology::CounterId};
+
+/// What two routes must share for their pods to be packed together.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Likeness {
+    stops: Vec<Option<(usize, Vec<(usize, usize)>)>>,
+    /// Else plain pods would make a GPU node grow.
+    special: bool,
+}
+
+impl Likeness {
+    pub fn of(class: &Class, route: &[Stop]) -> Self {
+        let choices = || route.iter().map(|stop| stop.choice.as_ref());
+        Self {
+            stops: choices().map(|choice| choice.map(|it| (it.slot.id, it.pin.clone()))).collect(),
+            special: choices().flatten().any(|it| it.special) || !class.space().resources.extended.is_empty(),
+        }
+    }
+}
+
+pub struct Item<'a> {
+    pub queue: usize,
+    pub class: Rc<Class<'a>>,
+    pub route: Rc<[Stop]>,
+    pub left: i64,
+    /// Honours a wish to be on separate hosts, as far as that costs little.
+    pub most_per_node: i64,
+}
+
+#[derive(Default)]
+pub struct Batch<'a> {
+    /// In placing order.
+    pub items: Vec<Item<'a>>,
+    /// What is left to pack.
+    pub total: Space,
+    /// Its zone was chosen by its pods' rules.
+    pub tied: bool,
+    /// The positions of the items that have pods left, and some that no longer do.
+    live: Vec<usize>,
+    spent: usize,
+    /// No live item comes before this position in `live`.
+    first: usize,
+    /// How many pods are left that each counter keeps apart.
+    solitary: HashMap<CounterId, i64>,
+    /// Moves on with each sample, so that every item gets its turn.
+    turn: usize,
+}
+
+impl<'a> Batch<'a> {
+    pub fn tied() -> Self {
+        Self { tied: true, ..Self::default() }
+    }
+
+    /// Adds pods of a queue, which must be the last one added or a new one. Returns the item's position.
+    pub fn push(&mut self, queue: usize, class: &Rc<Class<'a>>, route: &Rc<[Stop]>, pods: i64) -> usize {
+        if self.items.last().is_none_or(|last| last.queue != queue) {
+            self.live.push(self.items.len());
+            let (class, route) = (class.clone(), route.clone());
+            self.items.push(Item { queue, class, route, left: 0, most_per_node: i64::MAX });
+        }
+        self.shift(self.items.len() - 1, pods);
+        self.items.len() - 1
+    }
+
+    pub fn take(&mut self, item: usize, pods: i64) {
+        self.shift(item, -pods);
+        self.spent += usize::from(pods > 0 && self.items[item].left == 0);
+        if 4 * self.spent > self.live.len() {
+            self.live.retain(|item| self.items[*item].left > 0);
+            (self.spent, self.first) = (0, 0);
+        }
+        while self.live.get(self.first).is_some_and(|item| self.items[*item].left == 0) {
+            self.first += 1;
+        }
+    }
+
+    /// Leaves an item's pods for a later try.
+    pub fn set_aside(&mut self, item: usize) {
+        self.take(item, self.items[item].left);
+    }
+
+    fn shift(&mut self, item: usize, pods: i64) {
+        let item = &mut self.items[item];
+        item.left += pods;
+        self.total.add(item.class.space(), pods);
+        if let Some((counter, _)) = item.class.solitude() {
+            *self.solitary.entry(counter).or_default() += pods;
+        }
+    }
+
+    /// The item that the next node is launched for.
+    pub fn seed(&self) -> Option<usize> {
+        self.live.get(self.first).copied()
+    }
+
+    pub fn first_cell(&self) -> Option<Cell> {
+        Some(self.items[self.seed()?].route.first()?.cell)
+    }
+
+    /// How many nodes an item's rules by host will take, at the least.
+    pub fn nodes_forced_by(&self, item: usize) -> i64 {
+        let solitude = self.items[item].class.solitude();
+        solitude.map_or(1, |(counter, ceiling)| (self.solitary[&counter] / i64::from(ceiling.max(1))).max(1))
+    }
+
+    pub fn live_items(&self) -> usize {
+        self.live.len() - self.spent
+    }
+
+    /// The seed, then about `size` other items spread evenly from the largest to the smallest.
+    pub fn sample(&mut self, size: usize) -> Vec<usize> {
+        let Some((seed, others)) = self.live[self.first..].split_first() else { return Vec::new() };
+        let stride = others.len().div_ceil(size).max(1);
+        self.turn += 1;
+        let others = others.iter().skip(self.turn % stride).step_by(stride);
+        [seed].into_iter().chain(others.filter(|item| self.items[**item].left > 0)).copied().collect()
+    }
+}

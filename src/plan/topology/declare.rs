@@ -1,0 +1,268 @@
+//! Turning pods' specs into counters, and finding the counters that a pod adds to.
+
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
+
+use super::{Counter, CounterId, Filter, KeyId, Rule, Test, Topology};
+use crate::model::{
+    ClusterState, HostPort, Labels, Namespace, Operator, PodSpec, PodTerm, Selector, Spread, labels,
+};
+
+/// Which pods a counter counts.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Subject<'a> {
+    /// Those of a namespace that match and are not terminating.
+    Spread(&'a Namespace, &'a Selector),
+    /// Those that match every term.
+    Matching(&'a [PodTerm]),
+    /// Those with this required anti-affinity, which works both ways.
+    Shunning(&'a PodTerm),
+    /// Those that bind a port and protocol on any address.
+    PortInUse(u16, &'a str),
+    /// Those that bind it on exactly this address, where `None` is the wildcard.
+    PortAt(u16, &'a str, Option<&'a str>),
+}
+
+/// A rule that a pod would like kept, and how much, from 1 to 100.
+pub type Wish = (Rule, i32);
+
+/// Declare every spec before asking for any pod's marks.
+pub struct Registry<'a> {
+    cluster: &'a ClusterState,
+    ids: HashMap<(Subject<'a>, Option<KeyId>, Option<usize>), CounterId>,
+    subjects: Vec<Subject<'a>>,
+    filters: HashMap<Filter<'a>, usize>,
+    /// Counters by one label that their pods must have, so that a pod is not tried against them all.
+    by_label: HashMap<(&'a str, &'a str), Vec<CounterId>>,
+    unindexed: Vec<CounterId>,
+    /// For the pods that an anti-affinity term matches: the counter of the pods that have the term.
+    shunned_by: HashMap<CounterId, CounterId>,
+    sought_by_host: HashSet<CounterId>,
+}
+
+impl<'a> Registry<'a> {
+    pub fn new(cluster: &'a ClusterState) -> Self {
+        Self {
+            cluster,
+            ids: HashMap::default(),
+            subjects: Vec::new(),
+            filters: HashMap::default(),
+            by_label: HashMap::default(),
+            unindexed: Vec::new(),
+            shunned_by: HashMap::default(),
+            sought_by_host: HashSet::default(),
+        }
+    }
+
+    /// The hard rules and the wishes that a pod's own spec states. Declaring twice changes nothing.
+    pub fn declare(
+        &mut self,
+        topology: &mut Topology<'a>,
+        namespace: &'a Namespace,
+        labels: &Labels,
+        spec: &'a PodSpec,
+    ) -> (Vec<Rule>, Vec<Wish>) {
+        let mut rules = self.declare_anti_affinity(topology, spec);
+        let mut wishes = Vec::new();
+        let may_start = spec.affinity.iter().all(|term| self.matches(term, namespace, labels));
+        for term in &spec.affinity {
+            let key = topology.key(&term.topology_key);
+            let counter = self.counter(topology, Subject::Matching(&spec.affinity), key, None);
+            self.sought_by_host.extend(key.is_none().then_some(counter));
+            rules.push(Rule { counter, key, test: Test::Near { may_start } });
+        }
+        for subject in spec.host_ports.iter().flat_map(conflicts) {
+            let counter = self.counter(topology, subject, None, None);
+            rules.push(Rule { counter, key: None, test: Test::AtMost(0) });
+        }
+        for spread in &spec.spread {
+            let rule = self.spread(topology, namespace, labels, spec, spread);
+            if spread.hard { rules.push(rule) } else { wishes.push((rule, 100)) }
+        }
+        let near = spec.preferred_affinity.iter().map(|it| (it, Test::Near { may_start: false }));
+        for (preference, test) in
+            near.chain(spec.preferred_anti_affinity.iter().map(|it| (it, Test::AtMost(0))))
+        {
+            let key = topology.key(&preference.term.topology_key);
+            let subject = Subject::Matching(std::slice::from_ref(&preference.term));
+            let counter = self.counter(topology, subject, key, None);
+            wishes.push((Rule { counter, key, test }, preference.strength));
+        }
+        (rules, wishes)
+    }
+
+    /// All that matters of a pod that stays where it is.
+    pub fn declare_anti_affinity(&mut self, topology: &mut Topology<'a>, spec: &'a PodSpec) -> Vec<Rule> {
+        let rule = |term: &'a PodTerm| {
+            let key = topology.key(&term.topology_key);
+            let counter = self.counter(topology, Subject::Matching(std::slice::from_ref(term)), key, None);
+            let shunning = self.counter(topology, Subject::Shunning(term), key, None);
+            self.shunned_by.insert(counter, shunning);
+            Rule { counter, key, test: Test::AtMost(0) }
+        };
+        spec.anti_affinity.iter().map(rule).collect()
+    }
+
+    fn spread(
+        &mut self,
+        topology: &mut Topology<'a>,
+        namespace: &'a Namespace,
+        labels: &Labels,
+        spec: &'a PodSpec,
+        spread: &'a Spread,
+    ) -> Rule {
+        let slack = spread.max_skew.saturating_sub(spread.selector.matches(labels).into());
+        let subject = Subject::Spread(namespace, &spread.selector);
+        let Some(key) = topology.key(&spread.topology_key) else {
+            // Any node that joins is a host with none, so the emptiest is taken to be empty.
+            return Rule {
+                counter: self.counter(topology, subject, None, None),
+                key: None,
+                test: Test::AtMost(slack),
+            };
+        };
+        let alike = spec.spread.iter().filter(|other| other.hard == spread.hard);
+        let filter = Filter {
+            key,
+            required: alike.filter_map(|other| topology.key(&other.topology_key)).collect(),
+            selection: (!spread.ignore_node_affinity)
+                .then_some((&spec.node_selector, &spec.node_affinity[..])),
+            tolerations: spread.honour_taints.then_some(&spec.tolerations[..]),
+        };
+        let filter = *self.filters.entry(filter).or_insert_with_key(|filter| {
+            topology.filters.push((filter.clone(), Vec::new()));
+            topology.filters.len() - 1
+        });
+        let test = Test::Spread { slack, min_domains: spread.min_domains.unwrap_or(1) };
+        Rule { counter: self.counter(topology, subject, Some(key), Some(filter)), key: Some(key), test }
+    }
+
+    fn counter(
+        &mut self,
+        topology: &mut Topology<'a>,
+        subject: Subject<'a>,
+        key: Option<KeyId>,
+        filter: Option<usize>,
+    ) -> CounterId {
+        let next = self.subjects.len();
+        let id = *self.ids.entry((subject, key, filter)).or_insert(next);
+        if id == next {
+            self.subjects.push(subject);
+            topology.counters.push(Counter { key, filter, ..Counter::default() });
+            match subject {
+                Subject::Spread(_, selector) | Subject::Matching([PodTerm { selector, .. }, ..]) => {
+                    self.index(id, selector);
+                }
+                _ => {}
+            }
+        }
+        id
+    }
+
+    fn index(&mut self, id: CounterId, selector: &'a Selector) {
+        let listed = selector.0.iter().filter_map(|requirement| match &requirement.operator {
+            Operator::In(values) => Some((requirement.key.as_str(), values)),
+            _ => None,
+        });
+        let sharing = |key, value: &'a String| self.by_label.get(&(key, value.as_str())).map_or(0, Vec::len);
+        let rarest =
+            listed.min_by_key(|(key, values)| values.iter().map(|it| sharing(*key, it)).sum::<usize>());
+        match rarest {
+            Some((key, values)) => {
+                values.iter().for_each(|value| self.by_label.entry((key, value)).or_default().push(id));
+            }
+            None => self.unindexed.push(id),
+        }
+    }
+
+    /// The counters that a pod adds to, in order.
+    pub fn marks(
+        &self,
+        topology: &Topology,
+        namespace: &Namespace,
+        labels: &'a Labels,
+        spec: &'a PodSpec,
+        terminating: bool,
+    ) -> Vec<CounterId> {
+        let indexed =
+            labels.iter().filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str())));
+        let by_labels = indexed.flatten().chain(&self.unindexed).filter(|id| match self.subjects[**id] {
+            // kube-scheduler counts no pod for an empty selector.
+            Subject::Spread(within, selector) => {
+                !terminating && within == namespace && !selector.0.is_empty() && selector.matches(labels)
+            }
+            Subject::Matching(terms) => terms.iter().all(|term| self.matches(term, namespace, labels)),
+            _ => false,
+        });
+        let shunning = spec.anti_affinity.iter();
+        let shunning = shunning.map(|term| (Subject::Shunning(term), topology.known_key(&term.topology_key)));
+        let ports = spec.host_ports.iter().flat_map(|it| {
+            [
+                Subject::PortInUse(it.port, &it.protocol),
+                Subject::PortAt(it.port, &it.protocol, it.address.as_deref()),
+            ]
+        });
+        let by_spec = shunning.chain(ports.map(|subject| (subject, None)));
+        let by_spec = by_spec.filter_map(|(subject, key)| self.ids.get(&(subject, key, None)));
+        by_labels.chain(by_spec).copied().sorted().dedup().collect()
+    }
+
+    /// The rules that other pods' anti-affinity puts on a pod with these marks.
+    pub fn imposed(&self, topology: &Topology, marks: &[CounterId]) -> Vec<Rule> {
+        let rule = |counter: &CounterId| Rule {
+            counter: *counter,
+            key: topology.counters[*counter].key,
+            test: Test::AtMost(0),
+        };
+        marks.iter().filter_map(|mark| self.shunned_by.get(mark)).map(rule).collect()
+    }
+
+    /// Whether some pod must share a host with a pod that has these marks.
+    pub fn is_sought_by_host(&self, marks: &[CounterId]) -> bool {
+        marks.iter().any(|mark| self.sought_by_host.contains(mark))
+    }
+
+    /// The kind of rule, in the words of a pod's spec.
+    pub fn describe(&self, rule: &Rule) -> &'static str {
+        match (self.subjects[rule.counter], rule.test) {
+            (Subject::Spread(..), _) => "topology spread",
+            (Subject::Matching(_), Test::Near { .. }) => "pod affinity",
+            (Subject::Matching(_), _) => "pod anti-affinity",
+            (Subject::Shunning(_), _) => "another pod's anti-affinity",
+            (Subject::PortInUse(..) | Subject::PortAt(..), _) => "a host port",
+        }
+    }
+
+    fn matches(&self, term: &PodTerm, namespace: &Namespace, labels: &Labels) -> bool {
+        let selected = |selector: &Selector| match self.cluster.namespaces.get(namespace) {
+            Some(labels) => selector.matches(labels),
+            None => {
+                selector.matches(&[("kubernetes.io/metadata.name".to_owned(), namespace.to_string())].into())
+            }
+        };
+        term.selector.matches(labels)
+            && (term.namespaces.contains(namespace) || term.namespace_selector.as_ref().is_some_and(selected))
+    }
+}
+
+/// The pods that a host port cannot share a node with.
+fn conflicts(wanted: &HostPort) -> Vec<Subject<'_>> {
+    let (port, protocol) = (wanted.port, wanted.protocol.as_str());
+    match wanted.address.as_deref() {
+        None => vec![Subject::PortInUse(port, protocol)],
+        address => vec![Subject::PortAt(port, protocol, None), Subject::PortAt(port, protocol, address)],
+    }
+}
+
+impl<'a> Topology<'a> {
+    fn key(&mut self, name: &'a str) -> Option<KeyId> {
+        if name != labels::HOSTNAME && self.known_key(name).is_none() {
+            self.keys.push((name, HashMap::default()));
+        }
+        self.known_key(name)
+    }
+
+    fn known_key(&self, name: &str) -> Option<KeyId> {
+        self.keys.iter().position(|(known, _)| *known == name)
+    }
+}

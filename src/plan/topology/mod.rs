@@ -1,0 +1,161 @@
+//! Rules between pods: affinity, anti-affinity, spread and host ports, all as counts by domain.
+
+mod declare;
+
+use foldhash::HashMap;
+
+pub use self::declare::{Registry, Wish};
+use super::view::NodeView;
+use crate::model::{Selector, Toleration};
+
+pub type CounterId = usize;
+/// A topology key other than the host name. Such a key is *wide*: its domains span nodes.
+pub type KeyId = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rule {
+    pub counter: CounterId,
+    /// `None` is by host.
+    pub key: Option<KeyId>,
+    pub test: Test,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Test {
+    /// The domain holds no more than this before the pod comes.
+    AtMost(u32),
+    /// The domain holds some. The first of a group that seeks its own kind may start anywhere.
+    Near { may_start: bool },
+    /// The domain is no more than `slack` above the emptiest before the pod comes.
+    Spread { slack: u32, min_domains: u32 },
+}
+
+/// The nodes that a spread constraint looks at.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Filter<'a> {
+    key: KeyId,
+    /// The keys of all the pod's constraints. A node must have each.
+    required: Vec<KeyId>,
+    selection: Option<(&'a Selector, &'a [Selector])>,
+    tolerations: Option<&'a [Toleration]>,
+}
+
+#[derive(Default)]
+struct Counter {
+    key: Option<KeyId>,
+    filter: Option<usize>,
+    by_domain: HashMap<u32, u32>,
+    total: u32,
+}
+
+/// Where a node stands in the topology.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Site {
+    /// `None` for a node that is only being considered.
+    host: Option<u32>,
+    domains: Vec<Option<u32>>,
+    passes: Vec<bool>,
+}
+
+#[derive(Default)]
+pub struct Topology<'a> {
+    keys: Vec<(&'a str, HashMap<String, u32>)>,
+    /// Each with how many of its nodes are in each domain.
+    filters: Vec<(Filter<'a>, Vec<u32>)>,
+    counters: Vec<Counter>,
+}
+
+impl Site {
+    fn domain(&self, key: Option<KeyId>) -> Option<u32> {
+        key.map_or(self.host, |key| self.domains[key])
+    }
+}
+
+impl<'a> Topology<'a> {
+    pub fn is_empty(&self) -> bool {
+        self.counters.is_empty()
+    }
+
+    pub fn key_name(&self, key: KeyId) -> &'a str {
+        self.keys[key].0
+    }
+
+    pub fn is_by_host(&self, counter: CounterId) -> bool {
+        self.counters[counter].key.is_none()
+    }
+
+    pub fn site(&mut self, host: Option<usize>, node: NodeView) -> Site {
+        let domain = |(key, known): &mut (&str, HashMap<String, u32>)| {
+            let (value, next) = (node.label(key)?, known.len() as u32);
+            Some(known.get(value).copied().unwrap_or_else(|| *known.entry(value.to_owned()).or_insert(next)))
+        };
+        let domains: Vec<_> = self.keys.iter_mut().map(domain).collect();
+        let passes = self.filters.iter().map(|(filter, _)| {
+            filter.required.iter().all(|key| domains[*key].is_some())
+                && filter.selection.is_none_or(|(all, any)| node.matches(all) && node.matches_any(any))
+                && filter.tolerations.is_none_or(|tolerations| !node.repels(tolerations))
+        });
+        Site { host: host.map(|host| host as u32), passes: passes.collect(), domains }
+    }
+
+    /// `sign` is 1 for a node that comes and -1 for one that goes.
+    pub fn count_node(&mut self, site: &Site, sign: i32) {
+        for ((filter, nodes), passes) in self.filters.iter_mut().zip(&site.passes) {
+            if let (true, Some(domain)) = (passes, site.domains[filter.key]) {
+                let domain = domain as usize;
+                nodes.resize(nodes.len().max(domain + 1), 0);
+                nodes[domain] = nodes[domain].saturating_add_signed(sign);
+            }
+        }
+    }
+
+    /// Counts a pod, by the counters that it marks.
+    pub fn count_pod(&mut self, marks: &[CounterId], site: &Site, sign: i32) {
+        for mark in marks {
+            let counter = &mut self.counters[*mark];
+            if let Some(domain) = site.domain(counter.key)
+                && counter.filter.is_none_or(|filter| site.passes[filter])
+            {
+                let count = counter.by_domain.entry(domain).or_default();
+                *count = count.saturating_add_signed(sign);
+                counter.total = counter.total.saturating_add_signed(sign);
+            }
+        }
+    }
+
+    pub fn total(&self, counter: CounterId) -> u32 {
+        self.counters[counter].total
+    }
+
+    /// Whether none of the pods that these rules seek is anywhere yet.
+    pub fn is_first(&self, rules: &[Rule]) -> bool {
+        rules.iter().all(|rule| !matches!(rule.test, Test::Near { .. }) || self.total(rule.counter) == 0)
+    }
+
+    /// The first rule that keeps a pod from the site. Rules by host do not apply to a site with no host.
+    pub fn broken<'r>(&self, rules: &'r [Rule], site: &Site) -> Option<&'r Rule> {
+        rules.iter().filter(|rule| rule.key.is_some() || site.host.is_some()).find(|rule| {
+            let may_start = rule.test == Test::Near { may_start: true };
+            self.excess(rule, site) > 0
+                && !(may_start && site.domain(rule.key).is_some() && self.is_first(rules))
+        })
+    }
+
+    /// By how many pods the site misses the rule.
+    pub fn excess(&self, rule: &Rule, site: &Site) -> u32 {
+        let counter = &self.counters[rule.counter];
+        let count_in = |domain: u32| counter.by_domain.get(&domain).copied().unwrap_or(0);
+        match (rule.test, site.domain(rule.key).map(count_in)) {
+            (Test::AtMost(most), count) => count.unwrap_or(0).saturating_sub(most),
+            (Test::Near { .. }, count) => u32::from(count.unwrap_or(0) == 0),
+            (Test::Spread { .. }, None) => u32::from(u16::MAX),
+            (Test::Spread { slack, min_domains }, Some(count)) => {
+                let nodes = counter.filter.map_or(&[][..], |filter| &self.filters[filter].1);
+                let present = || (0..).zip(nodes).filter(|(_, nodes)| **nodes > 0).map(|(domain, _)| domain);
+                let enough = present().count() >= min_domains as usize;
+                let emptiest = present().map(count_in).min().filter(|_| enough).unwrap_or(0);
+                count.saturating_sub(emptiest.saturating_add(slack))
+            }
+        }
+    }
+}

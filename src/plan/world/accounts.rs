@@ -1,0 +1,107 @@
+//! What is left of the pools' limits and the subnets' addresses.
+
+use crate::{
+    model::{Pool, Resources, SubnetId, ZoneName},
+    plan::{MachineId, Snapshot, supply::Supply},
+};
+
+/// What one pool's nodes add up to.
+#[derive(Clone, Default)]
+pub struct Usage {
+    pub nodes: u32,
+    pub capacity: Resources,
+}
+
+impl Usage {
+    /// In the order of [`Snapshot::pools`].
+    pub fn of_pools(snapshot: &Snapshot, supply: &Supply) -> Vec<Self> {
+        let mut all = vec![Self::default(); snapshot.pools.len()];
+        for machine in &snapshot.machines {
+            let Some(pool) = supply.position(&machine.pool) else { continue };
+            let (menu, usage) = (&supply.own[pool].menu, &mut all[pool]);
+            usage.nodes += 1;
+            if menu.pool.limits.is_empty() {
+                continue;
+            }
+            let name = &machine.offering.instance_type;
+            let capacity = match (menu.position(name), &machine.id) {
+                (Some(at), MachineId::Instance(_)) => menu.types[at].capacity.clone(),
+                // EC2 has yet to say which of the fleet's types it picked.
+                (Some(at), MachineId::Intended(..)) => {
+                    let mut most = Resources::default();
+                    menu.fleet_of(at).iter().for_each(|at| most.merge(&menu.types[*at].capacity, i64::max));
+                    most
+                }
+                (None, _) => match snapshot.market.catalogue.types.get(name) {
+                    Some(it) => menu.pool.class.clone().unwrap_or_default().capacity(it),
+                    None => snapshot.node_of(machine).map(|node| node.capacity.clone()).unwrap_or_default(),
+                },
+            };
+            usage.capacity += &capacity;
+        }
+        all
+    }
+
+    pub fn nodes_left(&self, pool: &Pool) -> usize {
+        pool.max_nodes.map_or(usize::MAX, |most| most.saturating_sub(self.nodes) as usize)
+    }
+
+    pub fn vcpus_left(&self, pool: &Pool) -> f64 {
+        pool.limits.get("cpu").map_or(f64::MAX, |most| (most - self.capacity.cpu_millis) as f64 / 1000.0)
+    }
+
+    /// The limit that `added` would break, once `freed` has been given back.
+    pub fn broken_limit<'p>(&self, pool: &'p Pool, added: &Resources, freed: &Resources) -> Option<&'p str> {
+        pool.limits.iter().map(|(name, most)| (name.as_str(), *most)).find_map(|(name, most)| {
+            let growth = added.get(name) - freed.get(name);
+            (growth > 0 && self.capacity.get(name).saturating_add(growth) > most).then_some(name)
+        })
+    }
+}
+
+/// Every subnet of every class, once.
+pub struct Subnets<'a> {
+    free: Vec<(&'a SubnetId, i64)>,
+}
+
+impl<'a> Subnets<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        let mut subnets = Self { free: Vec::new() };
+        for subnet in snapshot.classes.values().flat_map(|class| &class.subnets) {
+            if subnets.position(&subnet.id).is_none() {
+                let blocked = snapshot.blocks.subnets.contains(&subnet.id);
+                subnets.free.push((&subnet.id, if blocked { 0 } else { subnet.free_addresses.into() }));
+            }
+        }
+        subnets
+    }
+
+    pub fn position(&self, id: &SubnetId) -> Option<usize> {
+        self.free.iter().position(|(known, _)| *known == id)
+    }
+
+    /// `None` where the pool's class is not resolved.
+    pub fn in_zone(&self, snapshot: &Snapshot, pool: &Pool, zone: &ZoneName) -> Option<Vec<usize>> {
+        let subnets = snapshot.class_of(pool)?.subnets.iter().filter(|subnet| subnet.zone == *zone);
+        Some(subnets.filter_map(|subnet| self.position(&subnet.id)).collect())
+    }
+
+    pub fn roomiest(&self, among: &[usize]) -> Option<usize> {
+        among.iter().copied().min_by_key(|at| (-self.free[*at].1, self.free[*at].0))
+    }
+
+    pub fn id(&self, at: usize) -> &'a SubnetId {
+        self.free[at].0
+    }
+
+    /// A node with no known subnet has all that it needs.
+    pub fn free(&self, at: Option<usize>) -> i64 {
+        at.map_or(i64::MAX, |at| self.free[at].1)
+    }
+
+    pub fn take(&mut self, at: Option<usize>, addresses: i64) {
+        if let Some(at) = at {
+            self.free[at].1 -= addresses;
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Finding a node with room for a pod, without looking at them all.
+
+use fixedbitset::FixedBitSet;
+
+use super::World;
+use crate::plan::{
+    demand::{Class, Queue},
+    space::Space,
+};
+
+/// How many neighbouring nodes share one upper bound.
+const BLOCK: usize = 32;
+
+#[derive(Default)]
+pub struct Finder {
+    /// For each block, at least the most CPU and the most memory that any of its nodes has free.
+    bounds: Vec<(i64, i64)>,
+    /// For each fit, the existing nodes that have been tried against it, and those that passed.
+    verdicts: Vec<(FixedBitSet, FixedBitSet)>,
+}
+
+impl Finder {
+    pub fn raise(&mut self, at: usize, free: &Space) {
+        self.bounds.resize(self.bounds.len().max(at / BLOCK + 1), (0, 0));
+        let (cpu, memory) = &mut self.bounds[at / BLOCK];
+        *cpu = free.resources.cpu_millis.max(*cpu);
+        *memory = free.resources.memory_bytes.max(*memory);
+    }
+}
+
+impl<'a> World<'a> {
+    /// Whether kube-scheduler would put the pod there now.
+    pub fn admits(&mut self, class: &Class, at: usize) -> bool {
+        self.suits(class, at) && self.topology.broken(&class.rules, &self.berths[at].site).is_none()
+    }
+
+    /// All but the rules between pods.
+    fn suits(&mut self, class: &Class, at: usize) -> bool {
+        let (berth, need) = (&self.berths[at], &class.need);
+        if !berth.takes_pods || !need.space.fits_in(&berth.free) {
+            return false;
+        }
+        if at >= self.existing {
+            return berth.next_address() <= self.subnets.free(berth.subnet) && need.fit.admits(berth.view());
+        }
+        let verdicts = &mut self.finder.verdicts;
+        verdicts.resize_with(verdicts.len().max(need.fit_id + 1), Default::default);
+        let (tried, passed) = &mut verdicts[need.fit_id];
+        if !tried.contains(at) {
+            tried.grow_and_insert(at);
+            if need.fit.admits(berth.view()) {
+                passed.grow_and_insert(at);
+            }
+        }
+        passed.contains(at)
+    }
+
+    /// The first node from `cursor` on that admits the pod. The cursor moves past those that never will.
+    pub fn find(&mut self, class: &Class, cursor: &mut usize) -> Option<usize> {
+        let asked = &class.space().resources;
+        let may_relent = class.has_wide_rules();
+        let (mut at, mut held) = (*cursor, false);
+        while at < self.berths.len() {
+            let (block, (cpu, memory)) = (at / BLOCK, self.finder.bounds[at / BLOCK]);
+            let end = self.berths.len().min((block + 1) * BLOCK);
+            if asked.cpu_millis <= cpu && asked.memory_bytes <= memory {
+                for at in at..end {
+                    if !self.suits(class, at) {
+                        continue;
+                    }
+                    if !held {
+                        (*cursor, held) = (at, may_relent);
+                    }
+                    if self.topology.broken(&class.rules, &self.berths[at].site).is_none() {
+                        return Some(at);
+                    }
+                }
+                self.tighten(block, end);
+            }
+            at = end;
+        }
+        if !held {
+            *cursor = at;
+        }
+        None
+    }
+
+    fn tighten(&mut self, block: usize, end: usize) {
+        let (mut cpu, mut memory) = (0, 0);
+        for berth in &self.berths[block * BLOCK..end] {
+            if berth.takes_pods && berth.free.resources.pods > 0 {
+                cpu = berth.free.resources.cpu_millis.max(cpu);
+                memory = berth.free.resources.memory_bytes.max(memory);
+            }
+        }
+        self.finder.bounds[block] = (cpu, memory);
+    }
+
+    /// Seats as many of the queue's pods as fit on the nodes from `first` on, and tells whether any did.
+    pub fn seat_queue(&mut self, queue: &mut Queue<'a>, first: usize) -> bool {
+        let (mut cursor, before) = (first, queue.pods.len());
+        while !queue.pods.is_empty()
+            && queue.class.obstacle.is_none()
+            && let Some(at) = self.find(&queue.class, &mut cursor)
+        {
+            self.seat_next(queue, at);
+        }
+        queue.pods.len() < before
+    }
+
+    /// Seats whatever fits the room that there is.
+    pub fn seat_all(&mut self, queues: &mut [Queue<'a>]) {
+        let mut moved = false;
+        for queue in queues.iter_mut() {
+            moved |= self.seat_queue(queue, 0);
+        }
+        // One pod's place can satisfy another's affinity or spread.
+        while std::mem::take(&mut moved) {
+            for queue in queues.iter_mut().filter(|it| it.class.follows || it.class.has_wide_rules()) {
+                moved |= self.seat_queue(queue, 0);
+            }
+        }
+    }
+}
