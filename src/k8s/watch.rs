@@ -11,7 +11,7 @@ use super::{
     kind::Kind,
 };
 use crate::{
-    cluster::{ClusterEvent, WatchScope},
+    cluster::{ClusterError, ClusterEvent, WatchScope},
     config::ControlNamespace,
 };
 
@@ -23,8 +23,10 @@ struct Watch {
     /// Not yet listed, or failing.
     behind: BTreeSet<Kind>,
     failing: BTreeSet<Kind>,
+    /// In the present outage.
+    told_of_denial: bool,
     /// They end when this is dropped.
-    _followers: JoinSet<()>,
+    followers: JoinSet<()>,
 }
 
 pub fn start(api: &Api, namespace: &ControlNamespace, scope: WatchScope) -> BoxStream<'static, ClusterEvent> {
@@ -35,26 +37,38 @@ pub fn start(api: &Api, namespace: &ControlNamespace, scope: WatchScope) -> BoxS
         reports,
         behind: kinds.iter().copied().collect(),
         failing: BTreeSet::new(),
-        _followers: kinds.iter().map(follow).collect(),
+        told_of_denial: false,
+        followers: kinds.iter().map(follow).collect(),
     };
     futures::stream::unfold(watch, |mut watch| async move { Some((watch.next().await?, watch)) }).boxed()
 }
 
 impl Watch {
     /// An outage is one `Stale` and one `Synced`, however many kinds it hits and however often they retry.
+    /// Only a denial behind another fault is told too, since waiting will not cure it.
     async fn next(&mut self) -> Option<ClusterEvent> {
         loop {
-            match self.reports.recv().await? {
+            let report = tokio::select! {
+                biased;
+                // Without this follower, a part of the cluster would stand still and pass for current.
+                Some(Err(ended)) = self.followers.join_next() => std::panic::resume_unwind(ended.try_into_panic().ok()?),
+                report = self.reports.recv() => report?,
+            };
+            match report {
                 Report::Changed(change) => return Some(ClusterEvent::Changed(change)),
                 Report::Current(kind) => {
                     self.failing.remove(&kind);
                     if self.behind.remove(&kind) && self.behind.is_empty() {
+                        self.told_of_denial = false;
                         return Some(ClusterEvent::Synced);
                     }
                 }
                 Report::Failing(kind, error) => {
                     self.behind.insert(kind);
-                    if self.failing.insert(kind) && self.failing.len() == 1 {
+                    let is_first_fault = self.failing.insert(kind) && self.failing.len() == 1;
+                    let is_first_denial = matches!(error, ClusterError::Denied(_))
+                        && !std::mem::replace(&mut self.told_of_denial, true);
+                    if is_first_fault || is_first_denial {
                         return Some(ClusterEvent::Stale(error));
                     }
                 }

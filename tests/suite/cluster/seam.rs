@@ -12,7 +12,10 @@ use spotlevel::internal::{
 };
 
 use super::fixtures::{PODS, ZONE_A, foreign_node, pod, protect_web};
-use crate::support::kube::{ChartMode, ControlPlane, NODES, node_object, ready_condition};
+use crate::support::{
+    kube::{ChartMode, ControlPlane, NODES, node_object, ready_condition},
+    process::eventually,
+};
 
 #[test]
 #[ignore = "needs a Kubernetes control plane"]
@@ -127,7 +130,7 @@ fn a_budget_refuses_an_eviction_by_name_but_not_a_deletion(plane: &ControlPlane,
 
     let namesake = Pod { uid: "an-earlier-pod".into(), ..second.clone() };
     assert_eq!(plane.block_on(cluster.delete_pod(&namesake, Duration::ZERO)), Ok(()));
-    crate::support::process::eventually("the budget to allow one", || {
+    eventually("the budget to allow one", || {
         (plane.block_on(cluster.evict(&first)).unwrap() == Eviction::Accepted).then_some(())
     });
     assert_eq!(grace_of(&first), 30);
