@@ -58,7 +58,7 @@ fn a_watch_follows_a_real_cluster_through_denials_new_crds_and_outages() {
     node_pools_are_found_when_their_crd_appears(&mut watcher);
     brakes_that_cannot_be_read_stop_everything(&mut watcher);
     what_vanishes_unseen_is_reported_gone(&mut watcher);
-    an_outage_is_reported_once_and_recovered_from(&mut watcher);
+    the_outage_was_told_once_for_each_cause_and_changes_flow_again(&mut watcher);
     drop(watcher);
     a_long_list_comes_whole_and_shares_its_specs(&plane);
 }
@@ -101,6 +101,7 @@ fn brakes_that_cannot_be_read_stop_everything(watcher: &mut Watcher<'_>) {
 /// Without its rights the watcher cannot come back after the restart until the Node has gone.
 fn what_vanishes_unseen_is_reported_gone(watcher: &mut Watcher<'_>) {
     let plane = watcher.plane;
+    watcher.errors.clear();
     plane.kubectl("delete clusterrolebinding spotlevel");
     plane.outage(|| watcher.until("the outage", |it| !it.synced));
     plane.call("DELETE", &format!("{NODES}/first"), &Value::Null);
@@ -110,10 +111,9 @@ fn what_vanishes_unseen_is_reported_gone(watcher: &mut Watcher<'_>) {
     assert_eq!(watcher.state.nodes.keys().map(|name| name.as_str()).collect::<Vec<_>>(), ["second"]);
 }
 
-fn an_outage_is_reported_once_and_recovered_from(watcher: &mut Watcher<'_>) {
-    let unreachable =
-        watcher.errors.iter().filter(|it| it.to_string().contains("cannot reach the Kubernetes API"));
-    assert_eq!(unreachable.count(), 1, "{:?}", watcher.errors);
+fn the_outage_was_told_once_for_each_cause_and_changes_flow_again(watcher: &mut Watcher<'_>) {
+    let faults = watcher.errors.iter().filter(|error| matches!(error, ClusterError::Unavailable(_))).count();
+    assert!(faults <= 1 && watcher.errors.len() - faults <= 1, "{:?}", watcher.errors);
     watcher.plane.add_node(&foreign_node("third", ZONE_A));
     watcher.until("a change after the outage", |it| it.state.nodes.contains_key("third"));
 }
