@@ -9,12 +9,16 @@ use std::{
 use futures::StreamExt;
 use tokio::sync::{oneshot, watch};
 
-use super::{Lifecycle, SimCluster, SimInstance, SimRegion, registered_node};
+use super::{Lifecycle, SimCluster, SimInstance, SimRegion};
 use crate::{
     clock::Clock,
     cloud::Purpose,
     jobs::Jobs,
-    model::{InstanceId, Node, NodeName, Taint},
+    launch::Registration,
+    model::{
+        Catalogue, Disk, InstanceId, Kubelet, Node, NodeClass, NodeName, Offering, Taint, labels,
+        parse_quantity,
+    },
 };
 
 /// How instances launched from now on behave.
@@ -155,4 +159,53 @@ impl Kubelets {
     fn holds(&self, name: &NodeName, instance: &SimInstance) -> bool {
         self.cluster.node(name).is_some_and(|node| node.instance.as_ref() == Some(&instance.listed.id))
     }
+}
+
+/// The Node that an instance would register, before it is Ready. It has only the labels that its user data, the
+/// kubelet and the cloud controller give it. The error says why the instance would never join.
+pub fn registered_node(
+    name: NodeName,
+    instance: &InstanceId,
+    offering: &Offering,
+    catalogue: &Catalogue,
+    (user_data, disks): (&str, &[Disk]),
+) -> Result<Node, String> {
+    let instance_type = catalogue.types.get(&offering.instance_type).ok_or("unknown instance type")?;
+    let zone = catalogue.zones.get(&offering.zone).ok_or("unknown zone")?;
+    let given = Registration::from_user_data(user_data)?;
+    let amounts = |quantities: &BTreeMap<String, String>| -> Result<_, String> {
+        quantities
+            .iter()
+            .map(|(name, text)| Ok((name.as_str().into(), parse_quantity(name, text)?)))
+            .collect()
+    };
+    let kubelet = Kubelet {
+        max_pods: Some(given.max_pods),
+        kube_reserved: amounts(&given.kube_reserved)?,
+        system_reserved: amounts(&given.system_reserved)?,
+        eviction_hard: given.eviction_hard,
+        ..Kubelet::default()
+    };
+    let class = NodeClass { kubelet, disks: disks.to_vec(), ..NodeClass::default() };
+    let own = [
+        (labels::HOSTNAME, name.as_str()),
+        (labels::OS, "linux"),
+        (labels::ARCH, instance_type.arch.as_str()),
+        (labels::INSTANCE_TYPE, instance_type.name.as_str()),
+    ];
+    let mut labels = given.labels;
+    labels.extend(own.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    labels.extend(labels::of_zone(&catalogue.region, zone));
+    for (legacy, current) in labels::LEGACY_KEYS {
+        labels.extend(labels.get(current).cloned().map(|value| (legacy.to_owned(), value)));
+    }
+    Ok(Node {
+        name,
+        instance: Some(instance.clone()),
+        labels,
+        taints: given.taints,
+        capacity: class.capacity(instance_type),
+        allocatable: class.allocatable(instance_type),
+        ..Node::default()
+    })
 }

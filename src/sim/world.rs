@@ -15,7 +15,7 @@ use crate::{
     clock::Clock,
     cloud::Purpose,
     cluster::Cluster,
-    config::{self, Config, ConfigError},
+    config::{self, Config, ConfigError, Inputs},
     daemon::{Daemon, DaemonError},
     model::{Market, ZoneName},
     status::{Decision, Status},
@@ -38,12 +38,16 @@ pub struct World {
 
 /// A config that provisions from these pools and classes for the cluster `simulated`, with an interruption queue.
 pub fn provisioning_config(pool_files: &str) -> Result<Config, ConfigError> {
-    let inputs = config::parse_inputs("pools", pool_files)?;
-    let mut config = Config { pools: inputs.pools, classes: inputs.classes, ..Config::default() };
+    config::parse_inputs("pools", pool_files).map(provisioning_config_from)
+}
+
+pub fn provisioning_config_from(inputs: Inputs) -> Config {
+    let Inputs { pools, classes, region, warnings, .. } = inputs;
+    let mut config = Config { pools, classes, implied_region: region, warnings, ..Config::default() };
     config.settings.cluster.name = Some("simulated".into());
     config.settings.provisioner.enabled = true;
     config.settings.interruption_queue = Some("simulated".to_owned());
-    Ok(config)
+    config
 }
 
 impl World {
@@ -68,8 +72,7 @@ impl World {
     /// `adjust` can change anything about the daemon, such as `dry_run`, or wrap its seams.
     pub fn start_with(&mut self, config: &Config, adjust: impl FnOnce(&mut Daemon)) -> Replica {
         self.daemons_started += 1;
-        let startup_taints = config.pools.iter().flat_map(|pool| &pool.startup_taints);
-        self.kubelets.configure(|boot| boot.lifted_taints.extend(startup_taints.map(|it| it.key.clone())));
+        self.lift_startup_taints(config);
         let mut config = config.clone();
         config.settings.region.get_or_insert_with(|| self.region.catalogue_now().region.clone());
         let (reloads, reloaded) = futures::channel::mpsc::unbounded();
@@ -101,6 +104,11 @@ impl World {
             decisions,
             journal: Vec::new(),
         }
+    }
+
+    pub fn lift_startup_taints(&self, config: &Config) {
+        let startup_taints = config.pools.iter().flat_map(|pool| &pool.startup_taints);
+        self.kubelets.configure(|boot| boot.lifted_taints.extend(startup_taints.map(|it| it.key.clone())));
     }
 
     pub async fn run_for(&self, span: Duration) {
@@ -183,4 +191,10 @@ impl Drop for Replica {
     fn drop(&mut self) {
         self.crash();
     }
+}
+
+/// Runs `work` on this thread, on a clock that jumps ahead whenever every task is waiting.
+pub fn in_virtual_time<T>(work: impl Future<Output = T>) -> T {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    runtime.expect("a runtime with no threads and no I/O has nothing to fail on").block_on(work)
 }

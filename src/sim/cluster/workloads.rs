@@ -179,11 +179,16 @@ impl SimCluster {
     /// Adds a PodDisruptionBudget, named after the workload, whose allowance follows its pods.
     pub fn protect(&self, workload: &Workload, protection: Protection) {
         let (key, selector) = (workload.key.clone(), workload.selector());
-        let budget =
-            PodBudget { key: key.clone(), selector, disruptions_allowed: 0, always_evicts_unready: true };
+        let budget = PodBudget { key, selector, disruptions_allowed: 0, always_evicts_unready: true };
         self.0.edit(|cluster| {
-            cluster.protections.insert(key.clone(), protection);
-            cluster.commit(Change::PodBudget(key, Some(Arc::new(budget))));
+            cluster.protections.insert(budget.key.clone(), protection);
+            cluster.commit(Change::PodBudget(budget.key.clone(), Some(Arc::new(budget))));
         });
+    }
+
+    /// Its pods end gracefully.
+    pub fn undeploy(&self, workload: &ObjectKey) {
+        self.scale(workload, 0);
+        self.0.look(|cluster| cluster.workloads.remove(workload));
     }
 }

@@ -162,7 +162,7 @@ impl Region {
     }
 
     /// A term with an ID selects that subnet, and any other term selects them all.
-    fn resolve(&self, class: &NodeClass) -> ResolvedClass {
+    pub(super) fn resolve(&self, class: &NodeClass) -> ResolvedClass {
         let selected = |id: &SubnetId| {
             class.subnets.is_empty()
                 || class.subnets.iter().any(|term| term.id.as_ref().is_none_or(|named| named == id.as_str()))

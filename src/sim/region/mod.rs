@@ -25,10 +25,10 @@ use super::{
 };
 use crate::{
     clock::{Clock, Random},
-    cloud::{Datum, EndCause, StoredTemplate},
+    cloud::{Datum, EndCause, ScoreQuery, StoredTemplate},
     model::{
-        CapacityType, ClientToken, ClusterInfo, ClusterName, InstanceId, Market, QuotaClass, SubnetId,
-        TemplateName, TypeName, ZoneId, ZoneName,
+        CapacityType, Catalogue, ClientToken, ClusterInfo, ClusterName, InstanceId, Market, NodeClass,
+        Offering, QuotaClass, ResolvedClass, SubnetId, TemplateName, TypeName, UsdPerHour, ZoneId, ZoneName,
     },
 };
 
@@ -117,7 +117,7 @@ struct Region {
     tokens: BTreeMap<ClientToken, fleet::Fleet>,
     templates: BTreeMap<TemplateName, (ClusterName, StoredTemplate)>,
     /// When each was first asked.
-    score_queries: BTreeMap<crate::cloud::ScoreQuery, Timestamp>,
+    score_queries: BTreeMap<ScoreQuery, Timestamp>,
     queue: queue::Queue,
     faults: Faults<CloudOp, CloudFault>,
     calls: Recent<CloudCall>,
@@ -179,8 +179,17 @@ impl SimRegion {
         self.0.look(|region| region.market.clone())
     }
 
-    pub fn catalogue_now(&self) -> Arc<crate::model::Catalogue> {
+    pub fn catalogue_now(&self) -> Arc<Catalogue> {
         self.0.look(|region| region.market.catalogue.clone())
+    }
+
+    pub fn price(&self, offering: &Offering) -> UsdPerHour {
+        self.0.look(|region| region.market.price_or_estimate(offering))
+    }
+
+    /// What a class's selectors find, without the call.
+    pub fn resolved(&self, class: &NodeClass) -> ResolvedClass {
+        self.0.look(|region| region.resolve(class))
     }
 
     /// Changes prices, or the catalogue: zone IDs, Local Zones, what is offered where.

@@ -1,0 +1,161 @@
+//! First-fit packing as Karpenter does it, which the model of cluster-autoscaler borrows.
+//!
+//! It knows requests, selectors, taints, zone spread and anti-affinity between hosts.
+
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+
+use itertools::Itertools;
+use rand::seq::IndexedRandom;
+
+use super::menu::{Choice, Menu};
+use crate::{
+    clock::Random,
+    model::{Namespace, Pod, Resources, Spread, ZoneName, labels},
+};
+
+/// A node that exists, with its one choice, or a claim for a new one, with every choice that still fits.
+#[derive(Clone, Default)]
+pub struct Bin {
+    pub choices: Vec<Arc<Choice>>,
+    pub pods: Vec<Arc<Pod>>,
+    pub requested: Resources,
+}
+
+impl Bin {
+    pub fn add(&mut self, pod: Arc<Pod>) {
+        self.requested += &pod.spec.requests;
+        self.pods.push(pod);
+    }
+
+    fn zone(&self) -> Option<&ZoneName> {
+        self.choices.iter().map(|choice| choice.zone()).all_equal_value().ok()
+    }
+}
+
+/// One try at placing a pod. Each later one asks for less.
+#[derive(Clone, Copy)]
+pub struct Attempt {
+    pub spot_only: bool,
+    pub soft_spread: bool,
+}
+
+pub struct Packing<'a> {
+    pub menu: &'a Menu,
+    pub attempts: &'a [Attempt],
+    /// Whether a new node may be of this choice.
+    pub usable: &'a dyn Fn(&Choice) -> bool,
+}
+
+#[derive(Default)]
+pub struct Packed {
+    nodes: Vec<Bin>,
+    pub claims: Vec<Bin>,
+    pub unplaced: usize,
+    /// The pods that each spread rule counts, by zone.
+    counts: BTreeMap<(Namespace, Spread), BTreeMap<ZoneName, u32>>,
+}
+
+impl Packing<'_> {
+    pub fn pack(&self, nodes: Vec<Bin>, mut pods: Vec<Arc<Pod>>, random: &mut Random) -> Packed {
+        pods.sort_by_key(|pod| {
+            (Reverse((pod.spec.requests.cpu_millis, pod.spec.requests.memory_bytes)), pod.created)
+        });
+        let mut packed = Packed { nodes, ..Packed::default() };
+        for pod in pods {
+            if !self.attempts.iter().any(|attempt| self.place(&mut packed, &pod, *attempt, random)) {
+                packed.unplaced += 1;
+            }
+        }
+        packed
+    }
+
+    fn place(&self, packed: &mut Packed, pod: &Arc<Pod>, attempt: Attempt, random: &mut Random) -> bool {
+        let zones = self.open_zones(packed, pod, attempt);
+        let mut admit = |bin: &mut Bin| admit(bin, pod, zones.as_ref(), random).then(|| bin.zone().cloned());
+        packed.claims.sort_by_key(|claim| claim.pods.len());
+        let placed = packed.nodes.iter_mut().chain(&mut packed.claims).find_map(&mut admit).or_else(|| {
+            self.menu.0.iter().find_map(|section| {
+                let usable =
+                    section.iter().filter(|it| (it.is_spot() || !attempt.spot_only) && (self.usable)(it));
+                let mut claim = Bin { choices: usable.cloned().collect(), ..Bin::default() };
+                admit(&mut claim).inspect(|_| packed.claims.push(claim))
+            })
+        });
+        for ((namespace, rule), counts) in &mut packed.counts {
+            if let Some(Some(zone)) = &placed
+                && is_counted(namespace, rule, pod)
+            {
+                counts.entry(zone.clone()).and_modify(|count| *count += 1);
+            }
+        }
+        placed.is_some()
+    }
+
+    /// The zones that the pod's spread rule allows, each with its count. `None` if no rule binds it.
+    fn open_zones(
+        &self,
+        packed: &mut Packed,
+        pod: &Pod,
+        attempt: Attempt,
+    ) -> Option<BTreeMap<ZoneName, u32>> {
+        let mut rules = pod.spec.spread.iter().filter(|rule| rule.topology_key == labels::ZONE);
+        let rule = rules.find(|rule| rule.hard || attempt.soft_spread)?;
+        let namespace = &pod.key.namespace;
+        let counts = packed.counts.entry((namespace.clone(), rule.clone())).or_insert_with(|| {
+            let mut counts = BTreeMap::new();
+            for choice in self.menu.all() {
+                if !counts.contains_key(choice.zone()) && choice.suits(&pod.spec) {
+                    counts.insert(choice.zone().clone(), 0);
+                }
+            }
+            for bin in packed.nodes.iter().chain(&packed.claims) {
+                if let Some(count) = bin.zone().and_then(|zone| counts.get_mut(zone)) {
+                    *count +=
+                        bin.pods.iter().filter(|other| is_counted(namespace, rule, other)).count() as u32;
+                }
+            }
+            counts
+        });
+        let least = counts.values().copied().min().unwrap_or(0);
+        let open = counts.iter().filter(|(_, count)| **count < least + rule.max_skew);
+        Some(open.map(|(zone, count)| (zone.clone(), *count)).collect())
+    }
+}
+
+fn is_counted(namespace: &Namespace, rule: &Spread, pod: &Pod) -> bool {
+    pod.key.namespace == *namespace && rule.selector.matches(&pod.labels)
+}
+
+/// Adds the pod if any choice is left then. Under a spread rule the bin is tied to its emptiest zone.
+fn admit(
+    bin: &mut Bin,
+    pod: &Arc<Pod>,
+    zones: Option<&BTreeMap<ZoneName, u32>>,
+    random: &mut Random,
+) -> bool {
+    let mut requested = bin.requested.clone();
+    requested += &pod.spec.requests;
+    let mut choices = (bin.choices.iter())
+        .filter(|it| requested.fits_in(&it.room) && zones.is_none_or(|open| open.contains_key(it.zone())))
+        .filter(|it| it.suits(&pod.spec))
+        .cloned()
+        .collect_vec();
+    if choices.is_empty() || bin.pods.iter().any(|other| shuns(pod, other) || shuns(other, pod)) {
+        return false;
+    }
+    if let Some(counts) = zones {
+        let emptiest = choices.iter().map(|it| it.zone()).unique().min_set_by_key(|zone| counts[*zone]);
+        let zone = emptiest.choose(random).copied().cloned();
+        choices.retain(|it| Some(it.zone()) == zone.as_ref());
+    }
+    bin.choices = choices;
+    bin.add(pod.clone());
+    true
+}
+
+fn shuns(pod: &Pod, other: &Pod) -> bool {
+    pod.spec
+        .anti_affinity
+        .iter()
+        .any(|it| it.topology_key == labels::HOSTNAME && it.selector.matches(&other.labels))
+}
