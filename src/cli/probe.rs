@@ -1,10 +1,247 @@
 //! `spotlevel probe`.
 
-use super::outcome::Outcome;
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use itertools::Itertools;
+use rand::SeedableRng;
+use serde::Serialize;
+
+use super::outcome::{self, Failure, Outcome, Output};
+use crate::{
+    aws,
+    clock::{Clock, Random},
+    cloud::paced,
+    config::{self, Config},
+    k8s,
+    model::{CapacityType, RegionName, TypeName, Usd},
+    probe::{self, CapacityReport, HardwareRow, OfferingRow, ProfileRow, Survey},
+    state::Store,
+};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  spotlevel probe --region eu-south-1                      Score the built-in profiles; free
+  spotlevel probe --region eu-south-1 -f pools/            Score the zones and types of your own pools
+  spotlevel probe --types m6g.xlarge,m7g.xlarge,c7g.xlarge --target-vcpus 320
+  spotlevel probe -c spotlevel.yaml --launch               Also launch instances, and end them at once
 
-pub fn run(_args: Args) -> Outcome {
-    todo!()
+AWS allows an account only about ten distinct score queries a day. Asking the same one again is free.")]
+pub struct Args {
+    /// The AWS region [default: from the config or the AWS profile]
+    #[arg(long)]
+    region: Option<String>,
+    /// A spotlevel.yaml, for its pools, profiles, subnets and budget
+    #[arg(short, long, value_name = "CONFIG")]
+    config: Option<PathBuf>,
+    /// Pools to score in place of the config's: a file, a folder or `-`
+    #[arg(short = 'f', long = "file", value_name = "PATH", num_args = 1..)]
+    files: Vec<PathBuf>,
+    /// Instance types to score: three or more for each architecture
+    #[arg(long, value_name = "TYPE,...", value_delimiter = ',')]
+    types: Vec<String>,
+    /// How many vCPUs a zone is asked to deliver at once [default: 64]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(probe::MOST_TARGET_VCPUS)))]
+    target_vcpus: Option<u32>,
+    /// Also launch Spot instances and end them at once, which costs a minute of each
+    #[arg(long, requires = "config")]
+    launch: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Findings {
+    region: RegionName,
+    zones: Vec<ProfileRow>,
+    offerings: Vec<OfferingRow>,
+    hardware: Vec<HardwareRow>,
+    verdict: Vec<String>,
+    warnings: Vec<String>,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let config = args.effective_config()?;
+    let mut warnings = config.warnings.clone();
+    outcome::warn(&warnings);
+    let (region, mut report) = outcome::block_on(args.survey(config))?;
+    outcome::warn(&report.problems);
+    let verdict = probe::verdict(&report);
+    warnings.append(&mut report.problems);
+    let CapacityReport { zones, offerings, hardware, .. } = report;
+    let findings = Findings { region, zones, offerings, hardware, verdict, warnings };
+    args.output.print(&findings, || findings.to_text())
+}
+
+impl Args {
+    fn effective_config(&self) -> Result<Config, Failure> {
+        let mut config = self.config.as_deref().map(config::load).transpose()?.unwrap_or_default();
+        if !self.files.is_empty() {
+            let inputs = config::read_inputs(&self.files)?;
+            if !inputs.pools.iter().any(|pool| pool.capacity_types().contains(&CapacityType::Spot)) {
+                let message =
+                    "no pool in those files allows Spot; leave out -f to score the built-in profiles";
+                return Err(Failure::BadInput(message.to_owned()));
+            }
+            (config.pools, config.profiles) = (inputs.pools, Vec::new());
+            config.classes.extend(inputs.classes);
+            config.warnings.extend(inputs.warnings);
+            config.settings.region = config.settings.region.or(inputs.region);
+        }
+        let settings = &mut config.settings;
+        settings.region = self.region.as_deref().map(Into::into).or(settings.region.take());
+        settings.probes.launch.enabled = self.launch;
+        settings.probes.benchmark.enabled = false;
+        if let Some(target) = self.target_vcpus {
+            settings.probes.target_vcpus = Some(target);
+            config.profiles.iter_mut().for_each(|profile| profile.target_vcpus = target);
+        }
+        probe::check(&config).map_err(Failure::BadInput)?;
+        Ok(config)
+    }
+
+    async fn survey(&self, config: Config) -> Result<(RegionName, CapacityReport), Failure> {
+        let (cloud, region) = aws::connect(config.settings.region.as_ref()).await?;
+        let (cloud, _) = paced(cloud, Clock::System);
+        let store = self.store(&config).await?;
+        let asks_own_queries = !(self.types.is_empty() && self.target_vcpus.is_none())
+            || !(config.pools.is_empty() && config.profiles.is_empty());
+        let bar = progress_bar(if self.launch { 3 } else { 2 }, format!("reading what {region} sells"));
+        let random = Random::from_rng(&mut rand::rng());
+        let mut survey = Survey::open(config, cloud, store, Clock::System, random).await?;
+        if !self.types.is_empty() {
+            let types: BTreeSet<TypeName> = self.types.iter().map(|name| name.trim().into()).collect();
+            survey.focus_on(&types).map_err(|cause| Failure::BadInput(format!("--types: {cause}")))?;
+        }
+        if asks_own_queries {
+            bar.suspend(|| announce_queries(&survey));
+        }
+        bar.inc(1);
+        bar.set_message("asking for scores and prices");
+        if let Some(error) = survey.look().await.filter(|_| !self.launch) {
+            return Err(error.into());
+        }
+        bar.inc(1);
+        // Whatever happens, closing ends the probes that are running.
+        let launched = if self.launch { launch(&mut survey, &bar).await } else { Ok(()) };
+        let report = survey.close().await;
+        if let Err(failure) = &launched {
+            let others = report.problems.iter().filter(|it| **it != failure.to_string());
+            bar.suspend(|| outcome::warn(&others.cloned().collect_vec()));
+        }
+        launched.map(|()| (region, report))
+    }
+
+    /// Only spending needs the store itself. Otherwise a state file is read, for the queries that AWS knows.
+    async fn store(&self, config: &Config) -> Result<Store, Failure> {
+        let settings = &config.settings;
+        Ok(match (self.launch, &settings.state.config_map) {
+            (true, Some(_)) => {
+                Store::new(&settings.state, Some(k8s::connect(&settings.cluster.namespace).await?))
+            }
+            (true, None) => Store::new(&settings.state, None),
+            (false, Some(_)) => Store::new(&Default::default(), None).read_only(),
+            (false, None) => Store::new(&settings.state, None).read_only(),
+        })
+    }
+}
+
+fn progress_bar(stages: u64, message: String) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {bar:24} {msg}").expect("the template is valid");
+    let bar = ProgressBar::new(stages)
+        .with_style(style)
+        .with_message(message)
+        .with_finish(ProgressFinish::AndClear);
+    bar.enable_steady_tick(Duration::from_millis(120));
+    bar
+}
+
+fn announce_queries(survey: &Survey) {
+    eprintln!(
+        "note: each new score query uses up part of the account's daily allowance, of about ten. Asking:"
+    );
+    for profile in survey.profiles() {
+        eprintln!(
+            "  {}: {} vCPUs of {}",
+            profile.name,
+            profile.target_vcpus,
+            profile.types.iter().join(", ")
+        );
+    }
+}
+
+async fn launch(survey: &mut Survey, bar: &ProgressBar) -> Outcome {
+    let interrupted = outcome::termination()?;
+    let work = async {
+        bar.set_message("finding subnets");
+        let (probes, cost): (usize, Usd) = survey.plan_launches().await.map_err(Failure::Runtime)?;
+        bar.suspend(|| {
+            eprintln!(
+                "note: {probes} launch probes may cost up to {cost:.4}, at 60 billed seconds an instance"
+            )
+        });
+        bar.set_message("launching");
+        bar.set_length(probes as u64);
+        let fix = "raise probes.launch.dailyBudgetUsd, or wait for midnight UTC";
+        match survey.launch(|left| bar.set_position(probes.saturating_sub(left) as u64)).await {
+            0 => {}
+            unpaid if unpaid == probes => {
+                return Err(Failure::Runtime(format!("today's probe budget is spent\n  fix: {fix}")));
+            }
+            unpaid => {
+                bar.suspend(|| outcome::warn(&[format!("today's budget leaves out {unpaid} probes; {fix}")]))
+            }
+        }
+        Ok(())
+    };
+    tokio::select! {
+        biased;
+        () = interrupted => Err(Failure::Runtime("interrupted".to_owned())),
+        done = work => done,
+    }
+}
+
+impl Findings {
+    fn to_text(&self) -> String {
+        let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
+        let zones = self.zones.iter().sorted_by_key(|row| (row.arch, &row.profile, &row.zone)).map(|row| {
+            vec![
+                row.profile.to_string(),
+                row.zone.to_string(),
+                row.zone_id.to_string(),
+                row.score.map_or_else(|| row.score_state.to_string(), |score| score.to_string()),
+                or_dash(row.price_per_vcpu.map(|price| price.to_string())),
+                format!("{:.2}", row.weight),
+            ]
+        });
+        let mut parts =
+            vec![outcome::table(&["PROFILE", "ZONE", "ZONE ID", "SCORE", "PRICE/VCPU", "WEIGHT"], zones)];
+        if !self.offerings.is_empty() {
+            let rows = self.offerings.iter().map(|row| {
+                let failures = row.failures.values().flat_map(|reasons| reasons.keys()).join(", ");
+                vec![
+                    row.offering.zone.to_string(),
+                    row.offering.instance_type.to_string(),
+                    if failures.is_empty() { "launched".to_owned() } else { format!("refused: {failures}") },
+                    or_dash(row.price.map(|price| price.to_string())),
+                    or_dash(row.forecast.as_ref().map(|it| format!("{:.2}", it.launch_chance))),
+                ]
+            });
+            parts.push(outcome::table(&["ZONE", "TYPE", "PROBE", "PRICE", "NEXT LAUNCH"], rows));
+        }
+        if self.hardware.iter().any(|row| row.measured) {
+            let rows = self.hardware.iter().map(|row| {
+                let per_usd =
+                    or_dash(row.work_per_usd.filter(|_| row.measured).map(|work| format!("{work:.0}")));
+                let per_vcpu =
+                    if row.measured { format!("{:.2}", row.work_per_vcpu) } else { "unmeasured".to_owned() };
+                vec![row.instance_type.to_string(), per_vcpu, per_usd]
+            });
+            parts.push(outcome::table(&["TYPE", "WORK/VCPU", "WORK/$"], rows));
+        }
+        parts.push(self.verdict.join("\n"));
+        parts.join("\n\n")
+    }
 }

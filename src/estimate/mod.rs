@@ -24,7 +24,7 @@ use crate::model::{
 };
 
 /// Zones of one region fail together. This scales their mean news into the log-odds of a launch elsewhere.
-const NEIGHBOUR_PULL: f64 = 1.5;
+const NEIGHBOUR_PULL: f64 = 1.4;
 /// By then nothing of a record is left but its size.
 const FORGET_AFTER: Duration = Duration::from_secs(3 * 24 * 3600);
 /// Keeps the state document well inside a ConfigMap's 1 MiB.

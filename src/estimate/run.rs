@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 const LEAST_DOUBT: f64 = 0.01;
 /// Results closer together than this say much the same, so they share one vote in the long-run share.
 const MINUTES_PER_VOTE: f64 = 10.0;
-const SHARE_MEMORY_MINUTES: f64 = 12.0 * 60.0;
+const SHARE_MEMORY_MINUTES: f64 = 8.0 * 60.0;
+const SAY_OF_EXTENSION: f64 = 0.25;
 /// How many votes the prior is worth.
-const PRIOR_VOTES: f64 = 6.0;
+const PRIOR_VOTES: f64 = 30.0;
 
 /// Runs have heavy tails: the longer one has lasted, the longer it is likely to go on.
 struct Tail {
@@ -18,8 +19,9 @@ struct Tail {
     exponent: f64,
 }
 
-const UP: Tail = Tail { head_start_minutes: 20.0, exponent: 1.5 };
-const DOWN: Tail = Tail { head_start_minutes: 20.0, exponent: 1.5 };
+// Fitted to recordings of real capacity; docs/probing.md says which.
+const UP: Tail = Tail { head_start_minutes: 8.0, exponent: 2.2 };
+const DOWN: Tail = Tail { head_start_minutes: 16.0, exponent: 1.4 };
 
 /// Zero when `earlier` is later, as it is after the clock steps back.
 pub fn minutes(earlier: Timestamp, later: Timestamp) -> f64 {
@@ -61,6 +63,17 @@ pub struct Run {
 
 impl Run {
     pub fn record(run: &mut Option<Self>, up: bool, now: Timestamp) {
+        Self::record_with_say(run, up, 1.0, now);
+    }
+
+    /// Carries on a run of successes, on weaker grounds than a result.
+    pub fn extend(run: &mut Option<Self>, to: Timestamp) {
+        if run.is_none_or(|run| run.up && run.seen < to) {
+            Self::record_with_say(run, true, SAY_OF_EXTENSION, to);
+        }
+    }
+
+    fn record_with_say(run: &mut Option<Self>, up: bool, say: f64, now: Timestamp) {
         let (since, mut votes, vote) = match *run {
             None => (now, Votes::default(), 1.0),
             Some(last) => (
@@ -69,8 +82,8 @@ impl Run {
                 (minutes(last.seen, now) / MINUTES_PER_VOTE).min(1.0),
             ),
         };
-        votes.all += vote;
-        votes.up += if up { vote } else { 0.0 };
+        votes.all += say * vote;
+        votes.up += if up { say * vote } else { 0.0 };
         *run = Some(Self { up, since, seen: now, votes });
     }
 

@@ -22,6 +22,7 @@ const SAME_FLEET: Duration = Duration::from_millis(500);
 const HOLD_AFTER_RECOVERY: f64 = 0.3;
 /// A running node shows that its pool has not run dry, but not that it has room: it is worth a result this old.
 const LIVE_NODE_LAG: Duration = Duration::from_secs(10 * 60);
+const HOLD_OF_LIVE_NODES: f64 = 0.5;
 /// A node "lasts" if it survives this long.
 const LASTING_HOURS: f64 = 0.5;
 /// How many hours of a zone's own record weigh as much as what its launch chance suggests.
@@ -29,7 +30,9 @@ const PRIOR_HOURS: f64 = 12.0;
 /// Reclaims per node-hour in a zone that always delivers, and what a zone that never does adds to that.
 const CALM_RATE: f64 = 0.005;
 const SCARCITY_RATE: f64 = 0.1;
-const NEWS_MEMORY_MINUTES: f64 = 20.0;
+/// A change in a zone is news to its neighbours for this long, and for less if nobody looks again.
+const NEWS_MINUTES: f64 = 120.0;
+const UNCONFIRMED_MINUTES: f64 = 60.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -41,12 +44,21 @@ pub struct ZoneRecord {
     last_heavy_loss: Option<Timestamp>,
     pub(super) types: BTreeMap<TypeName, OfferingRecord>,
     #[serde(skip)]
+    before_shortage: Option<Before>,
+    #[serde(skip)]
     recent_reclaims: Fading<5>,
     #[serde(skip)]
     pub(super) scores: BTreeMap<ProfileName, Score>,
     /// How many types may be launched here, where that is known.
     #[serde(skip)]
     pub(super) choices: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Before {
+    at: Timestamp,
+    run: Option<Run>,
+    last_shortage: Option<Timestamp>,
 }
 
 impl ZoneRecord {
@@ -56,6 +68,10 @@ impl ZoneRecord {
 
     pub(super) fn succeeded(&mut self, name: &TypeName, now: Timestamp) {
         self.offering(name).record(true, now);
+        // The types that this very fleet passed over were no shortage after all.
+        if let Some(before) = self.before_shortage.take().filter(|before| now < before.at + SAME_FLEET) {
+            (self.run, self.last_shortage) = (before.run, before.last_shortage);
+        }
         Run::record(&mut self.run, true, now);
         self.last_success = Some(now);
     }
@@ -66,7 +82,11 @@ impl ZoneRecord {
         let from = after_success.unwrap_or(Timestamp::MIN).max(now - SHORT_FOR);
         let failing = self.types.values().filter(|it| it.last_failure.is_some_and(|at| at >= from)).count();
         let enough = self.choices.unwrap_or(usize::MAX).clamp(1, TYPES_FOR_SHORTAGE);
-        if failing >= enough || self.run.is_some_and(|run| !run.up) {
+        let was_down = self.run.is_some_and(|run| !run.up);
+        if failing >= enough && !was_down {
+            self.before_shortage = Some(Before { at: now, run: self.run, last_shortage: self.last_shortage });
+        }
+        if failing >= enough || was_down {
             Run::record(&mut self.run, false, now);
             self.last_shortage = Some(now);
         }
@@ -86,16 +106,11 @@ impl ZoneRecord {
     /// Counts the time since `from` for every offering with a running node.
     pub(super) fn survived(&mut self, from: Timestamp, now: Timestamp) {
         let shown = now - LIVE_NODE_LAG;
-        let extend = |run: &mut Option<Run>| {
-            if run.is_none_or(|run| run.up && run.seen < shown) {
-                Run::record(run, true, shown);
-            }
-        };
         for offering in self.types.values_mut().filter(|it| it.live_nodes > 0) {
             offering.hours.add(minutes(from, now) / 60.0, now);
-            extend(&mut offering.run);
+            Run::extend(&mut offering.run, shown);
             if !offering.is_down() {
-                extend(&mut self.run);
+                Run::extend(&mut self.run, shown);
             }
         }
     }
@@ -108,7 +123,9 @@ impl ZoneRecord {
     pub(super) fn news(&self, now: Timestamp) -> f64 {
         self.run.map_or(0.0, |run| {
             let surprise = f64::from(run.up) - run.votes(now).share(Prior::unscored().chance);
-            surprise * fade(minutes(run.since, now), NEWS_MEMORY_MINUTES)
+            surprise
+                * fade(minutes(run.since, now), NEWS_MINUTES)
+                * fade(minutes(run.seen, now), UNCONFIRMED_MINUTES)
         })
     }
 
@@ -116,14 +133,14 @@ impl ZoneRecord {
     pub(super) fn outlook(&self, odds: f64, now: Timestamp) -> ZoneOutlook {
         let fresh = || self.scores.values().filter(|score| now < score.fresh_until);
         let prior = Prior::from_scores(fresh()).unwrap_or_else(Prior::unscored);
-        let delivers = self
-            .run
-            .map_or(prior.chance, |run| run.chance(run.hold(now), run.votes(now).share(prior.chance)));
+        let delivers = self.run.map_or(prior.chance, |run| {
+            run.chance(backed_hold(&run, self.last_success, now), run.votes(now).share(prior.chance))
+        });
         let pooled = Pooled::of(self, now);
         let forecast = |record: &OfferingRecord, prior: Prior| {
             let own = record.run.map(|run| run.votes(now)).unwrap_or_default();
             let usual = own.share(pooled.votes_without(own).share(prior.chance));
-            let hold = record.run.map_or(0.0, |run| self.hold_of(&run, now));
+            let hold = record.run.map_or(0.0, |run| self.hold_of(&run, record, now));
             let chance = record.run.map_or(usual, |run| run.chance(hold, usual));
             // No type delivers in a zone that does not.
             let chance = if self.short_until().is_some() { chance.min(delivers) } else { chance };
@@ -156,10 +173,10 @@ impl ZoneRecord {
         }
     }
 
-    fn hold_of(&self, run: &Run, now: Timestamp) -> f64 {
+    fn hold_of(&self, run: &Run, record: &OfferingRecord, now: Timestamp) -> f64 {
         let recovered = self.run.is_some_and(|zone| zone.up && zone.since > run.seen);
         let explained = !run.up && recovered && self.last_shortage.is_some();
-        run.hold(now) * if explained { HOLD_AFTER_RECOVERY } else { 1.0 }
+        backed_hold(run, record.results.last_added(), now) * if explained { HOLD_AFTER_RECOVERY } else { 1.0 }
     }
 
     /// The last launch result or reclaim, of any type.
@@ -213,6 +230,12 @@ impl Pooled {
         let expected = CALM_RATE + SCARCITY_RATE * (1.0 - self.votes.share(prior.chance));
         (self.losses + PRIOR_HOURS * expected) / (self.hours + PRIOR_HOURS)
     }
+}
+
+/// Running nodes alone hold a forecast up only part of the way, which leaves the scores their say.
+fn backed_hold(run: &Run, last_result: Option<Timestamp>, now: Timestamp) -> f64 {
+    let backing = last_result.map_or(0.0, |result| fade(minutes(result, run.seen), UNCONFIRMED_MINUTES));
+    run.hold(now) * if run.up { HOLD_OF_LIVE_NODES + (1.0 - HOLD_OF_LIVE_NODES) * backing } else { 1.0 }
 }
 
 fn with_odds(chance: f64, odds: f64) -> f64 {

@@ -65,8 +65,8 @@ pub struct Launches {
 }
 
 impl Launches {
-    pub fn is_idle(&self) -> bool {
-        self.flying.is_empty()
+    pub fn in_flight(&self) -> usize {
+        self.flying.len()
     }
 
     fn land(&mut self, place: &(ZoneName, Arch)) {

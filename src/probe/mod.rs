@@ -19,8 +19,10 @@ mod scope;
 mod score;
 mod settings;
 mod spend;
+mod survey;
 mod sweep;
 mod targets;
+mod verdict;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -31,12 +33,16 @@ use std::{
 use agenda::{Agenda, Task};
 pub use benchmark::{ScriptFailure, read_console};
 use jiff::Timestamp;
+pub use network::probe_classes;
 use problems::{Concern, Problems, with_fix};
-pub use profile::{DEFAULT_TARGET_VCPUS, Profile, check_target, check_variety};
+use profile::{DEFAULT_TARGET_VCPUS, check_target, check_variety};
+pub use profile::{MOST_TARGET_VCPUS, Profile};
 use rand::SeedableRng;
 pub use report::*;
 use scope::Scope;
 pub use settings::*;
+pub use survey::Survey;
+pub use verdict::verdict;
 
 use crate::{
     clock::{Clock, Random, backoff},
@@ -298,7 +304,7 @@ impl Prober {
     }
 
     async fn end_probes(&mut self) {
-        self.work_while(|prober| !prober.launches.is_idle()).await;
+        self.work_while(|prober| prober.launches.in_flight() > 0).await;
         self.finish(&[Task::Benchmark]).await;
         let outstanding = std::mem::take(&mut self.sweeper.outstanding).into_iter().collect();
         let random = Random::from_rng(&mut self.random);

@@ -38,6 +38,10 @@ impl Problems {
         }
     }
 
+    pub fn get(&self, concern: Concern) -> Option<&String> {
+        self.0.get(&concern)
+    }
+
     pub fn messages(&self) -> impl Iterator<Item = &String> {
         self.0.values()
     }

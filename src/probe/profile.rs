@@ -16,7 +16,7 @@ pub const FEWEST_TYPES: usize = 3;
 pub const DEFAULT_TARGET_VCPUS: u32 = 64;
 /// EC2's own bounds.
 const MOST_TYPES: usize = 1000;
-const MOST_TARGET_VCPUS: u32 = 2_000_000_000;
+pub const MOST_TARGET_VCPUS: u32 = 2_000_000_000;
 const TYPES_PER_DERIVED_PROFILE: usize = 6;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]

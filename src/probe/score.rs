@@ -89,16 +89,17 @@ impl Prober {
         if planned.len() >= most {
             return Err(allowance_used());
         }
-        let earlier = log.latest_for(&profile.name).filter(|it| it.types.is_disjoint(&log.rejected_types));
-        let still_fits = |earlier: &ScoreQuery| {
+        let earlier = log.latest_for(&profile.name).filter(|earlier| {
             self.scope.derived
                 && earlier.target_vcpus == wanted.target_vcpus
-                && earlier.types.is_subset(&self.scope.types)
-        };
+                && earlier.types.is_disjoint(&log.rejected_types)
+        });
         let has_room = planned.iter().filter(|it| it.is_new).count() < log.room(most);
         match earlier {
             _ if log.knows(&wanted) => Ok(ask(&wanted, false)),
-            Some(earlier) if still_fits(earlier) || !has_room => Ok(ask(earlier, false)),
+            Some(earlier) if earlier.types.is_subset(&self.scope.types) || !has_room => {
+                Ok(ask(earlier, false))
+            }
             _ if has_room => Ok(ask(&wanted, true)),
             _ if log.is_refused() => Err(ACCOUNT_LIMIT.to_owned()),
             _ => Err(allowance_used()),

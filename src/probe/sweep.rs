@@ -25,8 +25,10 @@ pub struct Sweeper {
     pub is_clear: bool,
     /// Running probes that stopping must end.
     pub outstanding: BTreeSet<InstanceId>,
-    /// A launch got no answer since the last sweep.
+    /// Some launch got no answer, so stopping looks for its instances.
     pub in_doubt: bool,
+    /// The latest deadline that the last sweep acted on.
+    ended_up_to: Timestamp,
     last_tidied: Option<Timestamp>,
     has_swept: bool,
 }
@@ -41,6 +43,7 @@ impl Prober {
             return self.problems.clear(Concern::Task(Task::Sweep));
         };
         let (cloud, now) = (self.cloud.clone(), self.clock.now());
+        self.sweeper.ended_up_to = by;
         let tidy = self.sweeper.last_tidied.is_none_or(|last| last + TEMPLATE_LIFE / 4 <= now);
         if tidy {
             self.sweeper.last_tidied = Some(now);
@@ -60,9 +63,10 @@ impl Prober {
         let was_clear = std::mem::replace(&mut self.sweeper.is_clear, outcome.is_ok());
         let Some(probes) = self.conclude(Task::Sweep, outcome, every) else { return };
         let remaining = probes.iter().filter(|it| !has_ended(it)).filter_map(deadline_of);
-        if let Some(next) = remaining.min() {
+        for deadline in remaining {
             // One that was just ended is looked at again too, in case it outlived the call.
-            self.agenda.no_later_than(Task::Sweep, if next > now { next } else { now + LISTING_LAG });
+            let next = if deadline > self.sweeper.ended_up_to { deadline } else { now + LISTING_LAG };
+            self.agenda.no_later_than(Task::Sweep, next);
         }
         if !was_clear {
             self.agenda.no_later_than(Task::Launch, now);

@@ -1,1 +1,14 @@
-//! The prober.
+//! The prober: on a simulated region in virtual time, and as the built binary over the wire.
+
+mod budget;
+mod command;
+mod errors;
+mod forecast;
+mod leaks;
+mod pacing;
+mod rig;
+mod scores;
+mod settings;
+mod state;
+mod targets;
+mod weights;
