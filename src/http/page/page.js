@@ -9,7 +9,7 @@ const PASSING_REASONS = ["node-starting", "scheduler"];
 function element(spec, ...children) {
   const [tag, ...classes] = spec.split(".");
   const node = document.createElement(tag);
-  node.classList.add(...classes);
+  if (classes.length > 0) node.classList.add(...classes);
   node.append(...children.flat(2).filter((child) => child || child === 0));
   return node;
 }

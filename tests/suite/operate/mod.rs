@@ -1,1 +1,12 @@
 //! Metrics, dashboards, the status page and the deployment files.
+
+mod alerts;
+mod chart;
+mod commands;
+mod dashboards;
+mod fixture;
+mod metrics;
+mod page;
+mod release;
+mod routes;
+mod scrape;

@@ -1,0 +1,238 @@
+# For `promtool test rules`. Samples are a minute apart.
+rule_files: [../../../dashboards/alerts.yaml]
+tests:
+  - name: lasting skew fires, but not a small skew, a gap of one node or weighted mode
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_zone_skew_ratio{job="skewed",group="default",arch="arm64"}', values: 0.8x70}
+      - {series: 'spotlevel_zone_vcpus{job="skewed",group="default",arch="arm64"}', values: 100x70}
+      - {series: 'spotlevel_largest_node_vcpus{job="skewed",group="default",arch="arm64"}', values: 8x70}
+      - {series: 'spotlevel_zone_skew_ratio{job="slight",group="default",arch="arm64"}', values: 0.1x70}
+      - {series: 'spotlevel_zone_vcpus{job="slight",group="default",arch="arm64"}', values: 1000x70}
+      - {series: 'spotlevel_largest_node_vcpus{job="slight",group="default",arch="arm64"}', values: 8x70}
+      - {series: 'spotlevel_zone_skew_ratio{job="one-node",group="default",arch="arm64"}', values: 1x70}
+      - {series: 'spotlevel_zone_vcpus{job="one-node",group="default",arch="arm64"}', values: 8x70}
+      - {series: 'spotlevel_largest_node_vcpus{job="one-node",group="default",arch="arm64"}', values: 8x70}
+      - {series: 'spotlevel_zone_skew_ratio{job="weighted",group="default",arch="arm64"}', values: 0.5x70}
+      - {series: 'spotlevel_zone_vcpus{job="weighted",group="default",arch="arm64"}', values: 100x70}
+      - {series: 'spotlevel_largest_node_vcpus{job="weighted",group="default",arch="arm64"}', values: 8x70}
+      - {series: 'spotlevel_balance_mode{job="weighted",mode="weighted"}', values: 1x70}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: SpotlevelZoneSkewed, exp_alerts: []}
+      - eval_time: 65m
+        alertname: SpotlevelZoneSkewed
+        exp_alerts:
+          - exp_labels: {severity: warning, job: skewed, group: default, arch: arm64}
+            exp_annotations:
+              summary: "The arm64 nodes of group default have a skew of 0.80."
+              runbook_url: docs/runbook.md#spotlevelzoneskewed
+
+  - name: a lasting shortage fires through a brief rise, and a brief dip does not
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_zone_weight{zone="a",arch="arm64"}', values: 0.9x20 0.1x20 0.6 0.1x30}
+      - {series: 'spotlevel_zone_weight{zone="b",arch="arm64"}', values: 0.9x20 0.1x5 0.9x50}
+    alert_rule_test:
+      - {eval_time: 30m, alertname: SpotlevelZoneShortOfSpot, exp_alerts: []}
+      - eval_time: 50m
+        alertname: SpotlevelZoneShortOfSpot
+        exp_alerts:
+          - exp_labels: {severity: info, zone: a, arch: arm64}
+            exp_annotations:
+              summary: "a is short of arm64 Spot capacity."
+              runbook_url: docs/runbook.md#spotlevelzoneshortofspot
+
+  - name: a long wait fires, unless the pod is another provisioner's or the run is dry
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_pending_pod_longest_wait_seconds{job="live",reason="quota"}', values: 0+60x30}
+      - {series: 'spotlevel_pending_pod_longest_wait_seconds{job="live",reason="node-starting"}', values: 50x30}
+      - {series: 'spotlevel_pending_pod_longest_wait_seconds{job="live",reason="karpenter"}', values: 0+60x30}
+      - {series: 'spotlevel_pending_pod_longest_wait_seconds{job="dry",reason="quota"}', values: 0+60x30}
+      - {series: 'spotlevel_info{job="dry",mode="dry-run"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: SpotlevelPodsStuck, exp_alerts: []}
+      - eval_time: 20m
+        alertname: SpotlevelPodsStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, job: live, reason: quota}
+            exp_annotations:
+              summary: "Pods have waited 20m 0s for a node: quota."
+              runbook_url: docs/runbook.md#spotlevelpodsstuck
+
+  - name: repeated failures fire, but not one burst or a lack of capacity
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_launch_failures_total{reason="auth"}', values: 0+1x40}
+      - {series: 'spotlevel_launch_failures_total{reason="capacity"}', values: 0+5x40}
+      - {series: 'spotlevel_launch_failures_total{reason="throttled"}', values: 0x5 9x35}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: SpotlevelLaunchesFailing, exp_alerts: []}
+      - eval_time: 25m
+        alertname: SpotlevelLaunchesFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: auth}
+            exp_annotations:
+              summary: "Launches keep failing: auth."
+              runbook_url: docs/runbook.md#spotlevellaunchesfailing
+
+  - name: old scores fire, and old launch probes do not
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_probe_last_success_age_seconds{job="stale",probe="score"}', values: 0+60x60}
+      - {series: 'spotlevel_probe_last_success_age_seconds{job="fine",probe="score"}', values: 200x60}
+      - {series: 'spotlevel_probe_last_success_age_seconds{job="fine",probe="launch"}', values: 0+60x60}
+      - {series: 'spotlevel_aws_errors_total{job="fine",operation="placement_scores"}', values: 1x60}
+    alert_rule_test:
+      - {eval_time: 40m, alertname: SpotlevelProbesStale, exp_alerts: []}
+      - eval_time: 50m
+        alertname: SpotlevelProbesStale
+        exp_alerts:
+          - exp_labels: {severity: warning, job: stale}
+            exp_annotations:
+              summary: "AWS is giving no placement scores."
+              runbook_url: docs/runbook.md#spotlevelprobesstale
+
+  - name: scores that have always failed fire
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_aws_errors_total{operation="placement_scores"}', values: 1+1x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: SpotlevelProbesStale
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "AWS is giving no placement scores."
+              runbook_url: docs/runbook.md#spotlevelprobesstale
+
+  - name: a spent budget fires
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_probe_budget_exhausted', values: 0x10 1x10}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SpotlevelProbeBudgetSpent, exp_alerts: []}
+      - eval_time: 20m
+        alertname: SpotlevelProbeBudgetSpent
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations:
+              summary: "Today's budget for probes is spent."
+              runbook_url: docs/runbook.md#spotlevelprobebudgetspent
+
+  - name: two followers fire, and a handover does not
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_leader{job="s",pod="a"}', values: 1x10 0x40}
+      - {series: 'spotlevel_leader{job="s",pod="b"}', values: 0x12 1x10 0x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SpotlevelNoLeader, exp_alerts: []}
+      - {eval_time: 20m, alertname: SpotlevelNoLeader, exp_alerts: []}
+      - eval_time: 35m
+        alertname: SpotlevelNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical, job: s}
+            exp_annotations:
+              summary: "No replica of spotlevel is leading."
+              runbook_url: docs/runbook.md#spotlevelnoleader
+
+  - name: no replica at all fires
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_leader', values: 1x5}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: SpotlevelNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No replica of spotlevel is leading."
+              runbook_url: docs/runbook.md#spotlevelnoleader
+
+  - name: a pause fires after four hours, across a change of leader
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_paused{scope="all",pod="a"}', values: 1x120}
+      - {series: 'spotlevel_paused{scope="all",pod="b"}', values: _x120 1x140}
+      - {series: 'spotlevel_paused{scope="disruption",pod="b"}', values: 0x260}
+    alert_rule_test:
+      - {eval_time: 3h, alertname: SpotlevelLeftPaused, exp_alerts: []}
+      - eval_time: 250m
+        alertname: SpotlevelLeftPaused
+        exp_alerts:
+          - exp_labels: {severity: warning, scope: all}
+            exp_annotations:
+              summary: "spotlevel has been paused (all) for over four hours."
+              runbook_url: docs/runbook.md#spotlevelleftpaused
+
+  - name: a refused config fires until it is mended
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_config_rejected', values: 1x10 0x10}
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: SpotlevelConfigRejected
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "spotlevel refused a changed config, and would not start with it."
+              runbook_url: docs/runbook.md#spotlevelconfigrejected
+      - {eval_time: 15m, alertname: SpotlevelConfigRejected, exp_alerts: []}
+
+  - name: a missing pool fires, and a retiring one does not
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_pool_state{pool="old",state="missing"}', values: 1x20}
+      - {series: 'spotlevel_pool_state{pool="new",state="missing"}', values: 0x20}
+      - {series: 'spotlevel_pool_state{pool="new",state="retiring"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SpotlevelPoolUnusable, exp_alerts: []}
+      - eval_time: 20m
+        alertname: SpotlevelPoolUnusable
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: old, state: missing}
+            exp_annotations:
+              summary: "Pool old is missing."
+              runbook_url: docs/runbook.md#spotlevelpoolunusable
+
+  - name: a drain fires after an hour
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_drain_longest_seconds', values: 0+60x70}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: SpotlevelDrainStuck, exp_alerts: []}
+      - eval_time: 70m
+        alertname: SpotlevelDrainStuck
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "A node has been draining for 1h 10m 0s."
+              runbook_url: docs/runbook.md#spotleveldrainstuck
+
+  - name: halted removals fire
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_removals_halted', values: 0x10 1x10}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SpotlevelRemovalsHalted, exp_alerts: []}
+      - eval_time: 20m
+        alertname: SpotlevelRemovalsHalted
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "So many nodes are NotReady that spotlevel removes none."
+              runbook_url: docs/runbook.md#spotlevelremovalshalted
+
+  - name: a lasting problem fires, and a passing one does not
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_problems', values: 1x10 0x10 2x40}
+    alert_rule_test:
+      - {eval_time: 35m, alertname: SpotlevelReportsProblems, exp_alerts: []}
+      - eval_time: 60m
+        alertname: SpotlevelReportsProblems
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "spotlevel reports a problem; `spotlevel status` gives its fix."
+              runbook_url: docs/runbook.md#spotlevelreportsproblems

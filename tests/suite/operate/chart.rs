@@ -1,0 +1,180 @@
+//! The Helm chart, rendered and installed.
+
+use std::{collections::BTreeSet, process::Command};
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+use spotlevel::internal::config;
+
+use super::{
+    alerts,
+    fixture::{assert_has_all, items, parse_yaml, project_yaml},
+};
+use crate::support::{
+    kube::ControlPlane,
+    process::{eventually, finish, isolated, project_path, tool},
+};
+
+const NAMESPACE: &str = "capacity";
+const POOLS: &str =
+    "--set-file=pools.spot=tests/inputs/two-zone-pools.yaml,pools.class=tests/inputs/node-class.yaml";
+const CLUSTER: &str = "--set=config.region=eu-south-1,config.cluster.name=prod";
+const OBSERVE: &[&str] = &[];
+const NO_CLUSTER: &[&str] = &["--set=config.cluster.observe=false"];
+const DRY_RUN: &[&str] = &[POOLS, CLUSTER, "--set=dryRun=true"];
+const PROVISION: &[&str] = &[POOLS, CLUSTER, "--set=config.provisioner.enabled=true"];
+
+fn helm(action: &str, values: &[&str]) -> Command {
+    let mut helm = isolated(tool("helm"));
+    helm.current_dir(project_path("")).args([action, "spotlevel", "deploy/helm", "--namespace", NAMESPACE]);
+    helm.arg("--set=image.repository=registry.invalid/spotlevel").args(values);
+    helm
+}
+
+fn render(values: &[&str]) -> Vec<Value> {
+    let text = finish(&mut helm("template", values)).success().stdout;
+    let documents = text.split("---\n# Source: ").skip(1);
+    documents.map(|document| parse_yaml(&format!("# {document}"))).collect()
+}
+
+fn object<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
+    let found = objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name);
+    found.unwrap_or_else(|| panic!("the chart has no {kind} {name}"))
+}
+
+#[test]
+fn the_chart_has_the_programs_version() {
+    assert_eq!(project_yaml("deploy/helm/Chart.yaml")["appVersion"], env!("CARGO_PKG_VERSION"));
+}
+
+#[test]
+#[ignore = "needs Helm"]
+fn the_rendered_config_loads_in_every_mode_and_by_default_only_observes() {
+    for values in [OBSERVE, NO_CLUSTER, DRY_RUN, PROVISION] {
+        let (objects, folder) = (render(values), tempfile::tempdir().unwrap());
+        for (name, text) in object(&objects, "ConfigMap", "spotlevel")["data"].as_object().unwrap() {
+            std::fs::write(folder.path().join(name), text.as_str().unwrap()).unwrap();
+        }
+        let config = config::load(&folder.path().join("spotlevel.yaml")).unwrap();
+        let settings = &config.settings;
+        assert_eq!(settings.cluster.namespace.0.as_str(), NAMESPACE);
+        assert_eq!(settings.provisioner.enabled, values == PROVISION);
+        assert_eq!(settings.state.config_map.is_none(), values == DRY_RUN);
+        assert_eq!(config.pools.len(), if values.contains(&POOLS) { 2 } else { 0 });
+        assert!(!settings.probes.launch.enabled && !settings.cloudwatch.enabled);
+    }
+}
+
+#[test]
+#[ignore = "needs Helm"]
+fn wrong_values_are_refused_with_their_fix() {
+    for (value, words) in [
+        ("--set=replica=3", "replica"),
+        ("--set=image.repository=", "set image.repository"),
+        ("--set-string=config.provisioner.enabled=no", "boolean"),
+        ("--set=config.provisioner.enabled=true", "--set-file pools.NAME=FILE"),
+        ("--set=config.listen=127.0.0.1:80", "the chart sets config.listen"),
+        ("--set=config.cluster.namespace=other", "--namespace"),
+        (r"--set=pools.a=x,pools.a\.yaml=y", "rename one"),
+    ] {
+        let refused = finish(&mut helm("template", &[value]));
+        assert_eq!(refused.code, Some(1), "{value}");
+        assert_has_all(&refused.stderr, &[words]);
+    }
+}
+
+#[test]
+#[ignore = "needs Helm"]
+fn the_chart_can_carry_the_alerts_and_dashboards() {
+    let objects = render(&[
+        "--set=serviceMonitor.enabled=true,serviceMonitor.labels.release=watcher,dashboards.enabled=true",
+        "--set=prometheusRule.enabled=true,prometheusRule.runbookUrl=https://wiki.invalid/runbook",
+    ]);
+    let monitor = object(&objects, "ServiceMonitor", "spotlevel");
+    let service = object(&objects, "Service", "spotlevel");
+    assert_eq!(monitor["metadata"]["labels"]["release"], "watcher");
+    assert_eq!(monitor["spec"]["endpoints"][0]["port"], service["spec"]["ports"][0]["name"]);
+
+    let rules = &object(&objects, "PrometheusRule", "spotlevel")["spec"]["groups"][0]["rules"];
+    let expected =
+        json!(alerts::rules()).to_string().replace("docs/runbook.md", "https://wiki.invalid/runbook");
+    assert_eq!(*rules, expected.parse::<Value>().unwrap());
+
+    let files = object(&objects, "ConfigMap", "spotlevel-dashboards")["data"].as_object().unwrap();
+    let shipped: Vec<Value> = files.values().map(|text| text.as_str().unwrap().parse().unwrap()).collect();
+    assert!(super::dashboards::dashboards().iter().all(|dashboard| shipped.contains(dashboard)));
+}
+
+fn ready_node(name: &str, zone: &str, extra_label: &str) -> Value {
+    let labels = json!({
+        "kubernetes.io/os": "linux", "kubernetes.io/hostname": name, "topology.kubernetes.io/zone": zone,
+        extra_label: "spot",
+    });
+    let room = json!({"cpu": "4", "memory": "16Gi", "pods": "50"});
+    json!({
+        "apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels},
+        "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+    })
+}
+
+#[test]
+#[ignore = "needs Helm and a Kubernetes control plane"]
+fn a_real_cluster_takes_the_chart_spreads_its_pods_and_grants_each_mode_only_its_rights() {
+    let plane = ControlPlane::start();
+    let kubectl = |arguments: &str| {
+        let mut kubectl = isolated(tool("kubectl"));
+        finish(
+            kubectl
+                .env("KUBECONFIG", plane.admin_kubeconfig())
+                .args(["-n", NAMESPACE])
+                .args(arguments.split(' ')),
+        )
+    };
+    let install = |values: &[&str]| {
+        finish(helm("upgrade", values).arg("--install").env("KUBECONFIG", plane.admin_kubeconfig()))
+            .success();
+    };
+    kubectl(&format!("create namespace {NAMESPACE}")).success();
+    kubectl(&format!("label namespace {NAMESPACE} pod-security.kubernetes.io/enforce=restricted")).success();
+    let nodes =
+        [("a1", "a", "group"), ("a2", "a", "group"), ("b1", "b", "group"), ("ours", "c", "spotlevel/pool")];
+    plane.apply(&nodes.map(|(name, zone, label)| ready_node(name, zone, label)).iter().join("\n"));
+
+    install(OBSERVE);
+    let zones = eventually("both pods to be scheduled", || {
+        let pods = kubectl("get pods -o json").json();
+        let hosts = items(&pods["items"]).filter_map(|pod| pod["spec"]["nodeName"].as_str()).collect_vec();
+        (hosts.len() == 2).then(|| hosts.iter().map(|host| host[..1].to_owned()).collect::<BTreeSet<_>>())
+    });
+    assert_eq!(zones.iter().join(" "), "a b");
+
+    let asked = [
+        "watch nodes",
+        "watch pods -A",
+        "patch leases/spotlevel",
+        "patch configmaps/spotlevel-state",
+        "patch configmaps/spotlevel-intents",
+        "delete nodes",
+        "patch configmaps/spotlevel-brakes",
+        "get secrets",
+    ];
+    for (values, granted) in [
+        (NO_CLUSTER, "no no yes yes no no no no"),
+        (OBSERVE, "yes no yes yes no no no no"),
+        (DRY_RUN, "yes yes no no no no no no"),
+        (PROVISION, "yes yes yes yes yes yes no no"),
+    ] {
+        install(values);
+        let answer =
+            |right| kubectl(&format!("auth can-i --as system:serviceaccount:{NAMESPACE}:spotlevel {right}"));
+        eventually(&format!("the rights of {values:?}"), || {
+            (asked.iter().map(|right| answer(right).stdout.trim().to_owned()).join(" ") == granted)
+                .then_some(())
+        });
+    }
+    assert_eq!(
+        kubectl("get configmap spotlevel-brakes").code,
+        Some(1),
+        "an upgrade would release the brakes"
+    );
+}

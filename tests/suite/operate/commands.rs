@@ -1,0 +1,98 @@
+//! `spotlevel status` and `spotlevel explain`.
+
+use std::net::SocketAddr;
+
+use itertools::Itertools;
+use spotlevel::internal::status::{Mode, Status};
+
+use super::fixture::{assert_has_all, busy, busy_with_names, follower_of, on_loopback, serve};
+use crate::support::process::{Finished, finish, free_address, spotlevel};
+
+fn run(address: SocketAddr, arguments: &[&str]) -> Finished {
+    finish(spotlevel().args(arguments).args(["--addr", &address.to_string()]))
+}
+
+#[test]
+fn status_shows_what_the_page_does() {
+    let served = serve(busy());
+    let stdout = run(served.address, &["status"]).success().stdout;
+    assert_has_all(
+        &stdout.split_whitespace().join(" "),
+        &[
+            "cluster prod in eu-south-1, mode provision",
+            "Paused: disruption",
+            "Zone excluded: eu-south-1c (operator) for another 2h",
+            "unknown zone eu-south-1z",
+            "Problem: pricing:GetProducts is denied",
+            "default arm64 0.80 eu-south-1b 90 30 50% 90%",
+            "arm64 eu-south-1a 0.25 short █▁ 3 4",
+            "0 of 2: capacity the zone has no live Spot node",
+            "2 too-large 20m shop/web-0: it asks for 400 vCPUs",
+            "ip-10-0-1-7 rebalance 10m the budget shop/web",
+            "launch 2 nodes in eu-south-1b eu-south-1a is short",
+            "node join 10 44.0s 52.0s 60.0s",
+        ],
+    );
+    assert!(!stdout.contains("SIMULATED"));
+    assert_eq!(run(served.address, &["status", "-o", "json"]).json()["balance"][0]["skew"], 0.8);
+}
+
+#[test]
+fn both_commands_open_by_saying_that_data_is_simulated() {
+    let served = serve(Status { simulated: true, ..busy() });
+    for command in [&["status"][..], &["explain", "shop/web-0"]] {
+        assert!(run(served.address, command).success().stdout.starts_with("SIMULATED"));
+    }
+}
+
+#[test]
+fn names_cannot_send_control_codes_to_the_terminal() {
+    let hostile = "\u{1b}[2J ?#%";
+    let served = serve(busy_with_names(hostile));
+    for command in [&["status"][..], &["explain", &format!("shop/web-0{hostile}")]] {
+        let stdout = run(served.address, command).success().stdout;
+        assert!(stdout.contains("400 vCPUs\u{fffd}[2J") && !stdout.contains('\u{1b}'), "{stdout}");
+    }
+}
+
+#[test]
+fn explain_says_why_a_pod_waits_or_that_it_does_not() {
+    let served = serve(busy());
+    let explain = |pod| run(served.address, &["explain", pod]).success().stdout;
+    assert_eq!(explain("shop/web-0"), "shop/web-0 has waited 20m (too-large).\nit asks for 400 vCPUs\n");
+    assert_has_all(&explain("other/web-0"), &["is not waiting"]);
+    served.status.send_replace(Status { mode: Mode::Observe, provisioner: None, ..busy() }.into());
+    assert_has_all(&explain("shop/web-0"), &["provisioner is off"]);
+}
+
+#[test]
+fn a_daemon_that_cannot_answer_gives_the_cause_and_the_fix() {
+    let follower = serve(follower_of(Some("spotlevel-a")));
+    let (stranger, _runtime) =
+        on_loopback(|listener| async { axum::serve(listener, axum::Router::new()).await.unwrap() });
+    for (address, words) in [
+        (free_address(), ["Connection refused", "port-forward"]),
+        (follower.address, ["follower", "ask spotlevel-a"]),
+        (stranger, ["HTTP 404", "--addr"]),
+    ] {
+        for command in [&["status"][..], &["explain", "shop/web-0"]] {
+            let finished = run(address, command);
+            assert_eq!((finished.code, finished.stdout.as_str()), (Some(1), ""));
+            assert_has_all(&finished.stderr, &words);
+        }
+    }
+}
+
+#[test]
+fn a_malformed_address_or_pod_is_bad_input() {
+    let tls = format!("https://{}", free_address());
+    for (arguments, words) in [
+        (&["status", "--addr", "not an address"][..], "is not an address"),
+        (&["status", "--addr", &tls], "http://HOST:PORT"),
+        (&["explain", "web-0", "--addr", &tls], "NAMESPACE/NAME"),
+    ] {
+        let finished = finish(spotlevel().args(arguments));
+        assert_eq!(finished.code, Some(2));
+        assert_has_all(&finished.stderr, &[words]);
+    }
+}

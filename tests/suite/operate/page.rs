@@ -1,0 +1,105 @@
+//! The status page, in a real browser.
+
+use std::{
+    net::SocketAddr,
+    sync::{Arc, Mutex},
+};
+
+use axum::{Json, Router, http::StatusCode, response::Html, routing::get};
+use spotlevel::internal::{http::Overview, status::Status};
+
+use super::fixture::{assert_has_all, busy, busy_with_names, follower_of, on_loopback, serve};
+use crate::support::process::{finish, http_get, isolated, tool};
+
+/// The page's body, without its script, after ten seconds of the browser's virtual time.
+pub fn rendered(address: SocketAddr) -> String {
+    let profile = tempfile::tempdir().unwrap();
+    let mut chromium = isolated(tool("chromium"));
+    chromium
+        .env("HOME", profile.path())
+        // Chromium's sandbox does not start as root, which CI is.
+        .args([
+            "--headless",
+            "--no-sandbox",
+            "--disable-gpu",
+            "--disable-background-networking",
+            "--no-proxy-server",
+        ])
+        .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+        .args(["--virtual-time-budget=10000", "--dump-dom", &format!("http://{address}/")]);
+    let document = finish(&mut chromium).success().stdout;
+    let body = document.split_once("<body>").unwrap().1;
+    body.rsplit_once("<script>").unwrap().0.to_owned()
+}
+
+#[test]
+fn the_page_needs_nothing_from_outside() {
+    let served = serve(busy());
+    let document = http_get(served.address, "/").unwrap().replace("http://www.w3.org/2000/svg", "");
+    assert!(!document.contains("://") && !document.contains("src=") && !document.contains("@import"));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_shows_balance_weights_probes_decisions_and_waiting_pods_in_words() {
+    let served = serve(busy());
+    let body = rendered(served.address);
+    assert_has_all(
+        &body,
+        &[
+            "▲ skewed",
+            "skew 0.80",
+            "✓ level within one node",
+            "<strong>0.25</strong><b>▼ short</b><small>score 3</small>",
+            "score stale",
+            "<polyline points=\"0,0 50,1 100,0.75\">",
+            "✕ 0 of 2: capacity",
+            "eu-south-1a is short",
+            "it asks for 400 vCPUs<small>shop/web-0, shop/web-1</small>",
+            "Blocked: the budget shop/web",
+            "spotlevel resume",
+            "eu-south-1c takes no new nodes (operator) for another 2 h",
+            "unknown zone eu-south-1z",
+            "pricing:GetProducts is denied",
+        ],
+    );
+    for slip in ["SIMULATED", "undefined", "NaN", "null", "[object", "does not answer"] {
+        assert!(!body.contains(slip), "{slip} in {body}");
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn hostile_names_are_shown_as_text() {
+    let served = serve(busy_with_names("\"><img src=x onerror=alert(1)><script>document.body.remove()"));
+    let body = rendered(served.address);
+    assert!(!body.contains("<img") && !body.contains("<script"), "{body}");
+    for name in ["prod", "general", "default", "eu-south-1a", "web-0", "ip-10-0-1-7", "400 vCPUs", "is short"]
+    {
+        assert_has_all(&body, &[&format!("{name}\"&gt;&lt;img src=x onerror=alert(1)&gt;")]);
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_copes_with_a_daemon_that_knows_nothing_yet_and_with_a_follower() {
+    let served = serve(Status { leader: true, ..Status::default() });
+    assert_has_all(&rendered(served.address), &["Starting", "Nothing is known yet", "Launch probes are off"]);
+    served.status.send_replace(follower_of(Some("spotlevel-a")).into());
+    assert_has_all(&rendered(served.address), &["Follower", "Ask spotlevel-a"]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_page_follows_changes_and_says_when_the_daemon_stops_answering() {
+    let document = http_get(serve(busy()).address, "/").unwrap();
+    let replies =
+        Arc::new(Mutex::new([busy(), Status { cluster: Some("renamed".into()), ..busy() }].into_iter()));
+    let next_reply = move || async move {
+        let status = replies.lock().unwrap().next();
+        status.map(|status| Json(Overview::of(&status))).ok_or(StatusCode::BAD_GATEWAY)
+    };
+    let routes = Router::new().route("/", get(Html(document))).route("/api/v1/status", get(next_reply));
+    let (address, _runtime) = on_loopback(|listener| async { axum::serve(listener, routes).await.unwrap() });
+    assert_has_all(&rendered(address), &["renamed", "does not answer (HTTP 502)", "class=\"stale\""]);
+}
