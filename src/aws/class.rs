@@ -14,6 +14,10 @@ use crate::{
     model::{NodeClass, NodeIdentity, ResolvedClass, ResourceTerm, SecurityGroupId, Subnet},
 };
 
+pub(super) const DESCRIBE_SUBNETS: &str = "ec2:DescribeSubnets";
+pub(super) const DESCRIBE_GROUPS: &str = "ec2:DescribeSecurityGroups";
+pub(super) const LIST_PROFILES: &str = "iam:ListInstanceProfilesForRole";
+
 pub(super) async fn resolve(
     aws: &Aws,
     class: &NodeClass,
@@ -29,7 +33,6 @@ pub(super) async fn resolve(
 }
 
 pub(super) async fn subnets(aws: &Aws, class: &NodeClass) -> CloudResult<Vec<Subnet>> {
-    const ACTION: &str = "ec2:DescribeSubnets";
     let subnet = |it: &aws_sdk_ec2::types::Subnet| {
         Some(Subnet {
             id: it.subnet_id()?.into(),
@@ -41,26 +44,25 @@ pub(super) async fn subnets(aws: &Aws, class: &NodeClass) -> CloudResult<Vec<Sub
     for filters in class.subnets.iter().filter_map(|term| filters(term, "subnet-id", "tag:Name")) {
         let request = aws.ec2.describe_subnets().set_filters(Some(filters)).max_results(1000);
         let pages = all_pages(
-            ACTION,
+            DESCRIBE_SUBNETS,
             |token| request.clone().set_next_token(token).send(),
             |page| (page.subnets().iter().filter_map(subnet).collect(), page.next_token),
         );
         found.extend(pages.await?.into_iter().map(|subnet| (subnet.id.clone(), subnet)));
     }
     if found.is_empty() && !class.subnets.is_empty() {
-        return Err(no_match(ACTION, class, "selects no subnet"));
+        return Err(no_match(DESCRIBE_SUBNETS, class, "selects no subnet"));
     }
     Ok(found.into_values().collect())
 }
 
 pub(super) async fn security_groups(aws: &Aws, class: &NodeClass) -> CloudResult<Vec<SecurityGroupId>> {
-    const ACTION: &str = "ec2:DescribeSecurityGroups";
     let id = |it: &aws_sdk_ec2::types::SecurityGroup| it.group_id().map(SecurityGroupId::from);
     let mut found = BTreeSet::new();
     for filters in class.security_groups.iter().filter_map(|term| filters(term, "group-id", "group-name")) {
         let request = aws.ec2.describe_security_groups().set_filters(Some(filters)).max_results(1000);
         let pages = all_pages(
-            ACTION,
+            DESCRIBE_GROUPS,
             |token| request.clone().set_next_token(token).send(),
             |page| (page.security_groups().iter().filter_map(id).collect(), page.next_token),
         );
@@ -68,13 +70,12 @@ pub(super) async fn security_groups(aws: &Aws, class: &NodeClass) -> CloudResult
     }
     // With none, EC2 would quietly use the VPC's default group.
     if found.is_empty() && !class.security_groups.is_empty() {
-        return Err(no_match(ACTION, class, "selects no security group"));
+        return Err(no_match(DESCRIBE_GROUPS, class, "selects no security group"));
     }
     Ok(found.into_iter().collect())
 }
 
 pub(super) async fn instance_profile(aws: &Aws, class: &NodeClass) -> CloudResult<Option<String>> {
-    const ACTION: &str = "iam:ListInstanceProfilesForRole";
     let role = match &class.identity {
         None => return Ok(None),
         Some(NodeIdentity::InstanceProfile(profile)) => return Ok(Some(profile.clone())),
@@ -83,7 +84,7 @@ pub(super) async fn instance_profile(aws: &Aws, class: &NodeClass) -> CloudResul
     };
     let request = aws.iam.list_instance_profiles_for_role().role_name(role);
     let profiles = all_pages(
-        ACTION,
+        LIST_PROFILES,
         |marker| request.clone().set_marker(marker).send(),
         |page| (page.instance_profiles, page.marker),
     );
@@ -92,7 +93,7 @@ pub(super) async fn instance_profile(aws: &Aws, class: &NodeClass) -> CloudResul
         (it.instance_profile_name != role, it.create_date, it.instance_profile_name.clone())
     });
     let homeless =
-        || no_match(ACTION, class, &format!("names role `{role}`, which is in no instance profile"));
+        || no_match(LIST_PROFILES, class, &format!("names role `{role}`, which is in no instance profile"));
     chosen.map(|it| Some(it.instance_profile_name)).ok_or_else(homeless)
 }
 

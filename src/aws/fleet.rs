@@ -95,7 +95,7 @@ pub(super) fn creation(aws: &Aws, request: &FleetRequest, template_name: &str) -
     }
 }
 
-fn all_tags(request: &FleetRequest) -> Tags {
+pub(super) fn all_tags(request: &FleetRequest) -> Tags {
     let owner = &request.ownership;
     let job = owner.pool.as_ref().map_or(owner.purpose.as_str(), |pool| pool.as_str());
     let mut tags = Tags::from([("Name".to_owned(), format!("spotlevel/{}/{job}", owner.cluster))]);

@@ -43,9 +43,8 @@ pub(super) async fn resolve(
     class: &NodeClass,
     kubernetes_version: Option<&str>,
 ) -> CloudResult<Vec<Image>> {
-    let latest = [ImageTerm::Alias { release: None }];
     let (mut published, mut searched) = (Vec::new(), Vec::new());
-    for term in if class.images.is_empty() { &latest[..] } else { &class.images } {
+    for term in terms(class) {
         match term {
             ImageTerm::Alias { release } => {
                 let builds = kubernetes_version.map(|it| eks_builds(&class.family, it, release.as_deref()));
@@ -78,6 +77,21 @@ pub(super) async fn resolve(
         return Err(no_match(DESCRIBE_IMAGES, class, "selects no image"));
     }
     Ok(published)
+}
+
+/// The IAM actions that finding the class's images takes.
+pub(super) fn actions(class: &NodeClass) -> Vec<&'static str> {
+    let of_term = |term: &ImageTerm| match term {
+        ImageTerm::Alias { .. } | ImageTerm::Minimal => vec![GET_PARAMETER],
+        ImageTerm::SsmParameter(_) => vec![GET_PARAMETER, DESCRIBE_IMAGES],
+        ImageTerm::Search { .. } => vec![DESCRIBE_IMAGES],
+    };
+    terms(class).iter().flat_map(of_term).collect()
+}
+
+fn terms(class: &NodeClass) -> &[ImageTerm] {
+    static LATEST: [ImageTerm; 1] = [ImageTerm::Alias { release: None }];
+    if class.images.is_empty() { &LATEST } else { &class.images }
 }
 
 fn eks_builds(family: &ImageFamily, kubernetes: &str, release: Option<&str>) -> Vec<Published> {

@@ -11,6 +11,7 @@ mod instance_type;
 mod instances;
 mod metrics;
 mod paging;
+mod preflight;
 mod prices;
 mod queue;
 mod scores;
@@ -24,6 +25,7 @@ use std::{
 
 use async_trait::async_trait;
 pub use clients::Aws;
+pub use preflight::{Finding, Verdict, preflight};
 
 use crate::{
     cloud::{

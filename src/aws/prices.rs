@@ -21,6 +21,8 @@ use crate::{
     model::{OnDemandPrices, RegionName, SpotPrices, TypeName, UsdPerHour, ZoneName},
 };
 
+pub(super) const GET_PRODUCTS: &str = "pricing:GetProducts";
+
 struct Quote {
     since: DateTime,
     zone: ZoneName,
@@ -83,7 +85,7 @@ pub(super) async fn on_demand(aws: &Aws) -> CloudResult<OnDemandPrices> {
     let mut prices = OnDemandPrices::new();
     for request in product_requests(aws) {
         let pages = all_pages(
-            "pricing:GetProducts",
+            GET_PRODUCTS,
             |token| request.clone().set_next_token(token).send(),
             |page| (page.price_list().iter().filter_map(|it| listed_price(it)).collect(), page.next_token),
         );

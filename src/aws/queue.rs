@@ -10,6 +10,7 @@ use super::{
 };
 use crate::cloud::{CloudError, CloudResult, Message, Receipt};
 
+pub(super) const GET_URL: &str = "sqs:GetQueueUrl";
 pub(super) const RECEIVE: &str = "sqs:ReceiveMessage";
 pub(super) const DELETE: &str = "sqs:DeleteMessage";
 /// The longest that SQS allows.
@@ -51,16 +52,19 @@ pub(super) async fn acknowledge(aws: &Aws, queue: &str, receipts: &[Receipt]) ->
     Ok(())
 }
 
+pub(super) fn is_url(queue: &str) -> bool {
+    queue.contains("://")
+}
+
 pub(super) async fn url(aws: &Aws, queue: &str) -> CloudResult<String> {
-    const ACTION: &str = "sqs:GetQueueUrl";
-    if queue.contains("://") {
+    if is_url(queue) {
         return Ok(queue.to_owned());
     }
     if let Some(url) = aws.queue_urls.lock().await.get(queue) {
         return Ok(url.clone());
     }
-    let reply = aws.sqs.get_queue_url().queue_name(queue).send().await.during(ACTION)?;
-    let url = reply.queue_url.ok_or_else(|| unreadable(ACTION, "it has no URL"))?;
+    let reply = aws.sqs.get_queue_url().queue_name(queue).send().await.during(GET_URL)?;
+    let url = reply.queue_url.ok_or_else(|| unreadable(GET_URL, "it has no URL"))?;
     aws.queue_urls.lock().await.insert(queue.to_owned(), url.clone());
     Ok(url)
 }

@@ -39,9 +39,17 @@ impl CloudError {
         self.code.starts_with("InvalidLaunchTemplate") && self.code.contains("NotFound")
     }
 
+    pub fn is_unknown_queue(&self) -> bool {
+        matches!(self.code.as_str(), "AWS.SimpleQueueService.NonExistentQueue" | "QueueDoesNotExist")
+    }
+
     /// The credentials are good, but their policy does not allow the action.
     pub fn is_denied(&self) -> bool {
         matches!(self.code.as_str(), "UnauthorizedOperation" | "AccessDenied" | "AccessDeniedException")
+    }
+
+    pub fn with_fix(&self) -> String {
+        self.fix().map_or_else(|| self.to_string(), |fix| format!("{self}; fix: {fix}"))
     }
 
     /// What the operator can do about it.

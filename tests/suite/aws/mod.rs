@@ -1,12 +1,23 @@
 //! The AWS SDK's path: over the wire, against moto, and through the built binary.
 
+mod commands;
+mod iam;
 mod launching;
+mod moto;
+mod policy;
+mod preflight;
 mod reading;
+
+use std::path::PathBuf;
 
 use spotlevel::internal::{
     cloud::{FleetRequest, LaunchTemplate, Ownership, Purpose},
+    config::Config,
     model::{CapacityType, Disk, Tags},
 };
+use tempfile::TempDir;
+
+use crate::support::process::input;
 
 const REGION: &str = "eu-south-1";
 const CLUSTER: &str = "prod";
@@ -48,4 +59,32 @@ fn fleet(token: &str) -> FleetRequest {
         },
         tags: Tags::new(),
     }
+}
+
+/// The settings of each of the CloudFormation template's modes, with everything on that the mode allows.
+const OBSERVE: &str = "cloudwatch: {enabled: true, interval: 1s}";
+const PROBE: &str = "\
+probes:
+  launch: {enabled: true, interval: 1s}
+  benchmark:
+    enabled: true
+    binaries:
+      arm64:
+        url: https://releases.invalid/spotlevel
+        sha256: aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa";
+const PROVISION: &str = "provisioner: {enabled: true}\ninterruptionQueue: interruptions";
+
+/// A spotlevel.yaml for the cluster and two pools. It lasts as long as the folder.
+fn config_file(sections: &[&str]) -> (TempDir, PathBuf) {
+    let pools = serde_json::json!([input("two-zone-pools.yaml"), input("node-class.yaml")]);
+    let start = format!("region: {REGION}\ncluster: {{name: {CLUSTER}}}\npools: {pools}");
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("spotlevel.yaml");
+    std::fs::write(&path, format!("{start}\n{}\n", sections.join("\n"))).unwrap();
+    (folder, path)
+}
+
+fn config(sections: &[&str]) -> Config {
+    let (_folder, path) = config_file(sections);
+    spotlevel::internal::config::load(&path).unwrap()
 }

@@ -20,7 +20,7 @@ use std::{
 
 use aws_config::{BehaviorVersion, Region, SdkConfig};
 use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
-pub use request::Request;
+pub use request::{Request, list, text, texts};
 use server::Server;
 pub use server::{Hold, When};
 use spotlevel::internal::{aws::Aws, catalogue::embedded_market, clock::Clock, sim::SimRegion};
@@ -81,7 +81,7 @@ impl Wire {
 
     /// The real Cloud seam, for use inside the test's own process.
     pub fn cloud(&self) -> Aws {
-        cloud_at(&self.url(), self.region.catalogue_now().region.as_str())
+        Aws::new(&sdk_config(&self.url(), self.region.catalogue_now().region.as_str())).unwrap()
     }
 
     /// Every request so far, in order of arrival, whatever came of it.
@@ -123,14 +123,13 @@ impl Wire {
     }
 }
 
-/// The real Cloud seam on a test's own server. It reads nothing from the environment.
-pub fn cloud_at(url: &str, region: &str) -> Aws {
-    let config = SdkConfig::builder()
+/// For SDK clients of a test's own server. It takes nothing from the environment.
+pub fn sdk_config(url: &str, region: &str) -> SdkConfig {
+    let credentials = Credentials::new("test", "test", None, None, "test");
+    SdkConfig::builder()
         .behavior_version(BehaviorVersion::latest())
         .endpoint_url(url)
         .region(Region::new(region.to_owned()))
-        .credentials_provider(SharedCredentialsProvider::new(Credentials::new(
-            "test", "test", None, None, "test",
-        )));
-    Aws::new(&config.build()).unwrap()
+        .credentials_provider(SharedCredentialsProvider::new(credentials))
+        .build()
 }

@@ -17,13 +17,15 @@ pub enum Protocol {
 pub struct Request {
     /// The IAM action, such as `ec2:CreateFleet`.
     pub action: String,
-    /// Whether it is meant to change anything. A DryRun is not.
+    /// Whether it is meant to change anything. A DryRun is not, nor is a batch that AWS must refuse.
     pub changes: bool,
     /// The region that it was signed for.
     pub region: String,
     /// A form's `A.1.B=x` is here as `{"A": [{"B": "x"}]}`. CloudWatch's body is not decoded.
     pub params: Value,
     pub(super) protocol: Protocol,
+    /// A batch that is empty or too large.
+    pub(super) is_invalid: bool,
 }
 
 impl Request {
@@ -55,8 +57,16 @@ impl Request {
         };
         // Receiving counts as a change, because it hides a message from other readers.
         let only_reads = ["Describe", "Get", "List"].iter().any(|verb| operation.starts_with(verb));
-        let changes = !only_reads && params["DryRun"] != "true";
-        Self { action, changes, region: scope(2).to_owned(), params, protocol }
+        let is_invalid = match action.as_str() {
+            "sqs:ReceiveMessage" => params["MaxNumberOfMessages"].as_u64().is_some_and(|count| count > 10),
+            "sqs:DeleteMessage" => !(1..=10).contains(&list(&params["Entries"]).len()),
+            "cloudwatch:PutMetricData" => {
+                header("content-encoding").is_empty() && !String::from_utf8_lossy(body).contains("MetricData")
+            }
+            _ => false,
+        };
+        let changes = !only_reads && !is_invalid && params["DryRun"] != "true";
+        Self { action, changes, region: scope(2).to_owned(), params, protocol, is_invalid }
     }
 
     pub fn is_dry_run(&self) -> bool {

@@ -114,6 +114,9 @@ impl Server {
             };
             return Err(refuse(code, format!("You are not authorized to perform: {}", request.action)));
         }
+        if request.is_invalid {
+            return Err(refuse("InvalidParameterValue", "The batch is empty or too large."));
+        }
         if request.is_dry_run() {
             return Err(refuse("DryRunOperation", "Request would have succeeded, but DryRun flag is set."));
         }

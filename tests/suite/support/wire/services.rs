@@ -37,11 +37,6 @@ pub async fn answer(server: &Server, request: &Request) -> Answer {
         "sqs:GetQueueUrl" => {
             Ok(json!({"QueueUrl": format!("{}/000000000000/{}", server.url, text(&params["QueueName"]))}))
         }
-        "sqs:ReceiveMessage"
-            if params["MaxNumberOfMessages"].as_u64().is_some_and(|it| !(1..=10).contains(&it)) =>
-        {
-            Err(refuse("InvalidParameterValue", "MaxNumberOfMessages must be between 1 and 10."))
-        }
         "sqs:ReceiveMessage" => {
             let message = |it: Message| json!({"ReceiptHandle": it.receipt.0, "Body": it.body});
             let messages = region.receive(text(&params["QueueUrl"])).await?;
@@ -72,11 +67,6 @@ fn parameter(server: &Server, name: &str) -> Answer {
 
 async fn delete_messages(server: &Server, params: &Value) -> Answer {
     let entries = list(&params["Entries"]);
-    match entries.len() {
-        0 => return Err(refuse("EmptyBatchRequest", "The batch has no entries.")),
-        1..=10 => {}
-        _ => return Err(refuse("TooManyEntriesInBatchRequest", "At most 10 entries are allowed.")),
-    }
     let receipts: Vec<_> = entries.iter().map(|it| Receipt(text(&it["ReceiptHandle"]).to_owned())).collect();
     server.region.acknowledge(text(&params["QueueUrl"]), &receipts).await?;
     Ok(

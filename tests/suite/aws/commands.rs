@@ -1,0 +1,96 @@
+//! The built binary's first contact with AWS.
+
+use std::process::Command;
+
+use spotlevel::internal::catalogue::Snapshot;
+
+use super::REGION;
+use crate::support::{
+    process::{Running, eventually, finish, free_address, http_get, spotlevel},
+    wire::Wire,
+};
+
+const RUN: [&str; 3] = ["run", "--listen", "127.0.0.1:0"];
+const PROBE: [&str; 1] = ["probe"];
+
+/// Both the daemon and a one-off command end with exit code 1 and one error that holds each phrase.
+#[track_caller]
+fn assert_each_fails_saying(command: impl Fn() -> Command, phrases: &[&str]) {
+    for arguments in [&RUN[..], &PROBE] {
+        let finished = finish(command().args(arguments));
+        let said = &finished.stderr;
+        assert_eq!((finished.code, finished.stdout.as_str()), (Some(1), ""), "{said}");
+        assert_eq!((said.matches("error: ").count(), said.matches("fix: ").count()), (1, 1), "{said}");
+        assert!(phrases.iter().all(|phrase| said.contains(phrase)), "{said}");
+    }
+}
+
+fn in_region(mut command: Command) -> Command {
+    command.env("AWS_REGION", REGION);
+    command
+}
+
+#[test]
+fn running_with_no_config_makes_no_call_that_changes_anything() {
+    let (wire, address) = (Wire::in_region(REGION), free_address());
+    let mut daemon =
+        Running::start(wire.spotlevel().args(["run", "--region", REGION, "--listen", &address.to_string()]));
+    eventually("scores", || {
+        http_get(address, "/metrics").filter(|it| it.contains("spotlevel_placement_score{"))
+    });
+    for action in ["ec2:DescribeSpotPriceHistory", "pricing:GetProducts"] {
+        eventually(action, || wire.requests_for(action).pop());
+    }
+    assert!(daemon.sigterm().success());
+    assert_eq!(wire.changes(), [""; 0]);
+}
+
+#[test]
+fn missing_credentials_are_named_before_any_call() {
+    let wire = Wire::in_region(REGION);
+    let without_credentials = || {
+        let mut command = in_region(wire.spotlevel());
+        command.env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
+        command
+    };
+    assert_each_fails_saying(without_credentials, &["credentials", "AWS_PROFILE"]);
+    assert_eq!(wire.requests().len(), 0);
+}
+
+#[test]
+fn a_missing_region_is_named() {
+    assert_each_fails_saying(spotlevel, &["no region is set", "--region"]);
+}
+
+#[test]
+fn an_endpoint_that_does_not_answer_is_named() {
+    assert_each_fails_saying(
+        || in_region(spotlevel()),
+        &["cannot reach the AWS endpoint", "AWS_ENDPOINT_URL"],
+    );
+}
+
+#[test]
+fn a_denied_call_is_named_with_the_action_to_allow() {
+    let wire = Wire::in_region(REGION);
+    wire.deny("ec2:DescribeInstanceTypes");
+    assert_each_fails_saying(
+        || in_region(wire.spotlevel()),
+        &["UnauthorizedOperation", "allow ec2:DescribeInstanceTypes"],
+    );
+    assert_eq!(wire.changes(), [""; 0]);
+}
+
+#[test]
+fn the_catalogue_command_writes_the_same_snapshot_each_time() {
+    let (wire, folder) = (Wire::in_region(REGION), tempfile::tempdir().unwrap());
+    let [first, second] = ["first", "second"].map(|name| {
+        let path = folder.path().join(name);
+        finish(in_region(wire.spotlevel()).arg("catalogue").arg(&path)).success();
+        std::fs::read(path).unwrap()
+    });
+    assert!(first == second);
+    assert!(
+        Snapshot::decode(&first).unwrap().catalogue(&REGION.into()).unwrap() == *wire.region.catalogue_now()
+    );
+}

@@ -1,0 +1,129 @@
+//! `check --live` tries each permission that the config needs, and changes nothing.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use spotlevel::internal::{
+    aws::{Finding, Verdict, preflight},
+    cloud::Cloud,
+};
+
+use super::{
+    OBSERVE, PROBE, PROVISION, REGION, config, config_file, fleet,
+    policy::{enforce, granted},
+};
+use crate::support::{process::finish, wire::Wire};
+
+async fn findings(wire: &Wire, sections: &[&str]) -> Vec<Finding> {
+    let changes = wire.changes();
+    let findings = preflight(&wire.cloud(), &config(sections)).await.unwrap();
+    assert_eq!(wire.changes(), changes);
+    findings
+}
+
+fn judged(findings: &[Finding], verdict: Verdict) -> Vec<&str> {
+    findings.iter().filter(|it| it.verdict == verdict).map(|it| it.permission.as_str()).collect()
+}
+
+/// With an instance and a template of the cluster's own, so that ending them can be tried.
+async fn wire_in_use() -> Wire {
+    let wire = Wire::in_region(REGION);
+    wire.region.configure(|settings| settings.visible_after = Duration::ZERO);
+    wire.cloud().launch(&fleet("a")).await.unwrap();
+    wire
+}
+
+#[tokio::test]
+async fn each_modes_policy_passes_its_preflight_and_the_mode_below_does_not() {
+    for (mode, below, sections) in
+        [("probe", "observe", &[OBSERVE, PROBE][..]), ("provision", "probe", &[OBSERVE, PROBE, PROVISION])]
+    {
+        let (enough, too_little) = (Wire::in_region(REGION), Wire::in_region(REGION));
+        enforce(&enough, mode);
+        enforce(&too_little, below);
+        let passed = findings(&enough, sections).await;
+        assert!(passed.iter().all(|it| it.verdict <= Verdict::Unproven), "{passed:#?}");
+        assert_ne!(judged(&findings(&too_little, sections).await, Verdict::Missing), [""; 0]);
+    }
+}
+
+#[tokio::test]
+async fn the_preflight_tries_all_that_the_policies_grant() {
+    let mut config = config(&[OBSERVE, PROBE, PROVISION]);
+    config.settings.probes.launch.images = vec!["ami-arm64-1".into()];
+    let tried = preflight(&Wire::in_region(REGION).cloud(), &config).await.unwrap();
+    let tried: BTreeSet<_> = tried.into_iter().map(|it| it.permission).collect();
+    assert_eq!(tried, granted("provision").into_iter().collect());
+}
+
+#[tokio::test]
+async fn any_one_denied_action_is_listed_as_missing() {
+    let untried_here = ["ec2:CreateTags", "ec2:DescribeImages", "iam:PassRole"];
+    let actions: BTreeSet<_> =
+        granted("provision").into_iter().filter(|it| !untried_here.contains(&it.as_str())).collect();
+    for action in actions {
+        let wire = wire_in_use().await;
+        let denied = action.clone();
+        wire.deny_if(move |request| request.action == denied);
+        let findings = findings(&wire, &[OBSERVE, PROBE, PROVISION]).await;
+        assert_eq!(judged(&findings, Verdict::Missing), [action]);
+    }
+}
+
+#[tokio::test]
+async fn a_role_that_may_not_be_passed_is_told_apart_from_a_launch_that_is_denied() {
+    let wire = Wire::in_region(REGION);
+    wire.deny_if(|request| {
+        request.action == "ec2:RunInstances" && request.params["IamInstanceProfile"].is_object()
+    });
+    assert_eq!(judged(&findings(&wire, &[PROVISION]).await, Verdict::Missing), ["iam:PassRole"]);
+}
+
+#[tokio::test]
+async fn ending_is_unproven_under_a_tag_scoped_policy_until_something_was_launched() {
+    let wire = Wire::in_region(REGION);
+    wire.region.configure(|settings| settings.visible_after = Duration::ZERO);
+    enforce(&wire, "provision");
+    assert_eq!(
+        judged(&findings(&wire, &[PROBE]).await, Verdict::Unproven),
+        ["ec2:DeleteLaunchTemplate", "ec2:GetConsoleOutput", "ec2:TerminateInstances"]
+    );
+    wire.cloud().launch(&fleet("a")).await.unwrap();
+    assert_eq!(judged(&findings(&wire, &[PROBE]).await, Verdict::Unproven), [""; 0]);
+}
+
+#[tokio::test]
+async fn observing_asks_for_no_right_to_launch_and_spends_no_score_query() {
+    let wire = Wire::in_region(REGION);
+    enforce(&wire, "observe");
+    let findings = findings(&wire, &[]).await;
+    assert_eq!(judged(&findings, Verdict::Allowed).len(), findings.len());
+    assert!(judged(&findings, Verdict::Allowed).contains(&"ec2:GetSpotPlacementScores"));
+    assert_eq!(wire.region.score_queries(), []);
+}
+
+#[test]
+fn check_live_lists_all_that_is_missing_at_once() {
+    let (wire, (_folder, config)) = (Wire::in_region(REGION), config_file(&[PROBE]));
+    let check = || finish(wire.spotlevel().args(["check", "--live", "-o", "json", "-c"]).arg(&config));
+    wire.deny("pricing:GetProducts");
+    let tolerated = check();
+    assert!(tolerated.stderr.contains("warning: missing: pricing:GetProducts"), "{}", tolerated.stderr);
+    assert_eq!(tolerated.json()["permissions"][0]["verdict"], "allowed");
+
+    wire.deny("ec2:CreateFleet");
+    wire.deny("ec2:DescribeInstanceTypes");
+    let refused = check();
+    assert_eq!(refused.code, Some(1));
+    for expected in ["missing: ec2:CreateFleet", "missing: ec2:DescribeInstanceTypes", "fix: grant"] {
+        assert!(refused.stderr.contains(expected), "{}", refused.stderr);
+    }
+    assert_eq!(wire.changes(), [""; 0]);
+}
+
+#[test]
+fn check_live_reports_a_cluster_that_it_cannot_reach() {
+    let (wire, (_folder, config)) = (Wire::in_region(REGION), config_file(&[PROVISION]));
+    let finished = finish(wire.spotlevel().args(["check", "--live", "-c"]).arg(config));
+    assert_eq!(finished.code, Some(1));
+    assert!(finished.stderr.contains("failed: every right, for Kubernetes"), "{}", finished.stderr);
+}
