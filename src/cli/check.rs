@@ -1,10 +1,114 @@
 //! `spotlevel check`.
 
-use super::outcome::Outcome;
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::{
+    files::{self, Classes, Files},
+    outcome::{self, Outcome, Output},
+};
+use crate::{
+    aws,
+    config::{Config, Reach},
+    model::{Catalogue, RegionName},
+};
+
+/// A longer list of types is shown by family. The JSON always has them all.
+const MOST_TYPES_SHOWN: usize = 12;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  spotlevel check -f pools/
+  kubectl get nodepools,ec2nodeclasses -o yaml | spotlevel check -f -
+  spotlevel check -c spotlevel.yaml --live")]
+pub struct Args {
+    #[command(flatten)]
+    files: Files,
+    #[command(flatten)]
+    output: Output,
+}
 
-pub fn run(_args: Args) -> Outcome {
-    todo!()
+#[derive(Serialize)]
+struct Report {
+    region: RegionName,
+    live: bool,
+    pools: Vec<Reach>,
+    warnings: Vec<String>,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let (mut config, _) = args.files.read()?;
+    // A config with no pools is valid: it observes.
+    if args.files.config.is_none() {
+        files::require_pools(&config)?;
+    }
+    if args.files.live {
+        return outcome::block_on(args.live(config));
+    }
+    let market = files::offline_market(&mut config)?;
+    let report = args.report(&mut config, &market.catalogue, &Classes::new())?;
+    args.output.print(&report, || report.to_text())
+}
+
+impl Args {
+    async fn live(&self, mut config: Config) -> Outcome {
+        let (cloud, _) = aws::connect(config.settings.region.as_ref()).await?;
+        let catalogue = cloud.catalogue().await?;
+        let classes = files::resolve_classes(cloud.as_ref(), &mut config).await?;
+        let report = self.report(&mut config, &catalogue, &classes)?;
+        self.output.print(&report, || report.to_text())
+    }
+
+    fn report(
+        &self,
+        config: &mut Config,
+        catalogue: &Catalogue,
+        classes: &Classes,
+    ) -> Result<Report, outcome::Failure> {
+        let pools = files::review(config, catalogue, classes)?;
+        Ok(Report {
+            region: catalogue.region.clone(),
+            live: self.files.live,
+            pools,
+            warnings: config.warnings.clone(),
+        })
+    }
+}
+
+impl Report {
+    fn to_text(&self) -> String {
+        let region = &self.region;
+        let basis = if self.live {
+            format!("Checked against your account in {region}.")
+        } else {
+            format!(
+                "Checked against the built-in catalogue of {region}. Pass --live to check subnets, images and permissions too."
+            )
+        };
+        if self.pools.is_empty() {
+            return format!("The config is valid, and lists no pools.\n{basis}");
+        }
+        let rows = self.pools.iter().map(|pool| {
+            vec![
+                pool.name.to_string(),
+                pool.priority.to_string(),
+                pool.zones.iter().join(","),
+                pool.architectures.iter().join(","),
+                pool.capacity_types.iter().join(","),
+                pool.instance_types.len().to_string(),
+            ]
+        });
+        let table = outcome::table(&["POOL", "PRIORITY", "ZONES", "ARCH", "CAPACITY", "TYPES"], rows);
+        format!("{table}\n\n{}\n\n{basis}", self.pools.iter().map(types_line).join("\n"))
+    }
+}
+
+fn types_line(pool: &Reach) -> String {
+    let (name, types) = (&pool.name, &pool.instance_types);
+    if types.len() <= MOST_TYPES_SHOWN {
+        format!("Types of {name}: {}", types.iter().join(" "))
+    } else {
+        format!("Families of {name}: {}", types.iter().map(|it| it.family()).unique().join(" "))
+    }
 }

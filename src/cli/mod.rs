@@ -8,6 +8,7 @@ mod check;
 mod demo;
 mod exclude_zone;
 mod explain;
+mod files;
 mod logging;
 mod outcome;
 mod pause;

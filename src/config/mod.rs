@@ -9,6 +9,7 @@ mod load;
 mod objects;
 mod pools;
 mod reload;
+mod review;
 mod settings;
 mod sources;
 mod yaml;
@@ -20,6 +21,7 @@ pub use load::{load, parse_strict};
 use objects::ObjectReader;
 pub use pools::Places;
 pub use reload::reloads;
+pub use review::{Reach, Review, review};
 pub use settings::*;
 
 use crate::{

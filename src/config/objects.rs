@@ -13,19 +13,6 @@ use super::{
 };
 use crate::{k8s::ManifestReader, model::Change};
 
-/// Beneath these keys of a workload, `${NAME}` and `{{ ... }}` are for some other program to fill in.
-const VERBATIM_KEYS: [&str; 9] = [
-    "annotations",
-    "args",
-    "command",
-    "env",
-    "image",
-    "managedFields",
-    "parameters",
-    "status",
-    "volumeAttributes",
-];
-
 #[derive(Default)]
 pub struct ObjectReader {
     /// Without one, only pools and classes are read.
@@ -131,7 +118,7 @@ impl OpenFile<'_> {
         let changes = match &mut self.reader.manifests {
             None => None,
             Some(manifests) => {
-                let (json, unfilled) = node.to_json(&VERBATIM_KEYS);
+                let (json, unfilled) = node.to_manifest();
                 match (manifests.read(json), unfilled) {
                     (Ok(None), _) => None,
                     (_, Some(problem)) => return Err(problem),

@@ -5,6 +5,44 @@ use serde_json::Value as Json;
 use super::{Node, Text, Value};
 use crate::config::error::Problem;
 
+/// Beneath these keys, `${NAME}` and `{{ ... }}` are for some other program to fill in.
+const VERBATIM_KEYS: &[&str] = &[
+    "annotations",
+    "args",
+    "command",
+    "env",
+    "image",
+    "managedFields",
+    "parameters",
+    "status",
+    "volumeAttributes",
+];
+/// Beneath these, a value is text even without quotes.
+const TEXT_KEYS: &[&str] = &[
+    "annotations",
+    "labels",
+    "matchLabels",
+    "name",
+    "namespace",
+    "nodeSelector",
+    "parameters",
+    "value",
+    "values",
+];
+/// These are numbers even within quotes.
+const NUMBER_KEYS: &[&str] = &[
+    "completions",
+    "containerPort",
+    "hostPort",
+    "maxSkew",
+    "minDomains",
+    "parallelism",
+    "priority",
+    "replicas",
+    "terminationGracePeriodSeconds",
+    "weight",
+];
+
 impl Node {
     pub fn from_json(json: &Json) -> Self {
         let value = match json {
@@ -19,33 +57,49 @@ impl Node {
         Self { line: 1, value }
     }
 
-    /// Under a key in `verbatim`, no variable is filled in. One that cannot be is left as written, and reported.
-    pub fn to_json(&self, verbatim: &[&str]) -> (Json, Option<Problem>) {
-        let mut conversion = Conversion { verbatim, problem: None };
-        (conversion.value(self, true), conversion.problem)
+    /// A variable that cannot be filled in is left as written, and the first such is reported.
+    pub fn to_manifest(&self) -> (Json, Option<Problem>) {
+        let mut conversion = Conversion { problem: None };
+        (conversion.value(self, Reading::default()), conversion.problem)
     }
 }
 
-struct Conversion<'a> {
-    verbatim: &'a [&'a str],
+#[derive(Clone, Copy, Default)]
+struct Reading {
+    verbatim: bool,
+    text: bool,
+    number: bool,
+}
+
+impl Reading {
+    fn under(self, key: &str) -> Self {
+        Self {
+            verbatim: self.verbatim || VERBATIM_KEYS.contains(&key),
+            text: self.text || TEXT_KEYS.contains(&key),
+            number: NUMBER_KEYS.contains(&key),
+        }
+    }
+}
+
+struct Conversion {
     problem: Option<Problem>,
 }
 
-impl Conversion<'_> {
-    fn value(&mut self, node: &Node, expand: bool) -> Json {
+impl Conversion {
+    fn value(&mut self, node: &Node, reading: Reading) -> Json {
         match &node.value {
             Value::Null => Json::Null,
-            Value::Quoted(text) => self.text(text, node.line, expand).into(),
-            Value::Plain(text) => {
-                let text = self.text(text, node.line, expand);
-                plain_value(&text).unwrap_or(Json::String(text))
+            Value::Plain(text) | Value::Quoted(text) => {
+                let text = self.text(text, node.line, !reading.verbatim);
+                let typed = !reading.text && (reading.number || matches!(node.value, Value::Plain(_)));
+                typed.then(|| plain_value(&text)).flatten().unwrap_or(Json::String(text))
             }
-            Value::List(items) => items.iter().map(|item| self.value(item, expand)).collect(),
+            Value::List(items) => items.iter().map(|item| self.value(item, reading)).collect(),
             Value::Map(entries) => entries
                 .iter()
                 .map(|(key, child)| {
-                    let key = self.text(key, child.line, expand);
-                    let value = self.value(child, expand && !self.verbatim.contains(&key.as_str()));
+                    let key = self.text(key, child.line, !reading.verbatim);
+                    let value = self.value(child, reading.under(&key));
                     (key, value)
                 })
                 .collect(),

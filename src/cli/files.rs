@@ -1,0 +1,121 @@
+//! What `check` and `plan` share: the user's files, and the region that they are held against.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use super::outcome::Failure;
+use crate::{
+    catalogue,
+    cloud::{Cloud, CloudResult},
+    config::{self, Config, Reach},
+    model::{Arch, Catalogue, Change, ClassName, Image, Market, RegionName, ResolvedClass},
+};
+
+/// It sells the most types, so a pool is least likely to match nothing there.
+const FALLBACK_REGION: &str = "us-east-1";
+
+pub type Classes = BTreeMap<ClassName, Arc<ResolvedClass>>;
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Files {
+    /// spotlevel.yaml, with the pools that it lists
+    #[arg(short, long, value_name = "CONFIG")]
+    pub config: Option<PathBuf>,
+    /// A file, a folder, or - for standard input; may be repeated
+    #[arg(short = 'f', long = "file", value_name = "PATH", num_args = 1.., required_unless_present = "config")]
+    files: Vec<PathBuf>,
+    /// [default: from the config, else the files, else AWS_REGION]
+    #[arg(long)]
+    region: Option<String>,
+    /// Ask your AWS account in place of the built-in catalogue; changes nothing
+    #[arg(long)]
+    pub live: bool,
+}
+
+impl Files {
+    /// Also gives the workloads and other objects. Pools from `-f` take the place of the config's.
+    pub fn read(&self) -> Result<(Config, Vec<Change>), Failure> {
+        let mut config = self.config.as_deref().map(config::load).transpose()?.unwrap_or_default();
+        let inputs = config::read_inputs(&self.files)?;
+        if !inputs.pools.is_empty() {
+            if !config.pools.is_empty() {
+                config.warnings.push("the pools given with -f are used in place of the config's".to_owned());
+            }
+            (config.pools, config.classes, config.places) = (inputs.pools, inputs.classes, inputs.places);
+            config.settings.provisioner.pools.clear();
+        }
+        config.warnings.extend(inputs.warnings);
+        let named = self.region.as_deref().map(RegionName::from).or(config.settings.region.take());
+        config.settings.region = named.or(inputs.region).or(config.implied_region.clone());
+        Ok((config, inputs.objects))
+    }
+}
+
+/// Prints the warnings before it fails, since a skipped document is the likely cause.
+pub fn require_pools(config: &Config) -> Result<(), Failure> {
+    if config.pools.is_empty() {
+        super::outcome::warn(&config.warnings);
+        return Err(Failure::BadInput(
+            "these files define no pool; add a Karpenter NodePool or an eksctl node group".to_owned(),
+        ));
+    }
+    Ok(())
+}
+
+pub fn offline_market(config: &mut Config) -> Result<Market, Failure> {
+    let from_environment = || {
+        let values =
+            ["AWS_REGION", "AWS_DEFAULT_REGION"].into_iter().filter_map(|name| std::env::var(name).ok());
+        values.filter(|value| !value.is_empty()).map(RegionName::from).next()
+    };
+    let region = config.settings.region.clone().or_else(from_environment).unwrap_or_else(|| {
+        config
+            .warnings
+            .push(format!("nothing names a region, so {FALLBACK_REGION} is assumed; pass --region"));
+        FALLBACK_REGION.into()
+    });
+    catalogue::embedded_market(&region)
+        .map_err(|cause| Failure::BadInput(format!("{cause}. For another, pass --live")))
+}
+
+/// What each pool's class selects in the account.
+pub async fn resolve_classes(cloud: &dyn Cloud, config: &mut Config) -> CloudResult<Classes> {
+    let wanted: BTreeMap<_, _> = config
+        .pools
+        .iter()
+        .filter_map(|pool| pool.class.as_ref().filter(|class| !class.subnets.is_empty()))
+        .map(|class| (&class.name, class))
+        .collect();
+    let cluster = &config.settings.cluster;
+    let version = match (&cluster.version, &cluster.name) {
+        (None, Some(name)) if config.settings.provisioner.enabled => {
+            Some(cloud.cluster_info(name).await?.version)
+        }
+        (version, _) => version.clone(),
+    };
+    let mut classes = Classes::new();
+    for (name, class) in wanted {
+        let mut resolved = cloud.resolve_class(class, version.as_deref()).await?;
+        if resolved.images.is_empty() && version.is_none() {
+            config.warnings.push(format!(
+                "the images of node class `{name}` were not looked up; set cluster.version in a config to check them"
+            ));
+            let assumed = |arch: &Arch| Image { id: "unknown".into(), arch: *arch, variant: None };
+            resolved.images = Arch::ALL.iter().map(assumed).collect();
+        }
+        classes.insert(name.clone(), Arc::new(resolved));
+    }
+    Ok(classes)
+}
+
+/// Prints every warning so far. A pool that can launch nothing is bad input.
+pub fn review(config: &mut Config, catalogue: &Catalogue, classes: &Classes) -> Result<Vec<Reach>, Failure> {
+    let review = config::review(&config.pools, &config.places, catalogue, classes);
+    config.warnings.extend(review.warnings);
+    super::outcome::warn(&config.warnings);
+    if review.errors.is_empty() {
+        Ok(review.pools)
+    } else {
+        Err(Failure::BadInput(review.errors.join("\nerror: ")))
+    }
+}
