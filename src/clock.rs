@@ -1,6 +1,6 @@
 //! Time and randomness, injected so that one seed gives one run.
 
-use std::time::Duration;
+use std::{task::Poll, time::Duration};
 
 use jiff::Timestamp;
 use rand::RngExt;
@@ -39,6 +39,43 @@ impl Clock {
             Self::System => duration,
             Self::Virtual { speed, .. } => duration / *speed,
         })
+    }
+
+    /// The same time, safe from steps of the system clock.
+    pub fn monotonic(self) -> Self {
+        if self.is_virtual() { self } else { Self::starting_at(self.now(), 1) }
+    }
+
+    pub fn is_virtual(&self) -> bool {
+        matches!(self, Self::Virtual { .. })
+    }
+
+    /// Thinks on another thread, but in virtual time on this one, so that a seed repeats.
+    pub async fn compute<T: Send + 'static>(self, think: impl FnOnce() -> T + Send + 'static) -> T {
+        if self.is_virtual() {
+            return think();
+        }
+        match tokio::task::spawn_blocking(think).await.map_err(tokio::task::JoinError::try_into_panic) {
+            Ok(result) => result,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            Err(Err(_shutting_down)) => std::future::pending().await,
+        }
+    }
+
+    /// `None` if the deadline comes first. After a stall of the whole process, the deadline wins.
+    pub async fn before<T>(self, deadline: Timestamp, work: impl Future<Output = T>) -> Option<T> {
+        let passed =
+            std::future::poll_fn(|_| if self.now() >= deadline { Poll::Ready(()) } else { Poll::Pending });
+        tokio::select! {
+            biased;
+            () = passed => None,
+            () = self.sleep_until(deadline) => None,
+            result = work => Some(result),
+        }
+    }
+
+    pub async fn within<T>(self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
+        self.before(self.now() + limit, work).await
     }
 
     pub fn sleep_until(&self, moment: Timestamp) -> tokio::time::Sleep {

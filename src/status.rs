@@ -179,6 +179,27 @@ named_enum! {
     }
 }
 
+impl Removal {
+    /// Done only for cost or balance, so never by force.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::Empty | Self::Underused | Self::Cheaper | Self::BackToSpot | Self::Rebalance)
+    }
+
+    /// Whether a pod is evicted only once another node can take it.
+    pub fn waits_for_room(self) -> bool {
+        self.is_optional() || matches!(self, Self::Drifted | Self::Expired | Self::Maintenance)
+    }
+
+    pub fn urgency(self) -> u8 {
+        match self {
+            Self::Interrupted => 3,
+            Self::Deleted => 2,
+            Self::Maintenance => 1,
+            _ => 0,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DrainReport {

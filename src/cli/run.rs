@@ -1,10 +1,98 @@
 //! `spotlevel run`.
 
-use super::outcome::Outcome;
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use futures::{StreamExt, stream::BoxStream};
+use tokio::sync::watch;
+
+use super::outcome::{self, Failure, Outcome};
+use crate::{
+    aws,
+    clock::Clock,
+    config::{self, Config, ConfigError},
+    daemon::Daemon,
+    http, k8s,
+    model::{RegionName, ReplicaName},
+};
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "\
+Examples:
+  spotlevel run --region eu-south-1            observe: scores and prices, and no call that changes anything
+  spotlevel run -c spotlevel.yaml --dry-run    follow the live pods with virtual nodes
+  spotlevel run -c spotlevel.yaml              do what the config enables")]
+pub struct Args {
+    /// spotlevel.yaml; it and the files that it names are reloaded when they change
+    #[arg(short, long)]
+    config: Option<PathBuf>,
+    /// Overrides the config and the AWS environment
+    #[arg(long)]
+    region: Option<RegionName>,
+    /// Where to serve the status page and the metrics [default: 127.0.0.1:19723]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// The address at which other replicas reach this one, to pass status requests to the leader
+    #[arg(long, value_name = "IP", env = "SPOTLEVEL_ADVERTISE")]
+    advertise: Option<IpAddr>,
+    /// Show what the provisioner would do, and write nothing to Kubernetes or AWS
+    #[arg(long, requires = "config")]
+    dry_run: bool,
+}
 
-pub fn run(_args: Args) -> Outcome {
-    todo!()
+pub fn run(args: Args) -> Outcome {
+    // Before loading, so that a change made in between is not missed.
+    let reloads = args.config.clone().map_or_else(|| futures::stream::pending().boxed(), config::reloads);
+    let config = args.config.as_deref().map(config::load).transpose()?.unwrap_or_default();
+    if args.dry_run && (config.pools.is_empty() || config.settings.cluster.name.is_none()) {
+        return Err(Failure::BadInput(
+            "a dry run needs pools and a cluster\n  fix: set `pools` and `cluster.name`".to_owned(),
+        ));
+    }
+    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    outcome::block_on(serve(args, config, reloads))
+}
+
+async fn serve(
+    args: Args,
+    config: Config,
+    reloads: BoxStream<'static, Result<Config, ConfigError>>,
+) -> Outcome {
+    let shutdown = outcome::termination()?;
+    let settings = &config.settings;
+    let (cloud, region) =
+        aws::connect(args.region.as_ref().or(settings.region.as_ref()).or(config.implied_region.as_ref()))
+            .await?;
+    let cluster = match settings.needs_cluster() || args.dry_run {
+        true => Some(k8s::connect(&settings.cluster.namespace).await?),
+        false => None,
+    };
+    let listener = outcome::listen(args.listen.unwrap_or(settings.listen)).await?;
+    let address = listener.local_addr().map_err(|error| Failure::Runtime(error.to_string()))?;
+    tracing::info!("watching {region}; the status page is at http://{address}/");
+    let (status, statuses) = watch::channel(Arc::default());
+    let daemon = Daemon {
+        config: Arc::new(config),
+        reloads,
+        cloud,
+        cluster,
+        clock: Clock::System,
+        seed: rand::random(),
+        replica: replica_name(args.advertise.map(|ip| SocketAddr::new(ip, address.port()))),
+        dry_run: args.dry_run,
+        status,
+        journal: None,
+    };
+    tokio::spawn(http::serve(listener, statuses));
+    Ok(daemon.run(shutdown).await?)
+}
+
+/// New at each start, so that a restarted process never takes an old Lease for its own.
+fn replica_name(advertised: Option<SocketAddr>) -> ReplicaName {
+    let host = sysinfo::System::host_name().unwrap_or_else(|| "spotlevel".to_owned());
+    let address = advertised.map(|address| format!("@{address}")).unwrap_or_default();
+    format!("{host}_{:08x}{address}", rand::random::<u32>()).into()
 }

@@ -1,11 +1,11 @@
 //! The `provisioner` section of spotlevel.yaml.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use serde::Deserialize;
 
 use crate::{
-    model::{PoolName, ZoneName, duration},
+    model::{Pool, PoolName, ZoneName, duration},
     plan::{BalanceMode, Scope},
 };
 
@@ -50,5 +50,11 @@ impl Default for ProvisionerSettings {
             pools: BTreeSet::new(),
             scope: Scope::default(),
         }
+    }
+}
+
+impl ProvisionerSettings {
+    pub fn handed_over<'a>(&'a self, pools: &'a [Arc<Pool>]) -> impl Iterator<Item = &'a Arc<Pool>> + Clone {
+        pools.iter().filter(|pool| self.pools.is_empty() || self.pools.contains(&pool.name))
     }
 }

@@ -1,1 +1,10 @@
-//! The daemon's own code on the simulated region and cluster.
+//! The daemon's own code on the simulated region and cluster, in virtual time.
+
+mod adoption;
+mod balance;
+mod chaos;
+mod draining;
+mod joining;
+mod launch_errors;
+mod leaks;
+mod scene;
