@@ -12,8 +12,13 @@ use std::{
 /// Nothing listens here, so a call that a test did not expect fails at once.
 const NO_ENDPOINT: &str = "http://127.0.0.1:1";
 
+/// The value at run time wins, so that a test program still works after it has been moved.
+fn from_cargo(variable: &str, at_build_time: &str) -> PathBuf {
+    std::env::var_os(variable).map_or_else(|| at_build_time.into(), PathBuf::from)
+}
+
 pub fn project_path(relative: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(relative)
+    from_cargo("CARGO_MANIFEST_DIR", env!("CARGO_MANIFEST_DIR")).join(relative)
 }
 
 pub fn input(name: &str) -> PathBuf {
@@ -36,7 +41,7 @@ pub fn isolated(program: impl AsRef<std::ffi::OsStr>) -> Command {
 }
 
 pub fn spotlevel() -> Command {
-    isolated(env!("CARGO_BIN_EXE_spotlevel"))
+    isolated(from_cargo("CARGO_BIN_EXE_spotlevel", env!("CARGO_BIN_EXE_spotlevel")))
 }
 
 /// A program from `tests/install-tools.sh`. A missing one fails the test.
