@@ -43,8 +43,10 @@ fn needed_rights(settings: &Settings, dry_run: bool) -> BTreeSet<Right> {
         return rights;
     }
     rights.extend(settings.state.config_map.iter().flat_map(|key| to_keep(CONFIG_MAPS, key)));
-    if settings.provisioner.enabled {
+    if settings.elects_leader() {
         rights.extend(to_keep(LEASES, &namespace.key(LEASE)));
+    }
+    if settings.provisioner.enabled {
         rights.extend(to_keep(CONFIG_MAPS, &namespace.key(INTENTS_CONFIG_MAP)));
         rights.extend(to_keep(CONFIG_MAPS, &namespace.key(RETIREMENT_CONFIG_MAP)));
         rights.extend([
