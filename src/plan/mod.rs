@@ -4,6 +4,7 @@
 //! round changes it. `round` joins the three. `check` verifies a plan with none of them.
 
 mod balance;
+mod check;
 mod decision;
 mod demand;
 mod levels;
@@ -19,14 +20,10 @@ mod view;
 mod world;
 
 pub use balance::*;
+pub use check::check;
 pub use decision::*;
 pub use reason::*;
 pub use round::plan;
 pub use snapshot::*;
 pub use supply::Memo;
 pub use trial::*;
-
-/// What is wrong with a plan, found without the planner's own logic.
-pub fn check(_snapshot: &Snapshot, _plan: &Plan) -> Vec<String> {
-    todo!()
-}

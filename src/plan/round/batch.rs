@@ -4,25 +4,28 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::route::Stop;
+use super::{route::Stop, shop::Pin};
 use crate::plan::{demand::Class, levels::Cell, space::Space, topology::CounterId};
 
 /// What two routes must share for their pods to be packed together.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Likeness {
-    stops: Vec<Option<(usize, Vec<(usize, usize)>)>>,
+    stops: Vec<Option<(usize, Pin)>>,
     /// Else plain pods would make a GPU node grow.
     special: bool,
 }
 
 impl Likeness {
     pub fn of(class: &Class, route: &[Stop]) -> Self {
-        let choices = || route.iter().map(|stop| stop.choice.as_ref());
-        Self {
-            stops: choices().map(|choice| choice.map(|it| (it.slot.id, it.pin.clone()))).collect(),
-            special: choices().flatten().any(|it| it.special) || !class.space().resources.extended.is_empty(),
-        }
+        let stops = route.iter().map(|stop| stop.choice.as_ref().map(|it| (it.slot.id, it.pin.clone())));
+        Self { stops: stops.collect(), special: is_special(class, route) }
     }
+}
+
+/// Whether the pods need a device, or a type that plain pods would not get.
+pub fn is_special(class: &Class, route: &[Stop]) -> bool {
+    !class.space().resources.extended.is_empty()
+        || route.iter().flat_map(|it| &it.choice).any(|it| it.special)
 }
 
 pub struct Item<'a> {

@@ -6,6 +6,7 @@ mod fill;
 mod karpenter;
 mod launch;
 mod mismatch;
+mod movers;
 mod pack;
 mod place;
 mod route;
@@ -14,17 +15,18 @@ mod slot;
 mod tied;
 mod waiting;
 
-use std::{rc::Rc, sync::Arc};
+use std::rc::Rc;
 
 use foldhash::HashMap;
 use itertools::Itertools;
+pub use movers::Movers;
 
 use super::{
     Plan, Replacement, Snapshot, Stage, WaitReason, WaitingPod,
     demand::Queue,
     world::{Mark, Origin, World},
 };
-use crate::model::{Placement, Pod, Pool};
+use crate::model::{Pod, Pool};
 
 pub struct Round<'a> {
     pub world: World<'a>,
@@ -37,43 +39,6 @@ pub struct Round<'a> {
     most_launches: usize,
 }
 
-/// The pods that need a place, by what may be done for them.
-#[derive(Default)]
-pub struct Movers<'a> {
-    /// These take room, but cause no launch.
-    holding: Vec<&'a Pod>,
-    wanting: Vec<&'a Pod>,
-    out_of_scope: Vec<&'a Pod>,
-}
-
-impl<'a> Movers<'a> {
-    pub fn of(snapshot: &'a Snapshot) -> Self {
-        let mut movers = Self::default();
-        for pod in snapshot.cluster.unbound_pods().filter(|pod| pod.is_movable()) {
-            match pod.placement {
-                Placement::New => movers.holding.push(pod),
-                Placement::Unschedulable if snapshot.policy.scope.covers(pod) => movers.wanting.push(pod),
-                Placement::Unschedulable => movers.out_of_scope.push(pod),
-                _ => {}
-            }
-        }
-        for machine in &snapshot.machines {
-            let list = match machine.stage {
-                Stage::Replacing => &mut movers.holding,
-                Stage::Draining => &mut movers.wanting,
-                Stage::Starting | Stage::Serving => continue,
-            };
-            let pods = machine.node.iter().flat_map(|node| snapshot.cluster.pods_on(node));
-            list.extend(pods.map(Arc::as_ref).filter(|pod| pod.is_movable()));
-        }
-        movers
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = &'a Pod> {
-        self.holding.iter().chain(&self.wanting).chain(&self.out_of_scope).copied()
-    }
-}
-
 /// The nodes to launch for the waiting pods, the pods of draining nodes, and the pools' minimum sizes.
 pub fn plan(snapshot: &Snapshot) -> Plan {
     let movers = Movers::of(snapshot);
@@ -82,7 +47,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     }
     let mut round = Round::new(snapshot, movers.all());
     let start = round.world.mark();
-    let (wanting, mut out_of_scope) = round.seat_on_room(&movers);
+    let movers::Unseated { wanting, out_of_scope, awaiting } = round.seat_on_room(&movers);
     let (mut wanting, karpenters) = round.leave_to_karpenter(wanting);
     round.launch_for(&mut wanting);
     round.meet_minimums();
@@ -98,9 +63,12 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     for (queue, advice) in karpenters {
         report(&queue, (WaitReason::Karpenter, advice));
     }
-    for queue in out_of_scope.drain(..) {
+    for queue in out_of_scope {
         let message = "it is outside provisioner.scope; widen the scope for spotlevel to launch for it";
         report(&queue, (WaitReason::OutOfScope, message.to_owned()));
+    }
+    for queue in awaiting {
+        report(&queue, (WaitReason::NodeStarting, "a node that was launched for it is starting".to_owned()));
     }
     waiting.sort_by(|one, other| one.pod.cmp(&other.pod));
 
@@ -138,37 +106,6 @@ impl<'a> Round<'a> {
 
     pub fn queues(&mut self, pods: impl IntoIterator<Item = &'a Pod>) -> Vec<Queue<'a>> {
         self.world.demand.queues(&mut self.world.topology, pods)
-    }
-
-    /// Seats what fits the nodes that run or are starting. Returns what is left of the pods that want a launch,
-    /// and of those that are out of scope.
-    pub fn seat_on_room(&mut self, movers: &Movers<'a>) -> (Vec<Queue<'a>>, Vec<Queue<'a>>) {
-        let mut all =
-            [&movers.holding, &movers.wanting, &movers.out_of_scope].map(|it| self.queues(it.clone()));
-        self.seat_as_planned(&mut all);
-        all.iter_mut().for_each(|queues| self.world.seat_all(queues));
-        let [_, wanting, out_of_scope] = all;
-        (wanting, out_of_scope)
-    }
-
-    fn seat_as_planned(&mut self, lists: &mut [Vec<Queue<'a>>]) {
-        let mut meant_for = HashMap::default();
-        for (at, berth) in self.world.berths.iter().enumerate() {
-            if let Origin::Own(machine) = berth.origin {
-                meant_for.extend(machine.planned_for.iter().map(|pod| (pod, at)));
-            }
-        }
-        let mut moved = !meant_for.is_empty();
-        while std::mem::take(&mut moved) {
-            for Queue { class, pods } in lists.iter_mut().flatten().filter(|it| it.class.obstacle.is_none()) {
-                pods.retain(|pod| {
-                    let node = meant_for.get(&pod.key).filter(|at| self.world.admits(class, **at));
-                    node.inspect(|at| self.world.seat(class, pod, **at));
-                    moved |= node.is_some();
-                    node.is_none()
-                });
-            }
-        }
     }
 
     /// Splits off the queues that Karpenter would launch for, each with what to do about it.

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{
     Round,
-    batch::{Batch, Likeness},
+    batch::{Batch, Likeness, is_special},
     route::Stop,
 };
 use crate::{
@@ -28,13 +28,14 @@ fn pods_left(queues: &[Queue]) -> usize {
 impl<'a> Round<'a> {
     /// Launches for the pods that fit no node. Those left in the queues must wait.
     pub(crate) fn launch_for(&mut self, queues: &mut [Queue<'a>]) {
-        let mut before = usize::MAX;
-        while (1..before).contains(&pods_left(queues)) {
-            before = pods_left(queues);
+        while let before @ 1.. = pods_left(queues) {
             // Pods that must share a host come first, while their nodes can still grow.
             self.launch_wave(queues, |class| class.is_followed);
             self.grow(queues, |class| class.follows);
             self.launch_wave(queues, |_| true);
+            if pods_left(queues) == before {
+                return;
+            }
             self.world.seat_all(queues);
             if self.launches_left() == 0 {
                 self.grow(queues, |_| true);
@@ -91,7 +92,7 @@ impl<'a> Round<'a> {
         if queue.class.prefers_own_hosts() { queue.pods.len().div_ceil(hosts) as i64 } else { i64::MAX }
     }
 
-    /// Pods with the fewest zones go first, so that the others can level what they leave.
+    /// Pods with the least choice go first, so that the others can fill their nodes and level their zones.
     fn launch_free(&mut self, queues: &mut [Queue<'a>], wanted: &[usize]) {
         let mut routes: HashMap<*const Need, Option<Rc<[Stop]>>> = HashMap::default();
         let mut positions: HashMap<Likeness, usize> = HashMap::default();
@@ -110,7 +111,7 @@ impl<'a> Round<'a> {
         parties.sort_by_cached_key(|party| {
             let (class, route) = (&queues[party[0].0].class, &party[0].1);
             let breadth = self.shop.choices(&mut self.world, &class.need).len();
-            (std::cmp::Reverse(class.example.spec.priority), route.len(), breadth)
+            (std::cmp::Reverse(class.example.spec.priority), !is_special(class, route), route.len(), breadth)
         });
         for party in parties {
             let mut batch = Batch::default();

@@ -13,7 +13,7 @@ use crate::{
         demand::Need,
         space::Space,
         supply::{Menu, Shelf, Stock, TypeSet},
-        topology::{Site, Topology},
+        topology::{KeyId, Site, Topology},
         view::{NodeView, UNNAMED},
         world::World,
     },
@@ -24,12 +24,14 @@ const MOST_LABEL_CHOICES: usize = 64;
 /// Architectures and pools are compared on nodes of up to this many vCPUs, or on the first sizes that fit.
 const COMPARED_VCPUS: u32 = 16;
 
+/// For each topology key that depends on the type, which of its values some types have.
+pub type Pin = Vec<(KeyId, usize)>;
+
 /// Types of one slot that suit a pod equally well.
 pub struct Choice {
     pub slot: Rc<Slot>,
     pub types: TypeSet,
-    /// For each topology key that depends on the type, which of its values these types have.
-    pub pin: Vec<(usize, usize)>,
+    pub pin: Pin,
     /// The summed strength of the node preferences that it meets.
     pub preference: i32,
     /// The pool has a `PreferNoSchedule` taint that the pod does not tolerate.
@@ -182,12 +184,7 @@ pub fn matching(menu: &Menu, shelf: &Shelf, need: &Need) -> TypeSet {
 }
 
 /// Splits the types so that each part is one domain for every key of the pod's rules.
-fn pins(
-    menu: &Menu,
-    need: &Need,
-    topology: &Topology,
-    types: TypeSet,
-) -> Vec<(Vec<(usize, usize)>, TypeSet)> {
+fn pins(menu: &Menu, need: &Need, topology: &Topology, types: TypeSet) -> Vec<(Pin, TypeSet)> {
     let mut parts = vec![(Vec::new(), types)];
     for key in &need.keys {
         let Some(column) = menu.column(topology.key_name(*key)) else { continue };

@@ -111,9 +111,11 @@ impl<'a> Round<'a> {
         let (pool, zone, kind) = (&slot.menu.pool, &slot.shelf.zone, slot.shelf.capacity_type);
         if let Some(exclusion) = snapshot.blocks.zones.get(zone) {
             let by = match exclusion {
-                Exclusion::Config => "in the config; take it out of provisioner.excludeZones to use it",
-                Exclusion::Operator => "by an operator; `spotlevel resume` lifts that",
-                Exclusion::ZonalShift => "by a zonal shift, until that ends",
+                Exclusion::Config => {
+                    "in the config; take it out of provisioner.excludeZones to use it".to_owned()
+                }
+                Exclusion::Operator => format!("by an operator; `spotlevel resume --zone {zone}` lifts that"),
+                Exclusion::ZonalShift => "by a zonal shift, until that ends".to_owned(),
             };
             return (WaitReason::ZoneExcluded, format!("{zone} is excluded {by}"));
         }

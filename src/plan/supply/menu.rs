@@ -4,12 +4,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 
-use super::TypeSet;
+use super::{TypeSet, retain};
 use crate::model::{
-    Arch, Catalogue, GroupName, InstanceType, Labels, Offering, Operator, Performance, Pool, Requirement,
-    ResolvedClass, Resources, TypeName, WorkRate, ZoneName,
+    Arch, Catalogue, GroupName, InstanceType, Labels, MIB, Offering, Operator, Performance, Pool,
+    Requirement, ResolvedClass, Resources, TypeName, WorkRate, ZoneName,
     labels::{self, Origin},
 };
+
+/// What kube-scheduler assumes of a pod that requests nothing. A node with less would soon evict it.
+const LEAST_USUAL_MEMORY: i64 = 200 * MIB;
 
 pub struct Menu {
     pub pool: Arc<Pool>,
@@ -78,6 +81,7 @@ impl Menu {
             .map(|listed| (listed.it.clone(), menu.select(|it| image(it) == image(&listed.it))))
             .collect();
         menu.usual = menu.select(|it| is_usual(pool, it));
+        retain(&mut menu.usual, |at| menu.types[at].allocatable.memory_bytes >= LEAST_USUAL_MEMORY);
         for zone in pool.zones(catalogue) {
             let mut offered = menu.select(|it| catalogue.offers(&zone.name, &it.name));
             for allowed in pool.requirements_on(Origin::Custom).filter_map(|it| menu.allowed_by(it)) {

@@ -127,6 +127,11 @@ impl<'a> Topology<'a> {
         self.counters[counter].total
     }
 
+    pub fn count_at(&self, counter: CounterId, site: &Site) -> u32 {
+        let counter = &self.counters[counter];
+        site.domain(counter.key).and_then(|domain| counter.by_domain.get(&domain)).copied().unwrap_or(0)
+    }
+
     /// Whether none of the pods that these rules seek is anywhere yet.
     pub fn is_first(&self, rules: &[Rule]) -> bool {
         rules.iter().all(|rule| !matches!(rule.test, Test::Near { .. }) || self.total(rule.counter) == 0)

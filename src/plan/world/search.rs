@@ -34,6 +34,13 @@ impl<'a> World<'a> {
         self.suits(class, at) && self.topology.broken(&class.rules, &self.berths[at].site).is_none()
     }
 
+    /// Sets room aside for good, if the node suits the pod but for the rules between pods.
+    pub fn reserve(&mut self, class: &Class, at: usize) -> bool {
+        let suits = self.suits(class, at);
+        self.berths[at].free.add(class.space(), -i64::from(suits));
+        suits
+    }
+
     /// All but the rules between pods.
     fn suits(&mut self, class: &Class, at: usize) -> bool {
         let (berth, need) = (&self.berths[at], &class.need);
@@ -41,7 +48,9 @@ impl<'a> World<'a> {
             return false;
         }
         if at >= self.existing {
-            return berth.next_address() <= self.subnets.free(berth.subnet) && need.fit.admits(berth.view());
+            return berth.next_address() <= self.subnets.free(berth.subnet)
+                && need.fit.admits(berth.view())
+                && self.spares_guests(class, at);
         }
         let verdicts = &mut self.finder.verdicts;
         verdicts.resize_with(verdicts.len().max(need.fit_id + 1), Default::default);
@@ -53,6 +62,15 @@ impl<'a> World<'a> {
             }
         }
         passed.contains(at)
+    }
+
+    /// Whether a planned node's pods would still fit it if kube-scheduler took this one before them.
+    fn spares_guests(&self, class: &Class, at: usize) -> bool {
+        let berth = &self.berths[at];
+        class.host_marks.is_empty()
+            || (berth.guests.iter().flat_map(|(guest, _)| &guest.host_ceilings))
+                .filter(|(counter, _)| class.host_marks.contains(counter))
+                .all(|(counter, ceiling)| self.topology.count_at(*counter, &berth.site) < *ceiling)
     }
 
     /// The first node from `cursor` on that admits the pod. The cursor moves past those that never will.
