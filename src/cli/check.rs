@@ -6,9 +6,11 @@ use serde::Serialize;
 use super::{
     files::{self, Classes, Files},
     outcome::{self, Outcome, Output},
+    preflight::Preflight,
 };
 use crate::{
     aws,
+    cloud::CloudResult,
     config::{Config, Reach},
     model::{Catalogue, RegionName},
 };
@@ -37,6 +39,14 @@ struct Report {
     warnings: Vec<String>,
 }
 
+#[derive(Serialize)]
+struct LiveReport<'a> {
+    #[serde(flatten)]
+    report: &'a Report,
+    #[serde(flatten)]
+    permissions: &'a Preflight,
+}
+
 pub fn run(args: Args) -> Outcome {
     let (mut config, _) = args.files.read()?;
     // A config with no pools is valid: it observes.
@@ -53,11 +63,23 @@ pub fn run(args: Args) -> Outcome {
 
 impl Args {
     async fn live(&self, mut config: Config) -> Outcome {
-        let (cloud, _) = aws::connect(config.settings.region.as_ref()).await?;
-        let catalogue = cloud.catalogue().await?;
-        let classes = files::resolve_classes(cloud.as_ref(), &mut config).await?;
-        let report = self.report(&mut config, &catalogue, &classes)?;
-        self.output.print(&report, || report.to_text())
+        let (cloud, region) = aws::connect(config.settings.region.as_ref()).await?;
+        let permissions = Preflight::run(&config, &region).await?;
+        let lookups = async {
+            let catalogue = cloud.catalogue().await?;
+            CloudResult::Ok((catalogue, files::resolve_classes(cloud.as_ref(), &mut config).await?))
+        };
+        let report = match lookups.await {
+            Ok((catalogue, classes)) => self.report(&mut config, &catalogue, &classes)?,
+            // The preflight knows of this failure too, and of any that it would hide.
+            Err(error) => {
+                self.output.print(&permissions, || permissions.table())?;
+                return permissions.conclude().and(Err(error.into()));
+            }
+        };
+        let live = LiveReport { report: &report, permissions: &permissions };
+        self.output.print(&live, || format!("{}\n\n{}", report.to_text(), permissions.table()))?;
+        permissions.conclude()
     }
 
     fn report(

@@ -13,6 +13,7 @@ mod logging;
 mod outcome;
 mod pause;
 mod plan;
+mod preflight;
 mod probe;
 mod resume;
 mod retire;

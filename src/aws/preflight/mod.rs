@@ -88,7 +88,7 @@ async fn cluster_version(aws: &Aws, settings: &Settings, findings: &mut Findings
     }
     if let Some(arn) = described.as_ref().and_then(|info| info.zonal_shift_arn.as_ref()) {
         let shifts = aws.shifted_zones(arn).await;
-        findings.of("zonal shift").read("arc-zonal-shift:GetManagedResource", shifts);
+        findings.optional("zonal shift").read("arc-zonal-shift:GetManagedResource", shifts);
     }
     given.version.clone().or(described.map(|info| info.version))
 }

@@ -37,7 +37,10 @@ impl Trial {
         let refusals = enforce(&wire, mode);
         world.cluster.deploy(Workload::new("web", 4).selecting(ARCH, "arm64"));
         let cluster = Arc::new(world.cluster.clone());
-        let daemon = world.start_with(config, |daemon| {
+        let mut config = config.clone();
+        // At this speed a busy machine could miss a renewal.
+        config.settings.provisioner.lease_duration = Duration::from_secs(300);
+        let daemon = world.start_with(&config, |daemon| {
             daemon.cloud = Arc::new(wire.cloud());
             daemon.cluster = Some(cluster);
             daemon.dry_run = dry_run;

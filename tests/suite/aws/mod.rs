@@ -1,5 +1,6 @@
 //! The AWS SDK's path: over the wire, against moto, and through the built binary.
 
+mod bad_replies;
 mod commands;
 mod iam;
 mod launching;
