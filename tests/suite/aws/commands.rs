@@ -11,18 +11,22 @@ use crate::support::{
 };
 
 const RUN: [&str; 3] = ["run", "--listen", "127.0.0.1:0"];
-const PROBE: [&str; 1] = ["probe"];
 
-/// Both the daemon and a one-off command end with exit code 1 and one error that holds each phrase.
+/// It ends with exit code 1 and one error that holds each phrase.
+#[track_caller]
+fn assert_fails_saying(command: &mut Command, phrases: &[&str]) {
+    let finished = finish(command);
+    let said = &finished.stderr;
+    assert_eq!((finished.code, finished.stdout.as_str()), (Some(1), ""), "{said}");
+    assert_eq!((said.matches("error: ").count(), said.matches("fix: ").count()), (1, 1), "{said}");
+    assert!(phrases.iter().all(|phrase| said.contains(phrase)), "{said}");
+}
+
+/// Both the daemon and a one-off command.
 #[track_caller]
 fn assert_each_fails_saying(command: impl Fn() -> Command, phrases: &[&str]) {
-    for arguments in [&RUN[..], &PROBE] {
-        let finished = finish(command().args(arguments));
-        let said = &finished.stderr;
-        assert_eq!((finished.code, finished.stdout.as_str()), (Some(1), ""), "{said}");
-        assert_eq!((said.matches("error: ").count(), said.matches("fix: ").count()), (1, 1), "{said}");
-        assert!(phrases.iter().all(|phrase| said.contains(phrase)), "{said}");
-    }
+    assert_fails_saying(command().args(RUN), phrases);
+    assert_fails_saying(command().arg("probe"), phrases);
 }
 
 fn in_region(mut command: Command) -> Command {
@@ -63,11 +67,12 @@ fn a_missing_region_is_named() {
 }
 
 #[test]
-fn an_endpoint_that_does_not_answer_is_named() {
-    assert_each_fails_saying(
-        || in_region(spotlevel()),
-        &["cannot reach the AWS endpoint", "AWS_ENDPOINT_URL"],
-    );
+fn an_endpoint_that_does_not_answer_fails_a_command_and_keeps_the_daemon_waiting() {
+    let phrases = ["cannot reach the AWS endpoint", "AWS_ENDPOINT_URL"];
+    assert_fails_saying(in_region(spotlevel()).arg("probe"), &phrases);
+    let mut daemon = Running::start(in_region(spotlevel()).args(RUN));
+    eventually("a warning", || phrases.iter().all(|phrase| daemon.output().contains(phrase)).then_some(()));
+    assert!(daemon.sigterm().success());
 }
 
 #[test]
