@@ -88,7 +88,6 @@ impl Prober {
             return self.agenda.at(Task::Launch, now + recheck.min(WHILE_GIVING_WAY));
         }
         self.agenda.at(Task::Launch, now + recheck);
-        self.refresh_forecast();
         for probe in self.choose_probes(recheck, now) {
             self.reserve(probe.cost, Purchase::Launch(probe));
         }

@@ -35,19 +35,23 @@ named_enum! {
 
 impl Prober {
     /// The most pressing first, in case the budget runs out.
-    pub(super) fn choose_probes(&self, recheck: Duration, now: Timestamp) -> Vec<LaunchProbe> {
+    pub(super) fn choose_probes(&mut self, recheck: Duration, now: Timestamp) -> Vec<LaunchProbe> {
         let instances = self.config.settings.probes.launch.instances;
         let open = self.scope.candidates.keys().filter(|(zone, arch)| {
             !self.activity.excluded_zones.contains(zone)
                 && self.network.reaches(zone, instances)
                 && !self.is_probing(zone, *arch)
         });
-        open.flat_map(|(zone, arch)| {
-            [self.presence_probe(zone, *arch, recheck, now), self.depth_probe(zone, *arch, now)]
-        })
-        .flatten()
-        .sorted_by_key(|probe| probe.motive)
-        .collect()
+        let open = open.map(|(zone, arch)| (zone.clone(), *arch, self.motive(zone, *arch, recheck, now)));
+        let due = open.filter(|(_, _, motive)| motive.is_some() || instances > 1).collect_vec();
+        if !due.is_empty() {
+            self.refresh_forecast();
+        }
+        let probes = due.into_iter().flat_map(|(zone, arch, motive)| {
+            let presence = motive.and_then(|motive| self.presence_probe(&zone, arch, motive, recheck, now));
+            presence.into_iter().chain(self.depth_probe(&zone, arch, now))
+        });
+        probes.sorted_by_key(|probe| probe.motive).collect()
     }
 
     fn live_offerings(&self, arch: Arch) -> impl Iterator<Item = (&Offering, u32)> {
@@ -85,10 +89,10 @@ impl Prober {
         &self,
         zone: &ZoneName,
         arch: Arch,
+        motive: Motive,
         recheck: Duration,
         now: Timestamp,
     ) -> Option<LaunchProbe> {
-        let motive = self.motive(zone, arch, recheck, now)?;
         let interval = self.config.settings.probes.launch.interval;
         let worth = |it: &InstanceType| {
             let offering = Offering::spot(zone, &it.name);

@@ -101,13 +101,13 @@ async fn hours_of_server_errors_back_off_and_leave_one_template_for_each_archite
 
 #[tokio::test(start_paused = true)]
 async fn the_templates_of_an_old_image_are_deleted() {
-    let mut rig = Rig::started(&probing()).await;
+    let mut rig = Rig::started(&with_pools(probing(), &[&["m6g.xlarge"]])).await;
     rig.run_for(minutes(1)).await;
     let old = rig.region.stored_templates();
     rig.region.configure(|it| it.image_release += 1);
     rig.run_for(hours(31)).await;
     let now = rig.region.stored_templates();
-    assert!(now.len() == 2 && old.iter().all(|it| !now.iter().any(|kept| kept.name == it.name)));
+    assert!(now.len() == 1 && old.iter().all(|it| !now.iter().any(|kept| kept.name == it.name)));
 }
 
 #[tokio::test(start_paused = true)]

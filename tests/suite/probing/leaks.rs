@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use spotlevel::internal::{
-    cloud::{Cloud, FleetRequest, Ownership, Purpose},
+    cloud::{Cloud, FleetRequest, InstanceState, Ownership, Purpose},
     model::Usd,
     sim::{CloudFault, CloudOp, Fault},
 };
@@ -27,7 +27,8 @@ async fn a_crash_at_any_step_of_a_probe_leaves_no_instance_and_keeps_to_the_budg
     let mut crashes_with_instances = 0;
     // Calls take 100 ms or more, and take effect half way, so this stops at every stage of each.
     for crash_after in (0..8000).step_by(50).map(Duration::from_millis) {
-        let mut rig = without_power_off();
+        let mut rig = Rig::small();
+        rig.region.configure(|it| it.probe_lifetime = hours(1000));
         let minute_of = |zone| rig.region.market().price(&spot(zone, "m6g.xlarge")).unwrap().0 / 60.0;
         let budget = 1.5 * [A, B, C].map(minute_of).iter().sum::<f64>();
         config.settings.probes.launch.daily_budget_usd = Usd(budget);
@@ -141,12 +142,8 @@ async fn the_sweep_takes_stopped_probes_but_no_node_no_other_clusters_probe_and_
     let mut config = probing();
     (config.settings.probes.launch.enabled, config.settings.provisioner.enabled) = (false, true);
     rig.start(&config).await;
-    let has_ended = |rig: &Rig, id| {
-        matches!(
-            rig.region.instance(id).unwrap().listed.state,
-            spotlevel::internal::cloud::InstanceState::Ended(_)
-        )
-    };
+    let has_ended =
+        |rig: &Rig, id| matches!(rig.region.instance(id).unwrap().listed.state, InstanceState::Ended(_));
     rig.run_for(minutes(7)).await;
     assert!(has_ended(&rig, &stopped) && !has_ended(&rig, &benchmark));
     rig.run_for(minutes(2)).await;
@@ -162,9 +159,7 @@ fn sigkill_at_each_call_of_a_probe_leaves_no_instance_and_keeps_to_the_budget() 
     let folder = tempfile::tempdir().unwrap();
     let minute = wire.region.market().price(&spot(A, "m6g.xlarge")).unwrap().0 / 60.0;
     let budget = 14.5 * minute;
-    let pool = "{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: one}, spec: {template: {spec: {requirements: [
-        {key: karpenter.sh/capacity-type, operator: In, values: [spot]},
-        {key: node.kubernetes.io/instance-type, operator: In, values: [m6g.xlarge]}]}}}}";
+    let pool = spot_pool("one", &["m6g.xlarge"]);
     std::fs::write(folder.path().join("pool.yaml"), pool).unwrap();
     let config = folder.path().join("spotlevel.yaml");
     let settings = format!(

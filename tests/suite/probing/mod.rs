@@ -5,6 +5,7 @@ mod command;
 mod errors;
 mod forecast;
 mod leaks;
+mod memory;
 mod pacing;
 mod rig;
 mod scores;

@@ -55,13 +55,11 @@ pub fn probing() -> Config {
     config
 }
 
-/// Adds a Spot pool for each list of types.
-pub fn with_pools(mut config: Config, lists: &[&[&str]]) -> Config {
-    let pools = lists.iter().enumerate().map(|(index, types)| {
-        format!(
-            "apiVersion: karpenter.sh/v1
+pub fn spot_pool(name: &str, types: &[&str]) -> String {
+    format!(
+        "apiVersion: karpenter.sh/v1
 kind: NodePool
-metadata: {{name: pool-{index}}}
+metadata: {{name: {name}}}
 spec:
   template:
     spec:
@@ -69,9 +67,13 @@ spec:
         - {{key: karpenter.sh/capacity-type, operator: In, values: [spot]}}
         - {{key: node.kubernetes.io/instance-type, operator: In, values: [{}]}}
 ",
-            types.join(", ")
-        )
-    });
+        types.join(", ")
+    )
+}
+
+/// Adds a Spot pool for each list of types.
+pub fn with_pools(mut config: Config, lists: &[&[&str]]) -> Config {
+    let pools = lists.iter().enumerate().map(|(index, types)| spot_pool(&format!("pool-{index}"), types));
     config.pools = parse_inputs("pools", &pools.collect::<Vec<_>>().join("---\n")).unwrap().pools;
     config
 }
@@ -111,6 +113,15 @@ impl Rig {
         let clock = Clock::starting_at(EPOCH, 1);
         let region = SimRegion::new(embedded_market(&name.into()).unwrap(), clock, 1);
         Self { clock, region, cluster: SimCluster::new(clock, 1), running: None }
+    }
+
+    /// Sells only [`ARM_TYPES`], which makes it quick to start on.
+    pub fn small() -> Self {
+        let rig = Self::new();
+        rig.region.edit_market(|market| {
+            Arc::make_mut(&mut market.catalogue).types.retain(|name, _| ARM_TYPES.contains(&name.as_str()));
+        });
+        rig
     }
 
     pub async fn started(config: &Config) -> Self {

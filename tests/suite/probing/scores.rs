@@ -22,7 +22,7 @@ fn with_profile(mut config: Config, target_vcpus: u32, types: &[&str]) -> Config
 }
 
 #[tokio::test(start_paused = true)]
-async fn observing_scores_six_profiles_in_any_region_and_changes_nothing() {
+async fn observing_scores_the_built_in_profiles_in_any_region_and_changes_nothing() {
     for region in ["eu-south-1", "us-east-1", "af-south-1", "ap-southeast-4"] {
         let mut rig = Rig::in_region(region);
         rig.start(&Config::default()).await;

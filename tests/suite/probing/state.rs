@@ -191,7 +191,7 @@ fn extreme(leaf: &Value, pick: prop::sample::Index) -> Value {
 /// Whatever the store holds, the prober runs on with sane weights, and leaves a document that loads.
 fn survives(text: &str) {
     in_virtual_time(async {
-        let mut rig = Rig::new();
+        let mut rig = Rig::small();
         rig.cluster.write_document(&state_key(), text, None).await.unwrap();
         rig.run_for(minutes(21)).await;
         rig.start(&with_pools(probing(), &[&ARM_TYPES])).await;
