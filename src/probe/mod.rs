@@ -9,6 +9,7 @@ mod counters;
 mod forecast;
 mod instances;
 mod launch;
+mod lifecycle;
 mod network;
 mod price;
 mod problems;
@@ -37,7 +38,6 @@ pub use network::probe_classes;
 use problems::{Concern, Problems, with_fix};
 use profile::{DEFAULT_TARGET_VCPUS, check_target, check_variety};
 pub use profile::{MOST_TARGET_VCPUS, Profile};
-use rand::SeedableRng;
 pub use report::*;
 use scope::Scope;
 pub use settings::*;
@@ -46,21 +46,17 @@ pub use verdict::verdict;
 
 use crate::{
     clock::{Clock, Random, backoff},
-    cloud::{Cloud, CloudError, CloudResult, Instance},
+    cloud::{Cloud, CloudResult, Instance},
     config::Config,
     jobs::Jobs,
     model::{
-        Arch, Catalogue, Evidence, FailureReason, Market, Offering, OnDemandPrices, Performance, QuotaClass,
-        ResolvedClass, Revision, SpotPrices, Tags, TypeName, Weights, ZoneName,
+        Arch, Catalogue, Evidence, Market, Offering, OnDemandPrices, Performance, QuotaClass, ResolvedClass,
+        Revision, SpotPrices, Tags, TypeName, Weights, ZoneName,
     },
     state::{Document, Loaded, Store, StoreError},
 };
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
-/// How long starting and stopping wait for a store that does not answer.
-const STORE_PATIENCE: Duration = Duration::from_secs(5);
-/// With the above, well inside the 30 seconds that Kubernetes gives a pod to stop.
-const STOP_PATIENCE: Duration = Duration::from_secs(15);
 
 /// What the cluster is doing, so that probes go where they teach most and keep out of the way.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -124,26 +120,6 @@ pub struct Prober {
 }
 
 impl Prober {
-    /// Loads the learned state, the catalogue, the first prices and the first scores.
-    /// Fails on what no retry will cure, such as missing credentials or a denied call.
-    pub async fn start(
-        config: Arc<Config>,
-        cloud: Arc<dyn Cloud>,
-        store: Store,
-        clock: Clock,
-        mut random: Random,
-    ) -> Result<Self, CloudError> {
-        let catalogue = first_catalogue(cloud.as_ref(), clock, &mut random, u32::MAX).await?;
-        let mut prober = Self::new(config, cloud, store, clock, random, catalogue);
-        prober.take_first_look().await;
-        let settings = &prober.config.settings;
-        let has_other_work = settings.probes.costs_money() || settings.watches_cluster();
-        match &prober.scores.error {
-            Some(error) if error.reason == FailureReason::Auth && !has_other_work => Err(error.clone()),
-            _ => Ok(prober),
-        }
-    }
-
     fn new(
         config: Arc<Config>,
         cloud: Arc<dyn Cloud>,
@@ -185,15 +161,6 @@ impl Prober {
         prober.rescope();
         prober.refresh_performance();
         prober
-    }
-
-    async fn take_first_look(&mut self) {
-        // The state goes first, since it says which score queries AWS knows.
-        self.run(Task::State);
-        within(self.clock, STORE_PATIENCE, self.finish(&[Task::State])).await;
-        self.run(Task::SpotPrices);
-        self.run(Task::Scores);
-        self.finish(&[Task::SpotPrices, Task::Scores]).await;
     }
 
     /// Waits for the next timer or finished call, and acts on it. Safe to cancel.
@@ -296,28 +263,6 @@ impl Prober {
         self.performance.clone()
     }
 
-    /// Ends its probes and saves what it has learned.
-    pub async fn stop(mut self) {
-        self.spending.stopping = true;
-        within(self.clock, STOP_PATIENCE, self.end_probes()).await;
-        within(self.clock, STORE_PATIENCE, self.save_now()).await;
-    }
-
-    async fn end_probes(&mut self) {
-        self.work_while(|prober| prober.launches.in_flight() > 0).await;
-        self.finish(&[Task::Benchmark]).await;
-        let outstanding = std::mem::take(&mut self.sweeper.outstanding).into_iter().collect();
-        let random = Random::from_rng(&mut self.random);
-        if let Err(error) = instances::end(self.cloud.clone(), self.clock, random, outstanding).await {
-            tracing::warn!("a probe is left to power itself off: {error}");
-        }
-        if self.sweeper.in_doubt {
-            self.finish(&[Task::Sweep]).await;
-            self.sweep(self.clock.now() + launch::LIFETIME);
-            self.finish(&[Task::Sweep]).await;
-        }
-    }
-
     fn rescope(&mut self) {
         self.scope = Scope::new(&self.config, &self.market.catalogue);
         for ((zone, arch), types) in &self.scope.candidates {
@@ -376,35 +321,5 @@ impl Prober {
 
     async fn finish(&mut self, tasks: &[Task]) {
         self.work_while(|prober| tasks.iter().any(|task| prober.agenda.is_running(*task))).await;
-    }
-}
-
-async fn first_catalogue(
-    cloud: &dyn Cloud,
-    clock: Clock,
-    random: &mut Random,
-    attempts: u32,
-) -> CloudResult<Catalogue> {
-    let mut failures = 0;
-    loop {
-        failures += 1;
-        match cloud.catalogue().await {
-            Err(error)
-                if failures < attempts
-                    && matches!(error.reason, FailureReason::Throttled | FailureReason::Server) =>
-            {
-                tracing::warn!("waiting for EC2: {}", with_fix(&error));
-                clock.sleep(backoff(Duration::from_secs(1), Duration::from_secs(60), failures, random)).await;
-            }
-            outcome => return outcome,
-        }
-    }
-}
-
-async fn within(clock: Clock, patience: Duration, work: impl Future<Output = ()>) {
-    tokio::select! {
-        biased;
-        () = work => {}
-        () = clock.sleep(patience) => {}
     }
 }

@@ -5,8 +5,9 @@ use std::{collections::BTreeSet, sync::Arc};
 use itertools::Itertools;
 
 use super::{
-    CapacityReport, Concern, DEFAULT_TARGET_VCPUS, Prober, Profile, Task, check_variety, first_catalogue,
+    CapacityReport, Concern, DEFAULT_TARGET_VCPUS, Prober, Profile, Task, check_variety,
     launch::LaunchProbe,
+    lifecycle::first_catalogue,
     profile::{across_families, oddness},
     spend::Purchase,
     targets::Motive,
