@@ -12,7 +12,7 @@ use crate::{
     model::duration,
     plan::Balance,
     probe::{CapacityReport, WeightRow},
-    status::{Latency, ProvisionerReport, Status, WaitingGroup},
+    status::{Decision, Latency, ProvisionerReport, Status, WaitingGroup},
 };
 
 const ROWS_SHOWN: usize = 8;
@@ -77,7 +77,6 @@ fn heading(Overview { version, status, .. }: &Overview) -> String {
         status.simulated.then(|| SIMULATED_NOTICE.to_owned()),
         Some(format!("spotlevel {version}, {cluster}{}, mode {}{cost}", status.region, status.mode)),
         status.lease_holder.as_ref().map(|leader| format!("Leader: {leader}")),
-        (!status.ready).then(|| "Starting: the region and the cluster have not been read yet".to_owned()),
         status.paused.map(|scope| format!("Paused: {scope}; undo it with `spotlevel resume`")),
         status
             .config_error
@@ -199,9 +198,12 @@ fn drains(report: &ProvisionerReport, now: Timestamp) -> String {
 }
 
 fn decisions(report: &ProvisionerReport, now: Timestamp) -> String {
-    let rows = report.decisions.iter().take(ROWS_SHOWN).map(|decision| {
-        let what = format!("{}\n  {}", decision.subject, decision.reason);
-        vec![span(decision.at, now), decision.action.to_string(), what]
+    // Or a dozen reclaimed nodes would push out the launch that replaced them.
+    let runs = report.decisions.chunk_by(|one, next| one.action == next.action && one.reason == next.reason);
+    let rows = runs.take(ROWS_SHOWN).map(|run| {
+        let Decision { at, action, subject, reason } = &run[0];
+        let others = if run.len() > 1 { format!(" and {} more", run.len() - 1) } else { String::new() };
+        vec![span(*at, now), action.to_string(), format!("{subject}{others}\n  {reason}")]
     });
     section("Decisions", &["AGO", "ACTION", "WHAT AND WHY"], rows)
 }

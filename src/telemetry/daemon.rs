@@ -27,11 +27,6 @@ fn identity(out: &mut Exposition, status: &Status) {
         flag(status.simulated),
     );
     out.value(
-        "spotlevel_ready",
-        "1 once the daemon has read the region and the cluster.",
-        flag(status.ready),
-    );
-    out.value(
         "spotlevel_config_rejected",
         "1 if the last reload was refused, so that the config before it is still in use.",
         flag(status.config_error.is_some()),

@@ -5,14 +5,16 @@ use std::{collections::BTreeSet, process::Command};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use spotlevel::internal::config;
+use tempfile::TempDir;
 
 use super::{
     alerts,
     fixture::{assert_has_all, items, parse_yaml, project_yaml},
 };
 use crate::support::{
-    kube::ControlPlane,
-    process::{eventually, finish, isolated, project_path, tool},
+    kube::{ChartMode, ControlPlane},
+    process::{Running, eventually, finish, free_address, http_get, isolated, project_path, spotlevel, tool},
+    wire::Wire,
 };
 
 const NAMESPACE: &str = "capacity";
@@ -42,6 +44,15 @@ fn object<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
     found.unwrap_or_else(|| panic!("the chart has no {kind} {name}"))
 }
 
+/// The files as a pod finds them.
+fn mounted_config(values: &[&str]) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in object(&render(values), "ConfigMap", "spotlevel")["data"].as_object().unwrap() {
+        std::fs::write(folder.path().join(name), text.as_str().unwrap()).unwrap();
+    }
+    folder
+}
+
 #[test]
 fn the_chart_has_the_programs_version() {
     assert_eq!(project_yaml("deploy/helm/Chart.yaml")["appVersion"], env!("CARGO_PKG_VERSION"));
@@ -51,10 +62,7 @@ fn the_chart_has_the_programs_version() {
 #[ignore = "needs Helm"]
 fn the_rendered_config_loads_in_every_mode_and_by_default_only_observes() {
     for values in [OBSERVE, NO_CLUSTER, DRY_RUN, PROVISION] {
-        let (objects, folder) = (render(values), tempfile::tempdir().unwrap());
-        for (name, text) in object(&objects, "ConfigMap", "spotlevel")["data"].as_object().unwrap() {
-            std::fs::write(folder.path().join(name), text.as_str().unwrap()).unwrap();
-        }
+        let folder = mounted_config(values);
         let config = config::load(&folder.path().join("spotlevel.yaml")).unwrap();
         let settings = &config.settings;
         assert_eq!(settings.cluster.namespace.0.as_str(), NAMESPACE);
@@ -177,4 +185,32 @@ fn a_real_cluster_takes_the_chart_spreads_its_pods_and_grants_each_mode_only_its
         Some(1),
         "an upgrade would release the brakes"
     );
+}
+
+#[test]
+#[ignore = "needs Helm and a Kubernetes control plane"]
+fn of_two_replicas_as_the_chart_runs_them_one_exports_scores_and_both_show_its_status() {
+    let (plane, wire) = (ControlPlane::start(), Wire::in_region("eu-south-1"));
+    let kubeconfig = plane.install_chart_rights(ChartMode::Observe);
+    let folder = mounted_config(&[CLUSTER, "--namespace=kube-system"]);
+    let addresses = [free_address(), free_address()];
+    let _replicas = addresses.map(|address| {
+        let mut replica = wire.spotlevel();
+        replica.current_dir(&folder).env("KUBECONFIG", &kubeconfig).env("SPOTLEVEL_ADVERTISE", "127.0.0.1");
+        Running::start(replica.args(["run", "--config", "spotlevel.yaml", "--listen", &address.to_string()]))
+    });
+
+    for address in addresses {
+        eventually("the replica to be ready", || http_get(address, "/-/ready"));
+        eventually("the leader's weights", || {
+            let status = finish(spotlevel().args(["status", "--addr", &address.to_string()]));
+            status.stdout.contains("Spot weights").then_some(())
+        });
+    }
+    eventually("scores from one replica alone", || {
+        let metrics = addresses.iter().filter_map(|&address| http_get(address, "/metrics")).collect_vec();
+        let count = |text| metrics.iter().filter(|metrics| metrics.contains(text)).count();
+        (count("\nspotlevel_placement_score{") == 1 && count("\nspotlevel_leader 0") == 1).then_some(())
+    });
+    assert!(wire.changes().is_empty(), "{:?}", wire.changes());
 }

@@ -29,7 +29,7 @@ fn status_shows_what_the_page_does() {
             "0 of 2: capacity the zone has no live Spot node",
             "2 too-large 20m shop/web-0: it asks for 400 vCPUs",
             "ip-10-0-1-7 rebalance 10m the budget shop/web",
-            "launch 2 nodes in eu-south-1b eu-south-1a is short",
+            "terminate ip-10-0-1-9 and 1 more interrupted 3m launch 2 nodes in eu-south-1b eu-south-1a is short",
             "node join 10 44.0s 52.0s 60.0s",
         ],
     );

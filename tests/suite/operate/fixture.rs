@@ -74,10 +74,11 @@ pub fn project_yaml(relative: &str) -> serde_json::Value {
     parse_yaml(&project_text(relative))
 }
 
-/// The config reader takes `{{` for a template left unrendered, but alerts and legends are meant to hold it.
+/// The config reader acts on `{{` and `${`, which alerts and dashboards hold for Prometheus and Grafana.
 pub fn parse_yaml(text: &str) -> serde_json::Value {
-    let masked: serde_json::Value = config::parse_strict("yaml", &text.replace("{{", "«")).unwrap();
-    masked.to_string().replace('«', "{{").parse().unwrap()
+    let masked = text.replace("{{", "«").replace('$', "¤");
+    let value: serde_json::Value = config::parse_strict("yaml", &masked).unwrap();
+    value.to_string().replace('«', "{{").replace('¤', "$").parse().unwrap()
 }
 
 pub fn items(array: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> {

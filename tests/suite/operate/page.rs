@@ -29,7 +29,7 @@ pub fn rendered(address: SocketAddr) -> String {
         .args(["--virtual-time-budget=10000", "--dump-dom", &format!("http://{address}/")]);
     let document = finish(&mut chromium).success().stdout;
     let body = document.split_once("<body>").unwrap().1;
-    body.rsplit_once("<script>").unwrap().0.to_owned()
+    body.rsplit_once("<script type=").unwrap().0.to_owned()
 }
 
 #[test]
@@ -55,6 +55,7 @@ fn the_page_shows_balance_weights_probes_decisions_and_waiting_pods_in_words() {
             "<polyline points=\"0,0 50,1 100,0.75\">",
             "✕ 0 of 2: capacity",
             "eu-south-1a is short",
+            "ip-10-0-1-9 and 1 more",
             "it asks for 400 vCPUs<small>shop/web-0, shop/web-1</small>",
             "Blocked: the budget shop/web",
             "spotlevel resume",
@@ -84,9 +85,9 @@ fn hostile_names_are_shown_as_text() {
 #[ignore = "needs Chromium"]
 fn the_page_copes_with_a_daemon_that_knows_nothing_yet_and_with_a_follower() {
     let served = serve(Status { leader: true, ..Status::default() });
-    assert_has_all(&rendered(served.address), &["Starting", "Nothing is known yet", "Launch probes are off"]);
+    assert_has_all(&rendered(served.address), &["Nothing is known yet", "Launch probes are off"]);
     served.status.send_replace(follower_of(Some("spotlevel-a")).into());
-    assert_has_all(&rendered(served.address), &["Follower", "Ask spotlevel-a"]);
+    assert_has_all(&rendered(served.address), &["Not the leader", "Ask spotlevel-a"]);
 }
 
 #[test]
