@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::{Replica, term::Term};
 use crate::{
     cloud::CloudResult,
+    config,
     jobs::Jobs,
     model::{CapacityType, Pause, UsdPerHour, ZoneName},
     plan::{self, Balance, Exclusion, Snapshot},
@@ -21,6 +22,8 @@ pub struct Publisher {
     puts: Jobs<CloudResult<()>>,
     next_put: Timestamp,
     put_error: Option<String>,
+    /// The pools that can launch nothing in this region. `None` until the config has been reviewed.
+    pub pool_errors: Option<Vec<String>>,
 }
 
 impl Publisher {
@@ -52,6 +55,7 @@ impl Term {
         }
         let (virtual_nodes, dry_run) = self.dry_run.as_ref().map(|dry_run| dry_run.report(&cx)).unzip();
         let problems = (replica.mirror.fault.iter().map(ToString::to_string))
+            .chain(self.publisher.pool_errors.get_or_insert_with(|| review(&cx)).clone())
             .chain(self.account.problems())
             .chain(self.provisioner.iter().flat_map(|provisioner| provisioner.problems(cx.now)))
             .chain(self.publisher.put_error.clone());
@@ -83,6 +87,14 @@ impl Term {
         }
         replica.publish(status);
     }
+}
+
+/// Logs the traps in the pools, and gives their errors.
+fn review(cx: &Context<'_>) -> Vec<String> {
+    let review =
+        config::review(&cx.config.pools, &cx.config.places, &cx.market.catalogue, &cx.account.classes);
+    review.errors.iter().chain(&review.warnings).for_each(|finding| tracing::warn!("{finding}"));
+    review.errors
 }
 
 fn activity(snapshot: &Snapshot, balances: &[Balance], provisioner: Option<&Provisioner>) -> Activity {

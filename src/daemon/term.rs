@@ -156,6 +156,7 @@ impl Term {
     }
 
     fn reconfigure(&mut self, config: &Arc<Config>, now: Timestamp) {
+        self.publisher.pool_errors = None;
         self.prober.reconfigure(config.clone());
         if self.provisioner.is_some() || self.dry_run.is_some() {
             self.account.reconfigure(config.clone());

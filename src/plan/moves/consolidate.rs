@@ -5,12 +5,15 @@ use std::{
     time::Duration,
 };
 
+use rand::{SeedableRng, seq::SliceRandom};
+
 use super::{
     Search,
     level::{Level, keeps_level},
     subject::Subject,
 };
 use crate::{
+    clock::Random,
     model::{CapacityType, Consolidation, Offering, UsdPerHour},
     plan::{BalanceMode, PlannedNode, Replacement},
     status::Removal,
@@ -124,9 +127,8 @@ impl<'a> Search<'a> {
         let (now, steady_for) = (self.snapshot.now, self.rules.steady_for);
         let settled = |it: &&&Subject<'a>| it.pods > 0 && now >= it.candidate.launched + steady_for;
         let mut eligible: Vec<_> = members.iter().filter(settled).collect();
-        let turn = now.as_second().unsigned_abs() as usize % eligible.len().max(1);
         if eligible.len() > REPLACEMENT_TRIES {
-            eligible.rotate_left(turn);
+            eligible.shuffle(&mut Random::seed_from_u64(now.as_second().unsigned_abs()));
         }
         let mut tries = 0;
         for subject in eligible {

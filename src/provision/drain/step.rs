@@ -99,7 +99,7 @@ impl Provisioner {
         let abandon = |why: &str, failed| Some(Step::Abandon { why: why.to_owned(), failed });
         let stalled = cx.now >= drain.last_progress + PATIENCE
             && pods.iter().all(|pod| pod.terminating_until.is_none());
-        let pinned = || node.do_not_disrupt() || pods.iter().any(|pod| pod.spec.do_not_disrupt);
+        let pinned = || node.do_not_disrupt() || pods.iter().any(|pod| !is_evictable(pod, drain));
         match drain.reason {
             Removal::Interrupted | Removal::Maintenance | Removal::Deleted => None,
             _ if !self.may_disrupt(cx) => abandon("disruption is paused or halted", false),
@@ -110,7 +110,9 @@ impl Provisioner {
                 abandon("the retirement was lifted", false)
             }
             Removal::Empty if pods.iter().any(|pod| pod.is_movable()) => abandon("a pod has arrived", false),
-            reason if reason.is_optional() && pinned() => abandon("it is now marked do-not-disrupt", false),
+            reason if reason.is_optional() && pinned() => {
+                abandon("it now has a do-not-disrupt mark, or a pod with no controller", false)
+            }
             _ if stalled && !forced && !pods.is_empty() => {
                 abandon(drain.blocker.as_deref().unwrap_or("its pods could not be evicted"), true)
             }
@@ -119,7 +121,7 @@ impl Provisioner {
     }
 
     fn evictions(&self, drain: &Drain, pods: &[&Arc<Pod>], running: &[&Arc<Pod>]) -> Step {
-        let evictable = |pod: &Pod| !pod.spec.do_not_disrupt;
+        let evictable = |pod: &Pod| is_evictable(pod, drain);
         let ordinary_left = pods.iter().any(|pod| pod.spec.priority < CRITICAL_PRIORITY && evictable(pod));
         let in_turn = |pod: &Pod| {
             pod.spec.priority < CRITICAL_PRIORITY || !ordinary_left || drain.reason == Removal::Interrupted
@@ -135,7 +137,8 @@ impl Provisioner {
             return Step::Evict(ready);
         }
         if let Some(pod) = running.iter().find(|pod| !evictable(pod)) {
-            return Step::Blocked(format!("pod {} is marked do-not-disrupt", pod.key));
+            let why = if pod.spec.do_not_disrupt { "is marked do-not-disrupt" } else { "has no controller" };
+            return Step::Blocked(format!("pod {} {why}", pod.key));
         }
         match running.iter().find(|pod| !has_room(pod)) {
             Some(pod) if self.rounds.planned_since(drain.since) => {
@@ -144,6 +147,12 @@ impl Provisioner {
             _ => Step::Wait,
         }
     }
+}
+
+/// A pod that nothing would make again is given up only with a node that is going anyway.
+fn is_evictable(pod: &Pod, drain: &Drain) -> bool {
+    let going_anyway = drain.reason.urgency() > 0 || drain.reason == Removal::NotReady;
+    !pod.spec.do_not_disrupt && (going_anyway || pod.spec.owner != PodOwner::Nobody)
 }
 
 fn must_leave(pod: &Pod, drain: &Drain, now: Timestamp) -> bool {

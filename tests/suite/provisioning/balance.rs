@@ -174,7 +174,7 @@ async fn weighted_zones_follow_their_weights_as_they_move() {
             ZONES.iter().zip(scores).map(|(zone, score)| (catalogue.zones[*zone].id.clone(), Some(score)));
         scene.world.region.configure(|settings| settings.fixed_scores.extend(fixed));
         scene.run(&big_pods("web", 24)).await;
-        scene.wait(2 * HOUR).await;
+        scene.wait(45 * MINUTE).await;
         let (vcpus, status) = (scene.zone_vcpus(), daemon.status());
         let share =
             status.balance.iter().find(|it| it.largest_node_vcpus > 0).unwrap().zones[ZONES[leader]].share;

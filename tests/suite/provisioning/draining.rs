@@ -25,11 +25,11 @@ async fn with_a_blocked_node(scene: &Scene) -> Workload {
 #[tokio::test(start_paused = true)]
 async fn a_budget_that_never_allows_eviction_costs_one_replacement_and_holds_up_nothing() {
     let mut scene = Scene::new();
-    scene.pool().disruption.expire_after = Some(5 * HOUR);
+    scene.pool().disruption.expire_after = Some(40 * MINUTE);
     let daemon = scene.start();
     let single = with_a_blocked_node(&scene).await;
     let old = scene.node_of(&single);
-    scene.wait(5 * HOUR + 3 * MINUTE).await;
+    scene.wait(43 * MINUTE).await;
     let named = || {
         report(&daemon)
             .drains
@@ -40,7 +40,7 @@ async fn a_budget_that_never_allows_eviction_costs_one_replacement_and_holds_up_
 
     scene.run(&big_pods("others", 4)).await;
     let launched = scene.launched();
-    scene.wait(2 * HOUR).await;
+    scene.wait(30 * MINUTE).await;
     let node = scene.node_of(&single);
     assert!(named() && node.uid == old.uid && !node.cordoned);
     assert!(node.label(labels::EXCLUDE_FROM_LOAD_BALANCERS).is_none());

@@ -108,7 +108,7 @@ async fn throttling_slows_the_calls_and_loses_neither_demand_nor_nodes() {
     let mut scene = Scene::new();
     let daemon = scene.start();
     scene.run(&big_pods("web", 3)).await;
-    let (before, calls) = (weights(&daemon), scene.world.region.call_count(CloudOp::Launch));
+    let before = weights(&daemon);
     for operation in [CloudOp::Launch, CloudOp::Instances] {
         scene
             .world
@@ -116,7 +116,10 @@ async fn throttling_slows_the_calls_and_loses_neither_demand_nor_nodes() {
             .inject(Fault::on(operation, CloudFault::Fail("RequestLimitExceeded")).lasting(5 * MINUTE));
     }
     scene.run(&big_pods("web", 12)).await;
-    assert!(scene.world.region.call_count(CloudOp::Launch) - calls < 45);
+    let calls = scene.world.region.calls().into_iter();
+    let refused = calls.filter(|call| call.operation == CloudOp::Launch && call.error.is_some());
+    let rounds = refused.map(|call| call.at).dedup_by(|first, next| *next < *first + 5 * SECOND).count();
+    assert!((2..=12).contains(&rounds), "{rounds} rounds of launches in five minutes");
     assert_eq!((scene.launched(), scene.zone_vcpus()), (12, [16, 16, 16]));
     assert_no_weight_fell(&before, &daemon);
 }

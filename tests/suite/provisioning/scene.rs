@@ -49,10 +49,9 @@ impl Scene {
 
     pub fn seeded(seed: u64) -> Self {
         let files = format!("{POOL}{}", include_str!("../../inputs/node-class.yaml"));
-        Self {
-            world: World::in_region("eu-south-1", seed).unwrap(),
-            config: provisioning_config(&files).unwrap(),
-        }
+        let mut config = provisioning_config(&files).unwrap();
+        config.settings.region = Some("eu-south-1".into());
+        Self { world: World::in_region("eu-south-1", seed).unwrap(), config }
     }
 
     pub fn pool(&mut self) -> &mut Pool {
