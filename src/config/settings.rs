@@ -101,8 +101,7 @@ impl Settings {
 
     /// Without a cluster there is no Lease, and a daemon that only reads must not write one.
     pub fn elects_leader(&self) -> bool {
-        let pays_for_probes = self.probes.launch.enabled || self.probes.benchmark.enabled;
-        let acts = self.provisioner.enabled || pays_for_probes || self.state.config_map.is_some();
+        let acts = self.provisioner.enabled || self.probes.costs_money() || self.state.config_map.is_some();
         self.needs_cluster() && acts
     }
 }

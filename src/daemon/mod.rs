@@ -112,7 +112,7 @@ impl Replica {
     fn election(&self) -> Option<Election> {
         let Daemon { config, cluster, clock, replica, dry_run, .. } = &self.daemon;
         let settings = &config.settings;
-        let cluster = cluster.clone().filter(|_| !dry_run && needs_lease(settings))?;
+        let cluster = cluster.clone().filter(|_| !dry_run && settings.elects_leader())?;
         let key = settings.cluster.namespace.key(LEASE);
         Some(Election::new(
             cluster,
@@ -215,12 +215,6 @@ impl Replica {
     }
 }
 
-fn needs_lease(settings: &Settings) -> bool {
-    settings.provisioner.enabled
-        || settings.state.config_map.is_some()
-        || settings.cluster.observe && settings.probes.costs_money()
-}
-
 /// The first changed key that decides what the daemon connects to or owns.
 fn fixed_key(running: &Settings, new: &Settings) -> Option<&'static str> {
     [
@@ -232,7 +226,7 @@ fn fixed_key(running: &Settings, new: &Settings) -> Option<&'static str> {
         ("cluster.observe", new.cluster.observe != running.cluster.observe),
         ("provisioner.enabled", new.provisioner.enabled != running.provisioner.enabled),
         ("provisioner.leaseDuration", new.provisioner.lease_duration != running.provisioner.lease_duration),
-        ("probes.launch.enabled` or `probes.benchmark.enabled", needs_lease(new) != needs_lease(running)),
+        ("probes.launch.enabled` or `probes.benchmark.enabled", new.elects_leader() != running.elects_leader()),
     ]
     .into_iter()
     .find_map(|(key, changed)| changed.then_some(key))

@@ -40,6 +40,7 @@ fn needed_rights(settings: &Settings, dry_run: bool) -> BTreeSet<Right> {
         }
     }
     if dry_run {
+        rights.extend(settings.state.config_map.iter().map(|key| CONFIG_MAPS.to(Verb::Get).on(key)));
         return rights;
     }
     rights.extend(settings.state.config_map.iter().flat_map(|key| to_keep(CONFIG_MAPS, key)));

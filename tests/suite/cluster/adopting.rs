@@ -37,10 +37,10 @@ fn a_lopsided_cluster_is_observed_then_dry_run_then_levelled() {
     drop(observer);
     assert_only_reads(&rig);
 
-    rig.configure(&provisioning(), &node_pool("web").to_string());
     a_dry_run_follows_pods_that_others_serve_and_changes_nothing(&rig);
 
     rig.plane.install_chart_rights(ChartMode::Provision);
+    rig.configure(&provisioning(), &node_pool("web").to_string());
     let _daemon = rig.daemon("");
     rig.deploy(45);
     rig.until_running(45);
@@ -51,6 +51,10 @@ fn a_lopsided_cluster_is_observed_then_dry_run_then_levelled() {
 
 fn a_dry_run_follows_pods_that_others_serve_and_changes_nothing(rig: &Rig) {
     rig.plane.install_chart_rights(ChartMode::DryRun);
+    // As the chart configures it.
+    let mut config = provisioning();
+    config["state"] = json!({});
+    rig.configure(&config, &node_pool("web").to_string());
     let mut daemon = rig.daemon("--dry-run");
     rig.deploy(30);
     rig.until_running(30);
