@@ -44,7 +44,8 @@ pub fn provisioning() -> Value {
         "region": REGION,
         "cluster": {"name": "prod"},
         "pools": ["pools.yaml"],
-        "provisioner": {"enabled": true},
+        // The API server shares the machine with other tests, and can be slow to renew it.
+        "provisioner": {"enabled": true, "leaseDuration": "2m"},
         "state": {"configMap": "kube-system/spotlevel-state"},
         "interruptionQueue": "prod",
     })
@@ -53,7 +54,7 @@ pub fn provisioning() -> Value {
 /// As [`provisioning`], with a Lease that passes on soon after a crash.
 pub fn quick_failover() -> Value {
     let mut config = provisioning();
-    config["provisioner"]["leaseDuration"] = "8s".into();
+    config["provisioner"]["leaseDuration"] = "10s".into();
     config
 }
 
