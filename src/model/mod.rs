@@ -21,7 +21,6 @@ mod taint;
 mod weights;
 
 pub use brakes::*;
-pub use capacity::*;
 pub use catalogue::*;
 pub use cluster_state::*;
 pub use evidence::*;

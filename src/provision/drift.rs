@@ -140,7 +140,11 @@ mod tests {
     /// Changing this text would replace every node of every user on upgrade.
     #[test]
     fn a_new_version_gives_an_unchanged_pool_the_same_fingerprint() {
-        assert_eq!(Fingerprint::of(&pool(), &ResolvedClass::default()).to_string(), "PIN");
+        assert_eq!(
+            Fingerprint::of(&pool(), &ResolvedClass::default()).to_string(),
+            "disks=f71e2d20,instance=a6585daf,instanceProfile=74234e98,kubelet=a221b1b4,labels=44136fa3,\
+             metadata=c93188c3,securityGroups=4f53cda1,taints=1b1af530,userData=e63db858"
+        );
     }
 
     #[test]

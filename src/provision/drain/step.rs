@@ -159,9 +159,9 @@ fn must_leave(pod: &Pod, drain: &Drain, now: Timestamp) -> bool {
     // Evicting a pod that tolerates the cordon would only bring it back.
     let returned = pod.created > drain.since
         && !Taint::no_schedule("node.kubernetes.io/unschedulable").repels(&pod.spec.tolerations);
-    matches!(pod.spec.owner, PodOwner::Controller | PodOwner::Nobody)
-        && !returned
-        && pod.terminating_until.is_none_or(|end| now < end + STUCK_POD)
-        // A dead kubelet's pods are not running, whatever their budgets think.
-        && !(drain.reason == Removal::NotReady && !pod.ready && !pod.spec.do_not_disrupt && now >= drain.since + STUCK_POD)
+    // A dead kubelet's pods are not running, whatever their budgets think.
+    let dead = drain.reason == Removal::NotReady && !pod.ready && now >= drain.since + STUCK_POD;
+    let written_off =
+        dead && !pod.spec.do_not_disrupt || pod.terminating_until.is_some_and(|end| now >= end + STUCK_POD);
+    matches!(pod.spec.owner, PodOwner::Controller | PodOwner::Nobody) && !returned && !written_off
 }

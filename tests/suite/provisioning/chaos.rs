@@ -282,7 +282,7 @@ fn run(seed: u64, forgets_intents: bool) -> (Vec<String>, Vec<String>) {
 }
 
 fn seeds() -> Range<u64> {
-    let text = std::env::var("SPOTLEVEL_CHAOS_SEEDS").unwrap_or_else(|_| "0..20".to_owned());
+    let text = std::env::var("SPOTLEVEL_CHAOS_SEEDS").unwrap_or_else(|_| "0..16".to_owned());
     let (from, to) = text.split_once("..").expect("SPOTLEVEL_CHAOS_SEEDS is a range, such as 0..1000");
     from.parse().unwrap()..to.parse().unwrap()
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use spotlevel::internal::{
     cloud::Purpose,
     config::Config,
-    model::{Brakes, CapacityType, Change, Node, NodeClass, Pool, Requirement, labels},
+    model::{Brakes, CapacityType, Change, Node, Pool, Requirement, labels},
     sim::{Replica, SimInstance, Workload, World, provisioning_config},
     status::{Action, Decision, ProvisionerReport},
 };
@@ -56,10 +56,6 @@ impl Scene {
 
     pub fn pool(&mut self) -> &mut Pool {
         Arc::make_mut(&mut self.config.pools[0])
-    }
-
-    pub fn class(&mut self) -> &mut NodeClass {
-        Arc::make_mut(self.pool().class.as_mut().unwrap())
     }
 
     pub fn require(mut self, key: &str, values: &[&str]) -> Self {
