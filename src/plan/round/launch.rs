@@ -175,7 +175,8 @@ impl<'a> Round<'a> {
     /// The nodes opened since the last call, each with its alternatives. They take no more pods.
     pub(crate) fn finish(&mut self) -> Vec<PlannedNode> {
         let new = self.first_new..self.world.berths.len();
-        new.filter_map(|node| self.world.berths[node].takes_pods.then(|| self.finish_node(node))).collect()
+        let kept = new.filter(|node| self.world.berths[*node].takes_pods).collect_vec();
+        kept.into_iter().map(|node| self.finish_node(node)).collect()
     }
 
     fn finish_node(&mut self, node: usize) -> PlannedNode {

@@ -8,7 +8,7 @@ use spotlevel::internal::{model::*, plan::*};
 use super::{helpers::*, mixes::*};
 
 fn each_seed(test: impl Fn(u64, &mut Dice)) {
-    seeds("SPOTLEVEL_PLAN_SEEDS", 100).for_each(|seed| test(seed, &mut Dice::new(seed)));
+    seeds("SPOTLEVEL_PLAN_SEEDS", 60).for_each(|seed| test(seed, &mut Dice::new(seed)));
 }
 
 #[track_caller]

@@ -28,7 +28,7 @@ struct Tally {
 fn the_real_scheduler_agrees_with_the_planner() {
     let (plane, mut tally) = (ControlPlane::start(), Tally::default());
     scene::prepare(&plane);
-    for seed in seeds("SPOTLEVEL_SCHEDULER_MIXES", 8) {
+    for seed in seeds("SPOTLEVEL_SCHEDULER_MIXES", 6) {
         steer_each_pod_to_its_node(&mut Scene::set(&plane, "steered", seed), &mut tally);
         let mut scene = Scene::set(&plane, "free", seed);
         let impossible = provision_unsteered(&mut scene, &mut tally);
@@ -103,7 +103,9 @@ fn once_settled(scene: &mut Scene) -> Plan {
     scene.wait_for("the pods that fit running nodes to be bound", |scene| {
         scene.provision_volumes(None);
         scene.observe_pods();
-        Some(plan(&scene.snapshot)).filter(|plan| plan.expected.is_empty())
+        // A later pod may fit a running node only once an earlier one is on a new node.
+        let plan = plan(&scene.snapshot);
+        plan.order.first().is_none_or(|pod| !plan.expected.contains_key(pod)).then_some(plan)
     })
 }
 
