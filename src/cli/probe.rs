@@ -106,8 +106,10 @@ impl Args {
         let (cloud, region) = aws::connect(config.settings.region.as_ref()).await?;
         let (cloud, _) = paced(cloud, Clock::System);
         let store = self.store(&config).await?;
-        let asks_own_queries = !(self.types.is_empty() && self.target_vcpus.is_none())
-            || !(config.pools.is_empty() && config.profiles.is_empty());
+        let asks_own_queries = !self.types.is_empty()
+            || self.target_vcpus.is_some()
+            || !config.pools.is_empty()
+            || !config.profiles.is_empty();
         let bar = progress_bar(if self.launch { 3 } else { 2 }, format!("reading what {region} sells"));
         let random = Random::from_rng(&mut rand::rng());
         let mut survey = Survey::open(config, cloud, store, Clock::System, random).await?;
