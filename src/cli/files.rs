@@ -43,6 +43,8 @@ impl Files {
             }
             (config.pools, config.classes, config.places) = (inputs.pools, inputs.classes, inputs.places);
             config.settings.provisioner.pools.clear();
+        } else if !inputs.classes.is_empty() {
+            config.warnings.push("a node class given with -f serves only pools given with -f".to_owned());
         }
         config.warnings.extend(inputs.warnings);
         let named = self.region.as_deref().map(RegionName::from).or(config.settings.region.take());
@@ -74,8 +76,13 @@ pub fn offline_market(config: &mut Config) -> Result<Market, Failure> {
             .push(format!("nothing names a region, so {FALLBACK_REGION} is assumed; pass --region"));
         FALLBACK_REGION.into()
     });
-    catalogue::embedded_market(&region)
-        .map_err(|cause| Failure::BadInput(format!("{cause}. For another, pass --live")))
+    let market = catalogue::embedded_market(&region)
+        .map_err(|cause| Failure::BadInput(format!("{cause}. For another, pass --live")))?;
+    if config.pools.iter().any(|pool| pool.types(&market.catalogue).next().is_none()) {
+        let caveat = "the built-in catalogue lacks some new and some old types; pass --live to ask EC2";
+        config.warnings.push(caveat.to_owned());
+    }
+    Ok(market)
 }
 
 /// What each pool's class selects in the account.
@@ -112,6 +119,16 @@ pub async fn resolve_classes(cloud: &dyn Cloud, config: &mut Config) -> CloudRes
 pub fn review(config: &mut Config, catalogue: &Catalogue, classes: &Classes) -> Result<Vec<Reach>, Failure> {
     let review = config::review(&config.pools, &config.places, catalogue, classes);
     config.warnings.extend(review.warnings);
+    let settings = &config.settings;
+    for (key, zones) in [
+        ("cluster.zones", &settings.cluster.zones),
+        ("provisioner.excludeZones", &settings.provisioner.exclude_zones),
+    ] {
+        let unknown = zones.iter().filter(|zone| !catalogue.zones.contains_key(*zone));
+        config.warnings.extend(
+            unknown.map(|zone| format!("{key} names {zone}, which is not a zone of {}", catalogue.region)),
+        );
+    }
     super::outcome::warn(&config.warnings);
     if review.errors.is_empty() {
         Ok(review.pools)

@@ -74,9 +74,7 @@ pub fn check_pools(config: &Config) -> Result<(), Conflict> {
         let message = format!("no pool file defines `{unknown}`; {}", suggestion(unknown.as_str(), &names));
         return Err(Conflict { key: "provisioner.pools", message });
     }
-    let handed_over =
-        |name| provisioner.enabled && (provisioner.pools.is_empty() || provisioner.pools.contains(name));
-    for pool in config.pools.iter().filter(|pool| handed_over(&pool.name)) {
+    for pool in provisioner.handed_over(&config.pools).filter(|_| provisioner.enabled) {
         if let Some(reason) = launch::refusal(pool) {
             let place = config.places.of(&pool.name, None).map(|it| format!(" ({it})")).unwrap_or_default();
             let message = format!(

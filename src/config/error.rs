@@ -37,6 +37,21 @@ impl Problem {
         Self { line, message: message.into() }
     }
 
+    /// As [`Self::in_file`], and names what a paste may have left near the line, since it is hard to see.
+    pub fn in_text(mut self, file: &str, text: &str) -> ConfigError {
+        for (number, line) in
+            (1..=self.line + 1).zip(text.lines()).skip((self.line as usize).saturating_sub(2))
+        {
+            if line.starts_with("```") {
+                self = Self::new(number, "this is a Markdown code fence, not YAML; remove it");
+            } else if line.contains('\u{A0}') {
+                self.message +=
+                    &format!(" (line {number} has a no-break space; replace it with a plain one)");
+            }
+        }
+        self.in_file(file)
+    }
+
     pub fn in_file(self, file: &str) -> ConfigError {
         ConfigError::at(format_args!("{file}:{}", self.line), self.message)
     }

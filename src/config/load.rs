@@ -27,6 +27,13 @@ pub fn load(path: &Path) -> Result<Config, ConfigError> {
     let mut reader = ObjectReader::default();
     for file in files_under(&settings.pools)?.iter().filter(|file| identity(file) != identity(path)) {
         let source = Source::open(file)?;
+        // To take this for "no pools" would be to drop them from a running daemon.
+        if source.text.trim().is_empty() {
+            return Err(ConfigError::at(
+                source.name,
+                "this file is empty, as a failed export leaves it; fill it or remove it",
+            ));
+        }
         reader.read(&source.name, &source.text)?;
     }
     let inputs = reader.finish()?;
@@ -56,7 +63,7 @@ pub fn load(path: &Path) -> Result<Config, ConfigError> {
 
 /// One YAML document in a format of our own, where an unknown key is an error with a suggestion.
 pub fn parse_strict<T: serde::de::DeserializeOwned>(name: &str, text: &str) -> Result<T, ConfigError> {
-    only_document(text).and_then(|root| root.parse("")).map_err(|problem| problem.in_file(name))
+    only_document(text).and_then(|root| root.parse("")).map_err(|problem| problem.in_text(name, text))
 }
 
 pub(super) fn read_settings(path: &Path) -> Result<(Settings, Node), ConfigError> {
@@ -67,8 +74,8 @@ pub(super) fn read_settings(path: &Path) -> Result<(Settings, Node), ConfigError
         ));
     }
     let Source { name, text } = Source::open(path)?;
-    let root = settings_document(&text).map_err(|problem| problem.in_file(&name))?;
-    let mut settings: Settings = root.parse("").map_err(|problem| problem.in_file(&name))?;
+    let root = settings_document(&text).map_err(|problem| problem.in_text(&name, &text))?;
+    let mut settings: Settings = root.parse("").map_err(|problem| problem.in_text(&name, &text))?;
 
     let path = std::path::absolute(path).map_err(|error| ConfigError::at(&name, error))?;
     let folder = path.parent().unwrap_or(&path);

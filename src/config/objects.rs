@@ -30,7 +30,7 @@ impl ObjectReader {
     pub fn read(&mut self, name: &str, text: &str) -> Result<(), ConfigError> {
         let text = yaml::prepare(text);
         let mut file = OpenFile { name: name.into(), skipped_kinds: BTreeSet::new(), reader: self };
-        file.documents(Documents::new(&text)).map_err(|problem| problem.in_file(name))?;
+        file.documents(Documents::new(&text)).map_err(|problem| problem.in_text(name, &text))?;
         if !file.skipped_kinds.is_empty() {
             let kinds = file.skipped_kinds.iter().join(", ");
             self.warnings.push(format!("{name}: skipped the kinds that are not used here: {kinds}"));
@@ -89,6 +89,9 @@ impl OpenFile<'_> {
                 return refuse(format!(
                     "{kind} is from before v1beta1; convert it to a NodePool and an EC2NodeClass"
                 ));
+            }
+            ("karpenter.sh" | "karpenter.k8s.aws" | "eksctl.io", "") => {
+                return refuse(format!("kind is missing; {HEADINGS}"));
             }
             // To skip a pool over a slip in its heading would be to drop it from a running daemon.
             ("karpenter.sh" | "karpenter.k8s.aws" | "eksctl.io", _) if !kind.ends_with("List") => {

@@ -71,12 +71,7 @@ pub fn run(args: Args) -> Outcome {
         now: Clock::System.now(),
         machines: cluster.nodes.values().filter_map(|node| own_machine(node)).collect(),
         cluster: Arc::new(cluster),
-        pools: config
-            .pools
-            .iter()
-            .filter(|it| settings.pools.is_empty() || settings.pools.contains(&it.name))
-            .cloned()
-            .collect(),
+        pools: settings.handed_over(&config.pools).cloned().collect(),
         blocks: args.blocks(&config, &market)?,
         market: Arc::new(market),
         weights,

@@ -9,6 +9,9 @@ use crate::{
     plan::{self, Balance, Machine, MachineId, Plan, PlannedNode, Snapshot, Stage, WaitReason, WaitingPod},
 };
 
+/// Later nodes' reasons mostly repeat these.
+const MOST_REASONS_SHOWN: usize = 6;
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
@@ -129,7 +132,12 @@ impl Report {
     }
 
     fn reasons(&self) -> String {
-        (1..).zip(&self.nodes).map(|(nth, node): (u32, _)| format!("Node {nth}: {}", node.reason)).join("\n")
+        let told = (1..=MOST_REASONS_SHOWN)
+            .zip(&self.nodes)
+            .map(|(nth, node)| format!("Node {nth}: {}", node.reason));
+        let rest = (self.nodes.len() > MOST_REASONS_SHOWN)
+            .then(|| "Pass -o json for every node's reason.".to_owned());
+        told.chain(rest).join("\n")
     }
 
     fn balance_table(&self) -> String {

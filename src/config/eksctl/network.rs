@@ -55,9 +55,9 @@ impl Network {
         let subnet_zones: Option<BTreeSet<_>> = subnets.iter().map(|it| it.zone.clone()).collect();
         let ids: Option<Vec<_>> = subnets.iter().map(|it| it.id.clone()).collect();
         if !named.is_empty() && ids.is_none() && subnet_zones.is_none() {
-            return Err(group
-                .get("subnets")
-                .error("where these lie is unknown; give each an id or an az under vpc.subnets"));
+            return Err(group.get("subnets").error(
+                "subnets are not looked up by cidr; under vpc.subnets, give all of these an id, or all an az",
+            ));
         }
         if zones.is_empty() {
             zones = subnet_zones.filter(|it| !it.is_empty()).unwrap_or_else(|| self.zones.clone());

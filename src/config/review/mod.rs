@@ -72,6 +72,7 @@ pub fn review(
         match region.reach(pool, class, &mut warnings) {
             Ok(reach) => {
                 warnings.extend(traps::of_pool(pool, &reach, catalogue));
+                warnings.extend(traps::unplaced_subnets(pool).filter(|_| class.is_none()));
                 review.pools.push(reach);
             }
             Err(error) => review.errors.push(describe(&pool.name, error)),

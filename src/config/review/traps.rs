@@ -40,6 +40,18 @@ fn no_capacity_type(pool: &Pool) -> Option<Finding> {
     })
 }
 
+/// Subnets named by ID may keep a pool to fewer zones than it seems to have.
+pub fn unplaced_subnets(pool: &Pool) -> Option<Finding> {
+    let ids: Vec<&str> =
+        pool.class.as_ref()?.subnets.iter().map(|term| term.id.as_deref()).collect::<Option<_>>()?;
+    (!ids.is_empty() && pool.requirements_on(Origin::Zone).next().is_none()).then(|| {
+        Finding::general(format!(
+            "is kept to the zones of {}, which only `check --live` can show",
+            ids.join(", ")
+        ))
+    })
+}
+
 fn few_spot_types(reach: &Reach, catalogue: &Catalogue) -> Option<Finding> {
     if !reach.capacity_types.contains(&CapacityType::Spot) {
         return None;

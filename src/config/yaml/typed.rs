@@ -26,7 +26,9 @@ impl Node {
     }
 
     fn number<T: std::str::FromStr>(&self, what: &str) -> Result<T, Mismatch> {
-        self.scalar(what)?.trim().parse().map_err(|_| self.expected(what))
+        let text = self.scalar(what)?;
+        // Some JSON writers put a point after every number.
+        text.trim().strip_suffix(".0").unwrap_or(text.trim()).parse().map_err(|_| self.expected(what))
     }
 }
 

@@ -81,6 +81,8 @@ fn a_bad_value_is_named_by_its_path() {
 fn bad_syntax_is_placed_on_its_line() {
     refused(node_pool("", "weight: 1\n  weight: 2"), &["in.yaml:10:", "`weight` is given twice"]);
     refused(node_pool("", "limits:\n\tcpu: 1"), &["in.yaml:10:", "spaces, not tabs"]);
+    refused(node_pool("", "weight:\u{A0}1\n  replicas: 1"), &["line 9 has a no-break space"]);
+    refused(format!("```yaml\n{}```\n", node_pool("", "")), &["in.yaml:1:", "code fence"]);
     refused(b"a: b\nc: \xff\xfe", &["in.yaml:2:", "UTF-8"]);
 }
 
@@ -91,6 +93,7 @@ fn a_slip_in_a_pools_heading_does_not_make_it_vanish() {
         node_pool("", "").replace("karpenter.sh/v1", "karpenter.io/v1"),
         &["not the apiVersion of NodePool"],
     );
+    refused(node_pool("", "").replace("kind: NodePool\n", ""), &["kind is missing"]);
     refused(node_pool("", "").replace("NodePool", "Provisioner"), &["convert it"]);
 }
 

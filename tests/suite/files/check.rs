@@ -38,6 +38,13 @@ fn a_node_groups_zone_restriction_is_shown_without_a_vpc_section() {
 }
 
 #[test]
+fn a_group_kept_to_a_subnet_by_id_is_told_that_its_zones_are_unknown_offline() {
+    let text =
+        text_of("single-zone-group.yaml").replace("availabilityZones: [us-west-2b]", "subnets: [subnet-1]");
+    assert_has(check(&text)["warnings"].to_string(), &["kept to the zones of subnet-1"]);
+}
+
+#[test]
 fn per_zone_pools_of_different_weights_are_a_trap() {
     let warnings = check(&pools_and_class().replacen("weight: 100", "weight: 70", 1))["warnings"].to_string();
     assert_has(
@@ -88,6 +95,13 @@ fn a_config_without_pools_is_valid() {
     let run =
         finish(spotlevel().args(["check", "-c"]).arg(folder.write("c.yaml", "region: us-east-2"))).success();
     assert_has(run.stdout, &["valid"]);
+}
+
+#[test]
+fn an_excluded_zone_that_does_not_exist_draws_a_warning() {
+    let folder = Folder::new();
+    let config = folder.write("c.yaml", "{region: us-east-2, provisioner: {excludeZones: [us-east2a]}}");
+    assert_has(finish(spotlevel().args(["check", "-c"]).arg(config)).success().stderr, &["names us-east2a"]);
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn a_v1beta1_pool_brings_its_own_kubelet_settings_and_expiry() {
 
 #[test]
 fn replicas_fix_a_pools_size() {
-    let pool = &parsed(&node_pool("", "replicas: 3")).pools[0];
+    let pool = &parsed(&node_pool("", "replicas: 3.0")).pools[0];
     assert_eq!((pool.min_nodes, pool.max_nodes), (3, Some(3)));
 }
 

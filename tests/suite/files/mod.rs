@@ -2,9 +2,12 @@
 
 mod broken;
 mod check;
+mod corpus;
 mod eksctl;
 mod forms;
+mod fuzz;
 mod karpenter;
+mod mutation;
 mod plan;
 mod settings;
 
