@@ -93,10 +93,6 @@ impl Aws {
             queue_urls: Mutex::default(),
         })
     }
-
-    pub fn region(&self) -> &RegionName {
-        &self.region
-    }
 }
 
 async fn require_credentials(config: &SdkConfig) -> CloudResult<()> {

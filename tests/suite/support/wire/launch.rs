@@ -99,7 +99,11 @@ fn template(server: &Server, name: &str) -> Result<LaunchTemplate, CloudError> {
 pub async fn create_fleet(server: &Server, request: &Request) -> Answer {
     let fleet = read_fleet(server, request)?;
     let reply = server.region.launch(&fleet).await?;
-    let choice = |name: Option<&TypeName>| json!({"overrides": {"instanceType": name, "subnetId": fleet.subnet, "availabilityZone": fleet.zone}});
+    let choice = |name: Option<&TypeName>| {
+        let overrides =
+            json!({"instanceType": name, "subnetId": fleet.subnet, "availabilityZone": fleet.zone});
+        json!({"overrides": overrides})
+    };
     let launched = |group: &[(InstanceId, TypeName)]| {
         json!({
             "instanceIds": group.iter().map(|(id, _)| id).collect::<Vec<_>>(),
