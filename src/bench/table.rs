@@ -15,11 +15,12 @@ const TYPE_HEADINGS: [&str; 4] = ["type", "instance-type", "instancetype", "inst
 /// The Spare Cores columns that load every vCPU. Its single-thread ones would flatter a vCPU that is half a core.
 const SPARE_CORES: [(&str, &str); 3] =
     [("geekbench-multi", "geekbench"), ("passmark-cpu", "passmark"), ("stressng-best", "stressng")];
-const NO_VALUE: [&str; 6] = ["", "-", "na", "n/a", "#n/a", "null"];
+const NO_VALUE: [&str; 7] = ["", "-", "na", "nan", "n/a", "#n/a", "null"];
 /// Sells nearly every type, so its catalogue gives the vCPUs where a table does not.
 const WIDEST_REGION: &str = "us-east-1";
 
 struct Columns {
+    delimiter: u8,
     count: usize,
     instance_type: usize,
     vcpus: Option<usize>,
@@ -70,7 +71,7 @@ fn split(text: &str) -> Result<(Columns, Vec<StringRecord>), String> {
         let rows = reader.from_reader(text.as_bytes()).into_records();
         let mut rows: Vec<StringRecord> = rows.try_collect().map_err(|error| error.to_string())?;
         if let Some((index, columns)) =
-            rows.iter().enumerate().find_map(|(at, row)| Some((at, Columns::of(row)?)))
+            rows.iter().enumerate().find_map(|(at, row)| Some((at, Columns::of(row, delimiter)?)))
         {
             if let Some(name) = columns.scores.iter().map(|(_, name)| name).duplicates().next() {
                 return Err(format!("two columns are named for `{name}`\n  fix: rename or remove one"));
@@ -84,7 +85,7 @@ fn split(text: &str) -> Result<(Columns, Vec<StringRecord>), String> {
 }
 
 impl Columns {
-    fn of(header: &StringRecord) -> Option<Self> {
+    fn of(header: &StringRecord, delimiter: u8) -> Option<Self> {
         let headings: Vec<String> =
             header.iter().map(|it| it.to_lowercase().replace([' ', '_'], "-")).collect();
         let find = |names: &[&str]| headings.iter().position(|heading| names.contains(&heading.as_str()));
@@ -94,7 +95,13 @@ impl Columns {
             .filter_map(|(at, it)| Some((at, benchmark(it)?.to_owned())))
             .collect();
         let (instance_type, vcpus) = (find(&TYPE_HEADINGS)?, find(&["vcpus", "vcpu"]));
-        (!scores.is_empty()).then_some(Self { count: headings.len(), instance_type, vcpus, scores })
+        (!scores.is_empty()).then_some(Self {
+            delimiter,
+            count: headings.len(),
+            instance_type,
+            vcpus,
+            scores,
+        })
     }
 
     fn scores(&self, row: &StringRecord) -> Result<(TypeName, Scores), String> {
@@ -106,15 +113,35 @@ impl Columns {
             .ok_or_else(|| format!("`{cell}` is not an instance type\n  fix: write it like c7g.xlarge"))?;
         let mut scores = Scores::new();
         for (column, name) in &self.scores {
-            scores.extend(number(row, *column)?.map(|score| (name.clone(), score)));
+            scores.extend(self.number(row, *column)?.map(|score| (name.clone(), score)));
         }
         Ok((instance_type, scores))
     }
 
     fn vcpus(&self, row: &StringRecord) -> Result<Option<u32>, String> {
-        match self.vcpus.map_or(Ok(None), |column| number(row, column))? {
+        match self.vcpus.map_or(Ok(None), |column| self.number(row, column))? {
             Some(vcpus) if vcpus.fract() != 0.0 => Err(format!("{vcpus} is not a whole number of vCPUs")),
             vcpus => Ok(vcpus.map(|vcpus| vcpus as u32)),
+        }
+    }
+
+    /// Zero is how published tables mark a run that failed.
+    fn number(&self, row: &StringRecord, column: usize) -> Result<Option<f64>, String> {
+        let cell = row.get(column).unwrap_or_default();
+        if NO_VALUE.iter().any(|none| none.eq_ignore_ascii_case(cell)) {
+            return Ok(None);
+        }
+        // Where spreadsheets write semicolons, a point can separate thousands too.
+        let separators: &[char] = if self.delimiter == b';' { &[',', '.'] } else { &[','] };
+        let may_be_thousands =
+            |(whole, rest): (&str, &str)| whole.len() <= 3 && whole != "0" && rest.len() == 3;
+        if cell.split_once(separators).is_some_and(may_be_thousands) {
+            return Err(format!("`{cell}` may be thousands or a fraction\n  fix: write 1234, or 1.2340"));
+        }
+        match cell.replace(',', ".").parse::<f64>() {
+            Ok(0.0) => Ok(None),
+            Ok(number) if (1e-15..1e15).contains(&number) => Ok(Some(number)),
+            _ => Err(format!("`{cell}` is not a plain positive number\n  fix: write it like 1234.5")),
         }
     }
 }
@@ -123,23 +150,6 @@ impl Columns {
 fn benchmark(heading: &str) -> Option<&str> {
     let published = SPARE_CORES.iter().find(|(column, _)| *column == heading).map(|(_, name)| *name);
     published.or(heading.strip_suffix("-score")).or((heading == "score").then_some(heading))
-}
-
-/// Zero is how published tables mark a run that failed.
-fn number(row: &StringRecord, column: usize) -> Result<Option<f64>, String> {
-    let cell = row.get(column).unwrap_or_default();
-    if NO_VALUE.iter().any(|none| none.eq_ignore_ascii_case(cell)) {
-        return Ok(None);
-    }
-    // Before three digits, a comma may as well separate thousands.
-    let decimal_comma = cell.split_once(',').filter(|(_, fraction)| fraction.len() != 3);
-    let plain =
-        decimal_comma.map_or_else(|| cell.to_owned(), |(whole, fraction)| format!("{whole}.{fraction}"));
-    match plain.parse::<f64>() {
-        Ok(0.0) => Ok(None),
-        Ok(number) if (1e-15..1e15).contains(&number) => Ok(Some(number)),
-        _ => Err(format!("`{cell}` is not a plain positive number\n  fix: write it like 1234.5")),
-    }
 }
 
 fn catalogued_vcpus(instance_type: &TypeName) -> Option<u32> {

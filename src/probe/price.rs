@@ -30,7 +30,8 @@ impl Prober {
 
     pub(super) fn ask_spot_prices(&mut self) {
         let live = self.activity.live_spot.keys().map(|offering| &offering.instance_type);
-        let types: BTreeSet<TypeName> = self.scope.types.iter().chain(live).cloned().collect();
+        let types: BTreeSet<TypeName> =
+            self.scope.types.iter().chain(live).chain(self.benchmark_types()).cloned().collect();
         self.priced.clone_from(&types);
         let cloud = self.cloud.clone();
         self.begin(Task::SpotPrices, async move { Event::SpotPrices(cloud.spot_prices(&types).await) });

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::Prober;
-use crate::model::{InstanceType, Offering, distance_from_compared_size};
+use crate::model::{InstanceType, Offering, TypeName, distance_from_compared_size};
 
 /// A family with no size this small is too dear to measure unasked.
 const MOST_VCPUS: u32 = 16;
@@ -32,6 +32,13 @@ impl Prober {
                 (order, self.hourly_bound(&offering).0, offering)
             });
         ranked.min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1))).map(|(_, _, offering)| offering)
+    }
+
+    /// The sizes that a probe may take, so that their prices are known though no pool allows them.
+    pub(in crate::probe) fn benchmark_types(&self) -> impl Iterator<Item = &TypeName> {
+        let families: BTreeSet<_> = self.scope.candidates.values().flatten().map(TypeName::family).collect();
+        let types = self.market.catalogue.types.values().filter(|it| is_worth_running(it)).map(|it| &it.name);
+        types.filter(move |name| families.contains(name.family()) && self.binary_for(name).is_some())
     }
 
     /// Those that the pools may use, and that neither the config nor a fresh result describes.

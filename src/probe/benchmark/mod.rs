@@ -49,7 +49,7 @@ pub struct Run {
 
 /// A finished job.
 pub enum Progress {
-    Launched(Run, FleetRequest, CloudResult<FleetReply>),
+    Launched(Run, Box<FleetRequest>, CloudResult<FleetReply>),
     Looked(CloudResult<Sight>),
     Ended(InstanceId, CloudResult<()>),
 }
@@ -88,7 +88,7 @@ impl Prober {
         let launch = launch(self.cloud.clone(), self.clock, request);
         self.begin_benchmark_job(async move {
             let (request, outcome) = launch.await;
-            Progress::Launched(run, request, outcome)
+            Progress::Launched(run, Box::new(request), outcome)
         });
     }
 

@@ -1,6 +1,7 @@
 //! The benchmark suite, results from files, and benchmark probes.
 
 mod command;
+mod console;
 mod machine;
 mod probes;
 mod results;

@@ -7,7 +7,6 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 use spotlevel::internal::{
     bench::{Binary, Summary, suite::Host},
     cloud::Purpose,
@@ -18,7 +17,7 @@ use spotlevel::internal::{
     },
 };
 
-use super::{machine, summary};
+use super::{console, machine, summary};
 use crate::support::process::input;
 
 const POOL: &str = "
@@ -46,6 +45,7 @@ fn config(binary: Binary) -> Config {
     let mut config = provisioning_config(&format!("{POOL}{class}")).unwrap();
     let slow: Summary = serde_json::from_value(summary("c5.xlarge", 0.0002)).unwrap();
     config.performance = Performance::from_suite([slow.measurement(&"c5.xlarge".into()).unwrap()]);
+    config.settings.region = Some("eu-south-1".into());
     config.settings.probes.benchmark.enabled = true;
     config.settings.probes.benchmark.binaries.insert(Arch::Amd64, binary);
     config
@@ -81,8 +81,7 @@ fn world(boot: impl Fn(&str) -> String + Send + Sync + 'static) -> World {
 fn answering(result: Value) -> impl Fn(&str) -> String {
     move |user_data| {
         let nonce = user_data.split("SPOTLEVEL_NONCE='").nth(1).unwrap().split('\'').next().unwrap();
-        let checksum = hex::encode(Sha256::digest(format!("{nonce} {result}")));
-        format!("spotlevel-benchmark {nonce} {result} {checksum}\r\n")
+        console::line(nonce, &result.to_string())
     }
 }
 
@@ -191,7 +190,7 @@ async fn a_reclaimed_instance_leaves_no_result_and_no_instance_and_is_tried_agai
 
     world.region.restore(&Offerings::spot());
     world.run_for(minutes(70)).await;
-    assert_eq!(measured(&daemon), ["c6i.xlarge"]);
+    assert!(measured(&daemon).contains(&"c6i.xlarge".to_owned()));
 }
 
 #[tokio::test(start_paused = true)]
@@ -262,7 +261,8 @@ async fn a_corrected_config_is_tried_at_once_though_failures_are_otherwise_held_
 
 #[tokio::test(start_paused = true)]
 async fn nothing_is_launched_when_off_over_budget_beside_a_table_or_in_a_dry_run() {
-    let cases: [(fn(&mut Config), bool); 4] = [
+    type Change = fn(&mut Config);
+    let cases: [(Change, bool); 4] = [
         (|config| config.settings.probes.benchmark.enabled = false, false),
         (|config| config.settings.probes.launch.daily_budget_usd = Usd(0.01), false),
         (|config| config.performance = Performance::from_rates([("c5", 1.0)]), false),

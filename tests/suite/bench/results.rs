@@ -8,7 +8,7 @@ use spotlevel::internal::{
 };
 
 use super::summary;
-use crate::support::process::outside_data;
+use crate::support::process::{finish, outside_data, spotlevel};
 
 fn load(files: &[&str]) -> Result<(Performance, Vec<String>), String> {
     let folder = tempfile::tempdir().unwrap();
@@ -147,7 +147,8 @@ fn a_bad_file_is_refused_with_its_line_and_the_fix() {
         ("type,score", "no row gives a score"),
         ("type,score,Score\nc5.large,1,2", "two columns"),
         ("type,score\nc5.large,3\nc7g,4", "line 3: `c7g` is not an instance type"),
-        ("type,score\nc5.large,\"1,234\"", "line 2: `1,234` is not a plain"),
+        ("type,score\nc5.large,\"1,234\"", "line 2: `1,234` may be thousands"),
+        ("type;score\nc5.large;1.234", "line 2: `1.234` may be thousands"),
         ("type,score\nc5.large,1,234", "line 2: more cells"),
         ("type,score\nc5.large,-3", "line 2: `-3`"),
         ("type,score\nc5.large,inf", "line 2: `inf`"),
@@ -175,4 +176,19 @@ fn the_spare_cores_table_loads_as_published_and_its_benchmarks_disagree() {
     assert_eq!(performance.benchmarks().collect::<Vec<_>>(), ["geekbench", "passmark", "stressng"]);
     let ratio = |mix| rate(&performance, "c7g.xlarge", mix).0 / rate(&performance, "c7i.xlarge", mix).0;
     assert!((ratio("geekbench") - 1.19).abs() < 0.02 && (ratio("passmark") - 0.43).abs() < 0.02);
+}
+
+#[test]
+#[ignore = "needs outside data"]
+fn knowing_the_spare_cores_table_buys_more_work_per_dollar_in_a_simulated_run() {
+    let mut simulate = spotlevel();
+    simulate.args(["simulate", "many-small", "--seeds", "1", "--duration", "20m", "-o", "json"]);
+    simulate.args(["--policy", "spotlevel,spotlevel-unaware", "--hardware"]);
+    let result = finish(simulate.arg(outside_data("data/sparecores-benchmarks.csv"))).json();
+    let work_per_usd = |name: &str| {
+        let policy = result["policies"].as_array().unwrap().iter().find(|policy| policy["name"] == name);
+        policy.unwrap()["workPerUsd"].as_f64().unwrap()
+    };
+    let (aware, unaware) = (work_per_usd("spotlevel"), work_per_usd("spotlevel-unaware"));
+    assert!(aware > unaware && unaware > 0.0, "{aware} against {unaware}");
 }

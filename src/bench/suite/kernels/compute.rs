@@ -11,7 +11,7 @@ const KEYS: u64 = 8192;
 pub const INTEGER: Kernel = Kernel {
     name: "integer",
     unit: "Mops/s",
-    reference: 10.0,
+    reference: 9.0,
     work_per_pass: OPERATIONS as f64 / 1e6,
     result: 0x6489_7c39_1273_03b2,
     prepare: || Box::new(churn_map),
@@ -37,7 +37,7 @@ const STEPS: usize = 32;
 pub const FLOAT: Kernel = Kernel {
     name: "float",
     unit: "Mpairs/s",
-    reference: 250.0,
+    reference: 190.0,
     work_per_pass: (BODIES * BODIES * STEPS) as f64 / 1e6,
     result: 0xfe92_e9e2_dd27_73e8,
     prepare: || Box::new(orbit),

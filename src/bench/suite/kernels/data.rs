@@ -15,7 +15,7 @@ const ORDERS: u64 = 500;
 pub const COMPRESSION: Kernel = Kernel {
     name: "compression",
     unit: "MB/s",
-    reference: 30.0,
+    reference: 35.0,
     work_per_pass: TEXT_BYTES as f64 / 1e6,
     result: 0xaf4e_a1de_71fe_478c,
     prepare: compression,
@@ -35,7 +35,7 @@ fn compression() -> Pass {
 pub const HASHING: Kernel = Kernel {
     name: "hashing",
     unit: "MB/s",
-    reference: 300.0,
+    reference: 260.0,
     work_per_pass: TEXT_BYTES as f64 / 1e6,
     result: 0x976f_20b5_e56a_ac1d,
     prepare: hashing,
@@ -50,7 +50,7 @@ fn hashing() -> Pass {
 pub const JSON: Kernel = Kernel {
     name: "json",
     unit: "krecords/s",
-    reference: 350.0,
+    reference: 330.0,
     work_per_pass: ORDERS as f64 / 1e3,
     result: 0xd530_50f9_6516_f257,
     prepare: json,

@@ -14,7 +14,7 @@ const WORDS_PER_PASS: usize = WORDS / 64;
 pub const BANDWIDTH: Kernel = Kernel {
     name: "memory-bandwidth",
     unit: "GB/s",
-    reference: 9.0,
+    reference: 7.3,
     work_per_pass: (WORDS_PER_PASS * size_of::<u64>()) as f64 / 1e9,
     result: 0x0015_554d_5556_0000,
     prepare: bandwidth,
@@ -38,7 +38,7 @@ const LOADS: usize = 8192;
 pub const LATENCY: Kernel = Kernel {
     name: "memory-latency",
     unit: "Mloads/s",
-    reference: 6.0,
+    reference: 6.5,
     work_per_pass: LOADS as f64 / 1e6,
     // The count of loads that led where the chain's formula says.
     result: LOADS as u64,
