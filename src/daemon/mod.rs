@@ -226,7 +226,10 @@ fn fixed_key(running: &Settings, new: &Settings) -> Option<&'static str> {
         ("cluster.observe", new.cluster.observe != running.cluster.observe),
         ("provisioner.enabled", new.provisioner.enabled != running.provisioner.enabled),
         ("provisioner.leaseDuration", new.provisioner.lease_duration != running.provisioner.lease_duration),
-        ("probes.launch.enabled` or `probes.benchmark.enabled", new.elects_leader() != running.elects_leader()),
+        (
+            "probes.launch.enabled` or `probes.benchmark.enabled",
+            new.elects_leader() != running.elects_leader(),
+        ),
     ]
     .into_iter()
     .find_map(|(key, changed)| changed.then_some(key))

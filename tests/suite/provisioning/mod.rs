@@ -7,4 +7,5 @@ mod draining;
 mod joining;
 mod launch_errors;
 mod leaks;
+mod reporting;
 mod scene;
