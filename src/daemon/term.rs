@@ -99,6 +99,10 @@ impl Term {
             }
             let own = self.provisioner.iter_mut().flat_map(Provisioner::take_evidence);
             own.chain(self.foreign.evidence.drain(..)).for_each(|evidence| self.prober.observe(evidence));
+            // A long run of steps that never wait must not keep the Lease from being renewed.
+            if !replica.daemon.clock.is_virtual() {
+                tokio::task::yield_now().await;
+            }
         }
         Ending::Deposed
     }

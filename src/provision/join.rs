@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use super::{
     Context, Provisioner,
     drift::{FINGERPRINT_ANNOTATION, Fingerprint},
-    owned::{Owned, Phase},
+    owned::{Owned, PATCH_RETRY, Phase},
 };
 use crate::{
     cluster::NodePatch,
@@ -21,6 +21,9 @@ const JOINED_ANNOTATION: &str = "spotlevel/joined";
 const SETTLE: Duration = Duration::from_secs(10);
 /// A storage driver that has not come by then is not coming, and the node is of use without it.
 const DRIVER_WAIT: Duration = Duration::from_secs(90);
+
+/// Thousands at once would make the API server, and every launch, wait behind them.
+const PATCHES_IN_FLIGHT: usize = 100;
 
 #[derive(Default)]
 pub struct Joins {
@@ -54,10 +57,16 @@ impl Provisioner {
         let patches: Vec<_> = (self.owned.values())
             .filter(|owned| !owned.is_going())
             .filter_map(|owned| {
-                let node = owned.node(cx).filter(|node| !node.deleting)?;
+                let node =
+                    owned.node(cx).filter(|node| !node.deleting && !owned.awaits_patch(node, cx.now))?;
                 Some((owned.id.clone(), node, upkeep(owned, node, cx)?))
             })
+            .take(PATCHES_IN_FLIGHT.saturating_sub(self.owned.values().filter(|it| it.patching).count()))
             .collect();
+        // A patch that failed is tried again once its wait is over.
+        if self.owned.values().any(|it| it.node(cx).is_some_and(|node| it.awaits_patch(node, cx.now))) {
+            self.pass_by(cx.now + PATCH_RETRY);
+        }
         for (id, node, patch) in patches {
             self.patch(&id, node, patch, cx);
         }

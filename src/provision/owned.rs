@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How long to wait for a patch to show in the watch before trying it again.
-const PATCH_RETRY: Duration = Duration::from_secs(3);
+pub const PATCH_RETRY: Duration = Duration::from_secs(3);
 
 pub struct Owned {
     pub id: InstanceId,
@@ -42,7 +42,7 @@ pub struct Owned {
     pub reclaim_reported: bool,
     pub advice_reported: bool,
     node_seen: bool,
-    patching: bool,
+    pub patching: bool,
     patched: Option<(Revision, Timestamp)>,
 }
 
@@ -93,6 +93,12 @@ impl Owned {
 
     pub fn node<'a>(&self, cx: &Context<'a>) -> Option<&'a Arc<Node>> {
         cx.cluster.nodes.get(self.node.as_ref()?).filter(|node| node.instance.as_ref() == Some(&self.id))
+    }
+
+    pub fn awaits_patch(&self, node: &Node, now: Timestamp) -> bool {
+        let recent =
+            |(revision, at): &(Revision, Timestamp)| *revision == node.revision && now < *at + PATCH_RETRY;
+        self.patching || self.patched.as_ref().is_some_and(recent)
     }
 
     pub fn is_going(&self) -> bool {
@@ -178,9 +184,7 @@ impl Provisioner {
     pub(super) fn patch(&mut self, id: &InstanceId, node: &Arc<Node>, patch: NodePatch, cx: &Context<'_>) {
         self.pass_by(cx.now + PATCH_RETRY);
         let Some(owned) = self.owned.get_mut(id) else { return };
-        let recent =
-            |(revision, at): &(Revision, Timestamp)| *revision == node.revision && cx.now < *at + PATCH_RETRY;
-        if owned.patching || owned.patched.as_ref().is_some_and(recent) {
+        if owned.awaits_patch(node, cx.now) {
             return;
         }
         owned.patching = true;
