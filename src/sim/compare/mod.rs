@@ -58,7 +58,7 @@ pub struct Comparison {
 #[serde(rename_all = "camelCase")]
 pub struct RegionResult {
     pub region: RegionName,
-    #[serde(with = "crate::model::duration")]
+    #[serde(skip)]
     pub duration: Duration,
     pub policies: Vec<Standing>,
 }

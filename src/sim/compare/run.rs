@@ -26,7 +26,12 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     pub fn play(self) -> Result<(Figures, Vec<Point>), String> {
-        in_virtual_time(self.play_in_virtual_time())
+        let (figures, points) = in_virtual_time(self.play_in_virtual_time())?;
+        // A daemon whose status is watched ticks more often, and asking for plots must not change the figures.
+        if self.plotted && self.policy.model().is_none() {
+            return Ok((Self { plotted: false, ..self }.play()?.0, points));
+        }
+        Ok((figures, points))
     }
 
     async fn play_in_virtual_time(self) -> Result<(Figures, Vec<Point>), String> {

@@ -74,7 +74,12 @@ impl Rival {
         let nodes = self.bins().into_iter().map(|(_, bin)| bin).collect_vec();
         let sizes = self.menu.all().map(|choice| choice.instance_type.vcpus).unique().collect_vec();
         let packings = sizes.into_iter().map(|vcpus| {
-            (vcpus, self.pack(nodes.clone(), pods.to_vec(), |choice| choice.instance_type.vcpus == vcpus))
+            (
+                vcpus,
+                self.pack(nodes.clone(), pods.to_vec(), usize::MAX, |choice| {
+                    choice.instance_type.vcpus == vcpus
+                }),
+            )
         });
         let best = packings.min_by_key(|(vcpus, packed)| {
             let on_demand = packed.claims.iter().any(|claim| !claim.choices.iter().any(|it| it.is_spot()));
@@ -100,8 +105,7 @@ impl Rival {
                 unneeded.push([id.clone()]);
             }
         }
-        let removable =
-            |id: &[_; 1]| self.pack_without(&bins, id).is_some_and(|packed| packed.claims.is_empty());
+        let removable = |id: &[_; 1]| self.pack_without(&bins, id, 0).is_some();
         if let Some(id) = unneeded.into_iter().find(removable) {
             self.start_draining(&id);
         }

@@ -52,7 +52,7 @@ impl Rival {
     pub(super) async fn provision(&mut self, pods: Vec<Arc<Pod>>) {
         if !pods.is_empty() {
             let nodes = self.bins().into_iter().map(|(_, bin)| bin).collect();
-            let claims = self.pack(nodes, pods, |_| true).claims;
+            let claims = self.pack(nodes, pods, usize::MAX, |_| true).claims;
             self.launch_claims(claims.into_iter().map(|claim| claim.choices).collect()).await;
         }
     }
@@ -185,20 +185,11 @@ impl Rival {
         let price: f64 = leaving.iter().map(|id| self.machines[id].choice.price.0).sum();
         let serving = bins.iter().take_while(|(id, _)| self.machines[id].phase == Phase::Serving).count();
         let bins = &bins[..serving];
-        if all_spot && !has_spare_cpu(bins, leaving) {
-            return None;
-        }
-        let mut claims = self.pack_without(bins, leaving)?.claims;
+
+        let mut claims = self.pack_without(bins, leaving, usize::from(!all_spot))?.claims;
         let Some(Bin { mut choices, .. }) = claims.pop() else { return Some(Saving::Delete) };
         let spot = choices.iter().any(|choice| choice.is_spot());
         choices.retain(|choice| choice.is_spot() == spot && choice.price.0 < price);
-        (claims.is_empty() && !all_spot && !choices.is_empty()).then_some(Saving::Replace(choices))
+        (!choices.is_empty()).then_some(Saving::Replace(choices))
     }
-}
-
-/// Spares a packing that could not end in a deletion.
-fn has_spare_cpu(bins: &Bins, leaving: &[InstanceId]) -> bool {
-    let kept = bins.iter().filter(|(id, _)| !leaving.contains(id));
-    let room: i64 = kept.map(|(_, bin)| bin.choices[0].room.cpu_millis).sum();
-    bins.iter().map(|(_, bin)| bin.requested.cpu_millis).sum::<i64>() <= room
 }

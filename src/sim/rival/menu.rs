@@ -1,6 +1,6 @@
 //! Every node that the pools allow.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 
@@ -40,8 +40,11 @@ impl Choice {
     }
 }
 
-/// The choices of each pool, in the order in which Karpenter tries pools: by weight, then by name, both falling.
-pub struct Menu(pub Vec<Vec<Arc<Choice>>>);
+/// A section of choices for each pool, in the order in which Karpenter tries pools: by weight, then by name, both falling.
+pub struct Menu {
+    pub sections: Vec<Vec<Arc<Choice>>>,
+    by_zone: BTreeMap<ZoneName, Vec<Arc<Choice>>>,
+}
 
 impl Menu {
     /// With `merged`, pools that differ only in their zones count as one.
@@ -60,11 +63,24 @@ impl Menu {
                 None => sections.push((pool, choices)),
             }
         }
-        Self(sections.into_iter().map(|(_, choices)| choices).collect())
+        let sections = sections.into_iter().map(|(_, choices)| choices).collect_vec();
+        let mut by_zone: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for choice in sections.iter().flatten() {
+            by_zone.entry(choice.zone().clone()).or_default().push(choice.clone());
+        }
+        Self { sections, by_zone }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Choice>> {
-        self.0.iter().flatten()
+        self.sections.iter().flatten()
+    }
+
+    /// Those in which some pool has a node for such a pod, whether or not it can be launched now.
+    pub fn zones_for(&self, spec: &PodSpec) -> impl Iterator<Item = &ZoneName> {
+        self.by_zone
+            .iter()
+            .filter(|(_, choices)| choices.iter().any(|it| it.suits(spec)))
+            .map(|(zone, _)| zone)
     }
 }
 

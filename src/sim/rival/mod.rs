@@ -14,7 +14,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use machines::{Machine, Phase};
 use menu::{Choice, Menu};
-use packing::{Attempt, Bin, Packed, Packing};
+use packing::{Attempt, Bin, Packed, Packing, might_hold};
 use rand::SeedableRng;
 
 use super::{Lifecycle, SimCluster, SimRegion, World};
@@ -182,11 +182,17 @@ impl Rival {
         })
     }
 
-    fn pack(&mut self, nodes: Vec<Bin>, pods: Vec<Arc<Pod>>, allowed: impl Fn(&Choice) -> bool) -> Packed {
+    fn pack(
+        &mut self,
+        nodes: Vec<Bin>,
+        pods: Vec<Arc<Pod>>,
+        most_claims: usize,
+        allowed: impl Fn(&Choice) -> bool,
+    ) -> Packed {
         let usage = self.usage();
         let usable =
             |it: &Choice| allowed(it) && !self.unavailable.contains_key(&it.offering) && usage.allows(it);
-        Packing { menu: &self.menu, attempts: self.model.attempts(), usable: &usable }.pack(
+        Packing { menu: &self.menu, attempts: self.model.attempts(), usable: &usable, most_claims }.pack(
             nodes,
             pods,
             &mut self.random,
@@ -194,11 +200,20 @@ impl Rival {
     }
 
     /// The packing of these machines' pods on the others and on new nodes, if every pod finds a place.
-    fn pack_without(&mut self, bins: &[(InstanceId, Bin)], leaving: &[InstanceId]) -> Option<Packed> {
+    fn pack_without(
+        &mut self,
+        bins: &[(InstanceId, Bin)],
+        leaving: &[InstanceId],
+        most_claims: usize,
+    ) -> Option<Packed> {
         let (gone, kept): (Vec<_>, Vec<_>) = bins.iter().partition(|(id, _)| leaving.contains(id));
-        let pods = gone.iter().flat_map(|(_, bin)| &bin.pods).cloned().collect();
+        let pods: Vec<_> = gone.iter().flat_map(|(_, bin)| &bin.pods).cloned().collect();
+        if most_claims == 0 && !might_hold(kept.iter().map(|(_, bin)| bin), &pods) {
+            return None;
+        }
         let nodes = kept.iter().map(|(_, bin)| bin.clone()).collect();
-        Some(self.pack(nodes, pods, |_| true)).filter(|packed| packed.unplaced == 0)
+        Some(self.pack(nodes, pods, most_claims, |_| true))
+            .filter(|packed| packed.unplaced == 0 && !packed.gave_up)
     }
 
     fn usage(&self) -> Usage {

@@ -44,6 +44,8 @@ pub struct Packing<'a> {
     pub attempts: &'a [Attempt],
     /// Whether a new node may be of this choice.
     pub usable: &'a dyn Fn(&Choice) -> bool,
+    /// The packing gives up where it would open one more.
+    pub most_claims: usize,
 }
 
 #[derive(Default)]
@@ -51,6 +53,7 @@ pub struct Packed {
     nodes: Vec<Bin>,
     pub claims: Vec<Bin>,
     pub unplaced: usize,
+    pub gave_up: bool,
     /// The pods that each spread rule counts, by zone.
     counts: BTreeMap<(Namespace, Spread), BTreeMap<ZoneName, u32>>,
 }
@@ -62,7 +65,11 @@ impl Packing<'_> {
         });
         let mut packed = Packed { nodes, ..Packed::default() };
         for pod in pods {
-            if !self.attempts.iter().any(|attempt| self.place(&mut packed, &pod, *attempt, random)) {
+            if !self
+                .attempts
+                .iter()
+                .any(|attempt| packed.gave_up || self.place(&mut packed, &pod, *attempt, random))
+            {
                 packed.unplaced += 1;
             }
         }
@@ -71,13 +78,23 @@ impl Packing<'_> {
 
     fn place(&self, packed: &mut Packed, pod: &Arc<Pod>, attempt: Attempt, random: &mut Random) -> bool {
         let zones = self.open_zones(packed, pod, attempt);
+        let usable = |it: &Choice| (it.is_spot() || !attempt.spot_only) && (self.usable)(it);
         let mut admit = |bin: &mut Bin| admit(bin, pod, zones.as_ref(), random).then(|| bin.zone().cloned());
         packed.claims.sort_by_key(|claim| claim.pods.len());
         let placed = packed.nodes.iter_mut().chain(&mut packed.claims).find_map(&mut admit).or_else(|| {
-            self.menu.0.iter().find_map(|section| {
-                let usable =
-                    section.iter().filter(|it| (it.is_spot() || !attempt.spot_only) && (self.usable)(it));
-                let mut claim = Bin { choices: usable.cloned().collect(), ..Bin::default() };
+            if packed.claims.len() == self.most_claims {
+                packed.gave_up = self.menu.all().any(|it| {
+                    usable(it)
+                        && it.suits(&pod.spec)
+                        && zones.as_ref().is_none_or(|open| open.contains_key(it.zone()))
+                });
+                return None;
+            }
+            self.menu.sections.iter().find_map(|section| {
+                let mut claim = Bin {
+                    choices: section.iter().filter(|it| usable(it)).cloned().collect(),
+                    ..Bin::default()
+                };
                 admit(&mut claim).inspect(|_| packed.claims.push(claim))
             })
         });
@@ -102,12 +119,8 @@ impl Packing<'_> {
         let rule = rules.find(|rule| rule.hard || attempt.soft_spread)?;
         let namespace = &pod.key.namespace;
         let counts = packed.counts.entry((namespace.clone(), rule.clone())).or_insert_with(|| {
-            let mut counts = BTreeMap::new();
-            for choice in self.menu.all() {
-                if !counts.contains_key(choice.zone()) && choice.suits(&pod.spec) {
-                    counts.insert(choice.zone().clone(), 0);
-                }
-            }
+            let mut counts: BTreeMap<_, _> =
+                self.menu.zones_for(&pod.spec).map(|zone| (zone.clone(), 0)).collect();
             for bin in packed.nodes.iter().chain(&packed.claims) {
                 if let Some(count) = bin.zone().and_then(|zone| counts.get_mut(zone)) {
                     *count +=
@@ -135,9 +148,10 @@ fn admit(
 ) -> bool {
     let mut requested = bin.requested.clone();
     requested += &pod.spec.requests;
+    let has_twin = bin.pods.last().is_some_and(|other| Arc::ptr_eq(&other.spec, &pod.spec));
     let mut choices = (bin.choices.iter())
         .filter(|it| requested.fits_in(&it.room) && zones.is_none_or(|open| open.contains_key(it.zone())))
-        .filter(|it| it.suits(&pod.spec))
+        .filter(|it| has_twin || it.suits(&pod.spec))
         .cloned()
         .collect_vec();
     if choices.is_empty() || bin.pods.iter().any(|other| shuns(pod, other) || shuns(other, pod)) {
@@ -158,4 +172,15 @@ fn shuns(pod: &Pod, other: &Pod) -> bool {
         .anti_affinity
         .iter()
         .any(|it| it.topology_key == labels::HOSTNAME && it.selector.matches(&other.labels))
+}
+
+/// Spares a packing that must fail: for each size of pod, the nodes need CPU slots for all of at least that size.
+pub fn might_hold<'a>(nodes: impl Iterator<Item = &'a Bin>, pods: &[Arc<Pod>]) -> bool {
+    let spare =
+        nodes.map(|bin| (bin.choices[0].room.cpu_millis - bin.requested.cpu_millis).max(0)).collect_vec();
+    let sizes = pods.iter().map(|pod| pod.spec.requests.cpu_millis).filter(|size| *size > 0);
+    sizes.clone().dedup().all(|size| {
+        let asked: i64 = sizes.clone().map(|other| other / size).sum();
+        asked <= spare.iter().map(|free| free / size).sum()
+    })
 }
