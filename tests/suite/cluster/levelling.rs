@@ -3,17 +3,25 @@
 use spotlevel::internal::{
     cloud::Purpose,
     model::{Arch, labels},
-    sim::Offerings,
+    sim::{Offerings, SimInstance},
 };
 
 use super::{
     fixtures::{PODS, ZONE_A, ZONE_B, protect_web},
     rig::{Daemon, Rig, all_run, is_level, provisioning, read_input, throughout, timed, vcpus_by_zone},
 };
-use crate::support::kube::{ChartMode, NODES};
+use crate::support::{
+    kube::{ChartMode, NODES},
+    process::eventually,
+};
 
 fn two_zone_pools() -> String {
     read_input("two-zone-pools.yaml")
+}
+
+/// At most 1.35 times the vCPUs that the pods request.
+fn is_thrifty(instances: &[SimInstance], pods: u32) -> bool {
+    100 * vcpus_by_zone(instances).iter().sum::<u32>() <= 135 * pods
 }
 
 /// Scales up from nothing, and checks the outcome against the API server and the region.
@@ -26,9 +34,7 @@ fn provision_160(rig: &Rig, pools: &str) -> Daemon {
     let (pods, nodes) = (rig.plane.list(PODS), rig.plane.list(NODES));
     assert_eq!(pods.iter().filter(|pod| pod["spec"]["nodeName"].is_string()).count(), 160);
     assert!(nodes.iter().all(|node| node["metadata"]["labels"][labels::ARCH] == "arm64"));
-    throughout(5, "no pod is provisioned for twice", || {
-        f64::from(vcpus_by_zone(&rig.launched()).iter().sum::<u32>()) <= 1.35 * 160.0
-    });
+    throughout(5, "no pod is provisioned for twice", || is_thrifty(&rig.launched(), 160));
     let launched = rig.launched();
     println!("{} nodes, with {:?} vCPUs by zone", launched.len(), vcpus_by_zone(&launched));
     assert!(launched.iter().all(|instance| instance.instance_type.arch == Arch::Arm64));
@@ -46,13 +52,13 @@ fn the_zones_fill_evenly_and_stay_level_down_to_half_the_pods_within_a_budget() 
     protect_web(&rig.plane, 76);
     rig.kubelets.take_fewest_ready();
     rig.deploy(80);
-    // A drain begins with a cordon or a taint, so none is under way once no Node has either.
-    timed("the spare nodes to go", || {
-        let settled = rig.kubelets.inspect(|cluster| {
-            all_run(cluster, 80)
-                && cluster.nodes.values().all(|node| !node.cordoned && node.taints.is_empty())
-        });
-        settled && f64::from(vcpus_by_zone(&rig.live()).iter().sum::<u32>()) <= 1.35 * 80.0
+    // The pools' budgets let only a tenth of the nodes go at a time.
+    while !is_thrifty(&rig.live(), 80) {
+        let before = rig.live().len();
+        eventually("another spare node to go", || (rig.live().len() < before).then_some(()));
+    }
+    rig.until("the last drains to end", |cluster| {
+        all_run(cluster, 80) && cluster.nodes.values().all(|node| !node.cordoned && node.taints.is_empty())
     });
     let (live, fewest) = (rig.live(), rig.kubelets.take_fewest_ready());
     println!(

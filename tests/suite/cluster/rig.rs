@@ -87,7 +87,10 @@ impl Rig {
         let address = free_address();
         let process = Running::start(&mut self.command(&format!("run --listen {address} {flags}")));
         eventually("the daemon to be ready", || {
-            assert!(!process.output().contains("\nerror: "), "the daemon has failed");
+            assert!(
+                !process.output().lines().any(|line| line.starts_with("error: ")),
+                "the daemon has failed"
+            );
             http_get(address, "/-/ready")
         });
         Daemon { process, address }
