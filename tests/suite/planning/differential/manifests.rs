@@ -157,20 +157,25 @@ pub fn claim(claim: &Claim) -> Value {
     })
 }
 
-/// The volume of a claim, as the API server returned that.
-pub fn volume(claim: &Value, driver: &str, places: &[Selector]) -> Value {
-    let name = &claim["metadata"]["name"];
+pub fn volume(volume: &Volume) -> Value {
     json!({
-        "metadata": {"name": name},
+        "metadata": {"name": volume.name},
         "spec": {
             "accessModes": ["ReadWriteOnce"],
             "capacity": {"storage": "1Gi"},
-            "storageClassName": claim["spec"]["storageClassName"],
-            "claimRef": {"namespace": "default", "name": name, "uid": claim["metadata"]["uid"]},
-            "csi": {"driver": driver, "volumeHandle": name},
-            "nodeAffinity": {"required": node_terms(places)},
+            "csi": {"driver": volume.driver, "volumeHandle": volume.name},
+            "nodeAffinity": {"required": node_terms(&volume.node_affinity)},
         },
     })
+}
+
+/// A volume made for a claim, as the API server returned that.
+pub fn volume_for(claim: &Value, made: &Volume) -> Value {
+    let (mut object, metadata) = (volume(made), &claim["metadata"]);
+    object["spec"]["storageClassName"] = claim["spec"]["storageClassName"].clone();
+    object["spec"]["claimRef"] =
+        json!({"namespace": "default", "name": metadata["name"], "uid": metadata["uid"]});
+    object
 }
 
 pub fn csi_node(drivers: &NodeDrivers) -> Value {

@@ -3,7 +3,10 @@
 mod manifests;
 mod scene;
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use itertools::Itertools;
 use scene::Scene;
@@ -13,6 +16,9 @@ use super::helpers::*;
 use crate::support::kube::ControlPlane;
 
 const MOST_ROUNDS: usize = 3;
+/// A new node does not make the scheduler retry a pod that it refused for another pod's anti-affinity, or for too
+/// many volumes. It retries those after five minutes, which the test shortens to this.
+const RETRY_AFTER: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
 struct Tally {
@@ -93,6 +99,10 @@ fn provision_unsteered(scene: &mut Scene, tally: &mut Tally) -> Vec<WaitingPod> 
     let lost =
         plan.waiting.iter().find(|it| first.order.contains(&it.pod) && it.reason != WaitReason::Topology);
     assert_eq!(lost, None, "{}", scene.name);
+    let hopeless = [WaitReason::NoMatchingPool, WaitReason::Taint, WaitReason::Volume];
+    let is_bound = |pod| scene.snapshot.cluster.pods[pod].node().is_some();
+    let disproved = first.waiting.iter().find(|it| hopeless.contains(&it.reason) && is_bound(&it.pod));
+    assert_eq!(disproved, None, "{}", scene.name);
     tally.unsteered += pods.len() - plan.waiting.len();
     *tally.rounds.entry(rounds).or_default() += 1;
     plan.waiting
@@ -100,12 +110,20 @@ fn provision_unsteered(scene: &mut Scene, tally: &mut Tally) -> Vec<WaitingPod> 
 
 /// The plan, once the scheduler has bound every pod that the planner says fits a running node.
 fn once_settled(scene: &mut Scene) -> Plan {
+    let mut since = Instant::now();
     scene.wait_for("the pods that fit running nodes to be bound", |scene| {
         scene.provision_volumes(None);
         scene.observe_pods();
         // A later pod may fit a running node only once an earlier one is on a new node.
         let plan = plan(&scene.snapshot);
-        plan.order.first().is_none_or(|pod| !plan.expected.contains_key(pod)).then_some(plan)
+        let Some(pod) = plan.order.first().filter(|pod| plan.expected.contains_key(pod)) else {
+            return Some(plan);
+        };
+        if since.elapsed() > RETRY_AFTER && scene.refusal_is_current(&scene.get(pod)) == Some(false) {
+            scene.recreate(pod);
+            since = Instant::now();
+        }
+        None
     })
 }
 
@@ -138,7 +156,6 @@ fn offer_the_largest_nodes(scene: &mut Scene, impossible: &[WaitingPod]) {
         }
     }
     impossible.iter().for_each(|it| scene.create(&it.pod));
-    let verdict = format!("0/{} nodes are available", scene.snapshot.cluster.nodes.len());
     for WaitingPod { pod, message, .. } in impossible {
         scene.wait_for(&format!("{pod} to be refused, as {message}"), |scene| {
             let object = scene.get(pod);
@@ -147,8 +164,7 @@ fn offer_the_largest_nodes(scene: &mut Scene, impossible: &[WaitingPod]) {
                 "{}: {pod} was bound, although {message}",
                 scene.name
             );
-            let answer = object["status"]["conditions"][0]["message"].as_str()?;
-            let is_final = answer.starts_with(&verdict);
+            let is_final = scene.refusal_is_current(&object)?;
             // An answer from before all the nodes were known proves nothing, so the scheduler is asked afresh.
             if !is_final {
                 scene.recreate(pod);

@@ -66,15 +66,11 @@ impl<'a> Scene<'a> {
         let manifests =
             given.pods.values().map(|pod| (pod.key.clone(), manifests::pod(pod, &mut dice))).collect();
         let mut scene = Self { plane, name, dice, snapshot, manifests };
+        for volume in given.volumes.values() {
+            plane.call("POST", VOLUMES, &manifests::volume(volume));
+        }
         for claim in given.claims.values() {
-            let created = plane.call("POST", CLAIMS, &manifests::claim(claim));
-            if let Some(volume) = &claim.volume {
-                plane.call(
-                    "POST",
-                    VOLUMES,
-                    &manifests::volume(&created, EBS, &given.volumes[volume].node_affinity),
-                );
-            }
+            plane.call("POST", CLAIMS, &manifests::claim(claim));
         }
         for drivers in given.node_drivers.values() {
             plane.call("POST", &format!("{STORAGE}/csinodes"), &manifests::csi_node(drivers));
@@ -144,6 +140,12 @@ impl<'a> Scene<'a> {
         self.plane.get(&format!("{PODS}/{}", pod.name))
     }
 
+    /// Whether the scheduler's last refusal of the pod took in every node. `None` where it has not refused it.
+    pub fn refusal_is_current(&self, pod: &Value) -> Option<bool> {
+        let answer = pod["status"]["conditions"][0]["message"].as_str()?;
+        Some(answer.starts_with(&format!("0/{} nodes are available", self.snapshot.cluster.nodes.len())))
+    }
+
     /// Brings the snapshot's pods up to date.
     pub fn observe_pods(&mut self) {
         for change in self.plane.list("/api/v1/pods").into_iter().flat_map(read_pod) {
@@ -165,9 +167,9 @@ impl<'a> Scene<'a> {
             }
             let node_affinity =
                 vec![selector(labels::EBS_ZONE, &[&cluster.nodes[node].labels[labels::ZONE]])];
-            self.plane.call("POST", VOLUMES, &manifests::volume(&object, EBS, &node_affinity));
             let name = claim.key.name.clone();
             let volume = Volume { name: name.clone(), driver: Some(EBS.into()), node_affinity };
+            self.plane.call("POST", VOLUMES, &manifests::volume_for(&object, &volume));
             let bound = Claim { volume: Some(name.clone()), ..(**claim).clone() };
             self.snapshot.apply(Change::Volume(name, Some(Arc::new(volume))));
             self.snapshot.apply(Change::Claim(claim.key.clone(), Some(Arc::new(bound))));
