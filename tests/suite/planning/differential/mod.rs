@@ -95,13 +95,16 @@ fn provision_unsteered(scene: &mut Scene, tally: &mut Tally) -> Vec<WaitingPod> 
             plan = once_settled(scene);
         }
     }
-    // The scheduler's own choices can close the way for a pod with rules about others, and only for such a pod.
-    let lost =
-        plan.waiting.iter().find(|it| first.order.contains(&it.pod) && it.reason != WaitReason::Topology);
+    // The scheduler's own choices can close the way for a pod with rules about others, or for one that only
+    // someone else's node suits. Any other that a pool can serve must have been bound.
+    let was_served = |pod| first.nodes.iter().any(|node| node.pods.contains(pod));
+    let lost = plan.waiting.iter().find(|it| was_served(&it.pod) && it.reason != WaitReason::Topology);
     assert_eq!(lost, None, "{}", scene.name);
     let hopeless = [WaitReason::NoMatchingPool, WaitReason::Taint, WaitReason::Volume];
-    let is_bound = |pod| scene.snapshot.cluster.pods[pod].node().is_some();
-    let disproved = first.waiting.iter().find(|it| hopeless.contains(&it.reason) && is_bound(&it.pod));
+    let Snapshot { cluster, machines, .. } = &scene.snapshot;
+    let is_on_new_node =
+        |pod| machines.iter().any(|machine| machine.node.as_ref() == cluster.pods[pod].node());
+    let disproved = first.waiting.iter().find(|it| hopeless.contains(&it.reason) && is_on_new_node(&it.pod));
     assert_eq!(disproved, None, "{}", scene.name);
     tally.unsteered += pods.len() - plan.waiting.len();
     *tally.rounds.entry(rounds).or_default() += 1;
