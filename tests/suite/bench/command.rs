@@ -61,7 +61,7 @@ fn the_kernels_compute_the_same_results_on_aarch64() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("standalone");
     let source = project_path("tests/suite/bench/standalone");
     std::fs::create_dir_all(&folder).unwrap();
-    let manifest = std::fs::read_to_string(source.join("Cargo.toml")).unwrap();
+    let manifest = std::fs::read_to_string(source.join("manifest.toml")).unwrap();
     let main = source.join("main.rs");
     std::fs::write(folder.join("Cargo.toml"), manifest.replace("main.rs", main.to_str().unwrap())).unwrap();
     std::fs::copy(project_path("Cargo.lock"), folder.join("Cargo.lock")).unwrap();
