@@ -16,7 +16,7 @@ use crate::{
 const MOST_ATTEMPTS: usize = 20;
 
 #[derive(Debug, clap::Args)]
-pub struct Target {
+pub struct BrakeOptions {
     /// The daemon's cluster.namespace [default: kube-system]
     #[arg(short, long, value_parser = namespace, conflicts_with = "config")]
     namespace: Option<ControlNamespace>,
@@ -29,6 +29,8 @@ pub struct Target {
     /// The kubeconfig context to use in place of the current one
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+    #[command(flatten)]
+    pub output: Output,
 }
 
 /// The brakes of one daemon, reached with the operator's own rights.
@@ -37,7 +39,7 @@ pub struct Lever {
     pub namespace: ControlNamespace,
 }
 
-impl Target {
+impl BrakeOptions {
     pub async fn connect(&self) -> Result<Lever, Failure> {
         let namespace = match &self.config {
             Some(path) => config::load(path)?.settings.cluster.namespace,
@@ -48,18 +50,14 @@ impl Target {
     }
 
     /// Connects, lets `pull` change the brakes, and prints them as they then are.
-    pub fn operate(
-        &self,
-        output: &Output,
-        pull: impl AsyncFnOnce(&Lever) -> Result<Brakes, Failure>,
-    ) -> Outcome {
+    pub fn operate(&self, pull: impl AsyncFnOnce(&Lever) -> Result<Brakes, Failure>) -> Outcome {
         let brakes = block_on(async {
             let lever = self.connect().await?;
             let brakes = pull(&lever).await?;
             warn(lever.absent_daemon().await.as_slice());
             Ok(brakes)
         })?;
-        output.print(&brakes, || describe(&brakes))
+        self.output.print(&brakes, || describe(&brakes))
     }
 }
 

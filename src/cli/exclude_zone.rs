@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::{
-    brakes::{Target, zone_name},
-    outcome::{Outcome, Output, warn},
+    brakes::{BrakeOptions, zone_name},
+    outcome::{Outcome, warn},
 };
 use crate::model::{ZoneName, duration, labels};
 
@@ -25,13 +25,11 @@ pub struct Args {
     #[arg(long = "for", value_name = "DURATION", value_parser = at_least_a_second)]
     lasts: Option<Duration>,
     #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    output: Output,
+    options: BrakeOptions,
 }
 
 pub fn run(args: Args) -> Outcome {
-    args.target.operate(&args.output, async |lever| {
+    args.options.operate(async |lever| {
         let (zone, until) = (&args.zone, args.lasts.map(|lasts| Timestamp::now() + lasts));
         let brakes = lever.change(&|brakes| brakes.excluded_zones.extend([(zone.clone(), until)])).await?;
         if lever.cluster.count_nodes(&format!("{}={zone}", labels::ZONE)).await == Ok(0) {

@@ -1,9 +1,6 @@
 //! `spotlevel pause`.
 
-use super::{
-    brakes::Target,
-    outcome::{Outcome, Output},
-};
+use super::{brakes::BrakeOptions, outcome::Outcome};
 use crate::model::Pause;
 
 #[derive(Debug, clap::Args)]
@@ -18,13 +15,11 @@ pub struct Args {
     #[arg(value_name = "disruption|all")]
     what: Option<Pause>,
     #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    output: Output,
+    options: BrakeOptions,
 }
 
 pub fn run(args: Args) -> Outcome {
-    args.target.operate(&args.output, async |lever| {
+    args.options.operate(async |lever| {
         lever.change(&|brakes| brakes.paused = args.what.or(brakes.paused).or(Some(Pause::Disruption))).await
     })
 }

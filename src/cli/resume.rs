@@ -1,8 +1,8 @@
 //! `spotlevel resume`.
 
 use super::{
-    brakes::{Target, pool_name, zone_name},
-    outcome::{Outcome, Output, warn},
+    brakes::{BrakeOptions, pool_name, zone_name},
+    outcome::{Outcome, warn},
 };
 use crate::model::{Brakes, PoolName, ZoneName};
 
@@ -27,13 +27,11 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["zones", "pools", "retirement"])]
     all: bool,
     #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    output: Output,
+    options: BrakeOptions,
 }
 
 pub fn run(args: Args) -> Outcome {
-    args.target.operate(&args.output, async |lever| {
+    args.options.operate(async |lever| {
         if args.all {
             return lever.release_all().await;
         }

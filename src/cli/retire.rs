@@ -5,8 +5,8 @@ use std::{io::IsTerminal, time::Duration};
 use itertools::Itertools;
 
 use super::{
-    brakes::{Lever, Target, pool_name},
-    outcome::{Failure, Outcome, Output, block_on, warn},
+    brakes::{BrakeOptions, Lever, pool_name},
+    outcome::{Failure, Outcome, block_on, warn},
 };
 use crate::{
     cluster::{Cluster, ClusterError, RETIREMENT_CONFIG_MAP},
@@ -34,9 +34,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     timeout: Option<Duration>,
     #[command(flatten)]
-    target: Target,
-    #[command(flatten)]
-    output: Output,
+    options: BrakeOptions,
 }
 
 enum Progress {
@@ -51,7 +49,7 @@ pub fn run(args: Args) -> Outcome {
         ));
     }
     let done = block_on(async {
-        let lever = args.target.connect().await?;
+        let lever = args.options.connect().await?;
         args.confirm(&lever).await?;
         lever
             .change(&|brakes| {
@@ -68,7 +66,7 @@ pub fn run(args: Args) -> Outcome {
             },
         )?
     })?;
-    args.output.print(&done, || {
+    args.options.output.print(&done, || {
         format!(
             "Retired {}: no instance, Node or launch template is left.\nNothing is launched there until \
              `spotlevel resume --retirement`.",
