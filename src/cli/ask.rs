@@ -3,7 +3,7 @@
 use axum::http::{StatusCode, Uri};
 use serde::de::DeserializeOwned;
 
-use super::outcome::{Failure, block_on};
+use super::{outcome::Failure, runtime::block_on};
 use crate::{
     config::DEFAULT_LISTEN,
     http::{

@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use super::outcome::{Failure, Outcome, Output, block_on, warn};
+use super::{
+    outcome::{Failure, Outcome, Output, warn},
+    runtime::block_on,
+};
 use crate::{
     cluster::{BRAKES_CONFIG_MAP, Cluster, ClusterError, ClusterResult, LEASE},
     config::{self, ControlNamespace},

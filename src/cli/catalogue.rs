@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
-use super::outcome::{Failure, Outcome, block_on, print_line};
+use super::{
+    outcome::{Failure, Outcome, print_line},
+    runtime::block_on,
+};
 use crate::{
     aws::Aws,
     catalogue::Snapshot,

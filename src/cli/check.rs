@@ -7,6 +7,7 @@ use super::{
     files::{self, Classes, Files},
     outcome::{self, Outcome, Output},
     preflight::Preflight,
+    runtime,
 };
 use crate::{
     aws,
@@ -54,7 +55,7 @@ pub fn run(args: Args) -> Outcome {
         files::require_pools(&config)?;
     }
     if args.files.live {
-        return outcome::block_on(args.live(config));
+        return runtime::block_on(args.live(config));
     }
     let market = files::offline_market(&mut config)?;
     let report = args.report(&mut config, &market.catalogue, &Classes::new())?;

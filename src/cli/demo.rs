@@ -4,7 +4,10 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use tokio::sync::{mpsc, watch};
 
-use super::outcome::{self, Failure, Outcome};
+use super::{
+    outcome::{self, Failure, Outcome},
+    runtime,
+};
 use crate::{config::DEFAULT_LISTEN, http, model::duration, sim::demo};
 
 #[derive(Debug, clap::Args)]
@@ -19,9 +22,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    outcome::block_on(async {
-        let mut stopped = std::pin::pin!(outcome::termination()?);
-        let listener = outcome::listen(args.listen).await?;
+    runtime::block_on(async {
+        let mut stopped = std::pin::pin!(runtime::termination()?);
+        let listener = runtime::listen(args.listen).await?;
         let address = listener.local_addr().unwrap_or(args.listen);
         outcome::print_line(&format!(
             "SIMULATED: the real daemon on a made-up region and cluster, at {} times real speed. \

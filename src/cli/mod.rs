@@ -18,6 +18,7 @@ mod probe;
 mod resume;
 mod retire;
 mod run;
+mod runtime;
 mod simulate;
 mod status;
 

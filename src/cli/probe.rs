@@ -7,7 +7,10 @@ use itertools::Itertools;
 use rand::SeedableRng;
 use serde::Serialize;
 
-use super::outcome::{self, Failure, Outcome, Output};
+use super::{
+    outcome::{self, Failure, Outcome, Output},
+    runtime,
+};
 use crate::{
     aws,
     clock::{Clock, Random},
@@ -66,7 +69,7 @@ pub fn run(args: Args) -> Outcome {
     let config = args.effective_config()?;
     let mut warnings = config.warnings.clone();
     outcome::warn(&warnings);
-    let (region, mut report) = outcome::block_on(args.survey(config))?;
+    let (region, mut report) = runtime::block_on(args.survey(config))?;
     outcome::warn(&report.problems);
     let verdict = probe::verdict(&report);
     warnings.append(&mut report.problems);
@@ -175,7 +178,7 @@ fn announce_queries(survey: &Survey) {
 }
 
 async fn launch(survey: &mut Survey, bar: &ProgressBar) -> Outcome {
-    let interrupted = outcome::termination()?;
+    let interrupted = runtime::termination()?;
     let work = async {
         bar.set_message("finding subnets");
         let (probes, cost): (usize, Usd) = survey.plan_launches().await.map_err(Failure::Runtime)?;

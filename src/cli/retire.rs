@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::{
     brakes::{BrakeOptions, Lever, pool_name},
-    outcome::{Failure, Outcome, block_on, warn},
+    outcome::{Failure, Outcome, warn},
+    runtime::block_on,
 };
 use crate::{
     cluster::{Cluster, ClusterError, RETIREMENT_CONFIG_MAP},

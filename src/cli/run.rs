@@ -9,7 +9,10 @@ use std::{
 use futures::{StreamExt, stream::BoxStream};
 use tokio::sync::watch;
 
-use super::outcome::{self, Failure, Outcome};
+use super::{
+    outcome::{Failure, Outcome},
+    runtime,
+};
 use crate::{
     aws,
     clock::Clock,
@@ -53,7 +56,7 @@ pub fn run(args: Args) -> Outcome {
         ));
     }
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    outcome::block_on(serve(args, config, reloads))
+    runtime::block_on(serve(args, config, reloads))
 }
 
 async fn serve(
@@ -61,7 +64,7 @@ async fn serve(
     config: Config,
     reloads: BoxStream<'static, Result<Config, ConfigError>>,
 ) -> Outcome {
-    let shutdown = outcome::termination()?;
+    let shutdown = runtime::termination()?;
     let settings = &config.settings;
     let (cloud, region) =
         aws::connect(args.region.as_ref().or(settings.region.as_ref()).or(config.implied_region.as_ref()))
@@ -70,7 +73,7 @@ async fn serve(
         true => Some(k8s::connect(&settings.cluster.namespace).await?),
         false => None,
     };
-    let listener = outcome::listen(args.listen.unwrap_or(settings.listen)).await?;
+    let listener = runtime::listen(args.listen.unwrap_or(settings.listen)).await?;
     let address = listener.local_addr().map_err(|error| Failure::Runtime(error.to_string()))?;
     tracing::info!("watching {region}; the status page is at http://{address}/");
     let (status, statuses) = watch::channel(Arc::default());

@@ -10,7 +10,8 @@ use report::Report;
 
 use super::{
     files::{self, Classes, Files},
-    outcome::{self, Failure, Outcome, Output},
+    outcome::{Failure, Outcome, Output},
+    runtime,
 };
 use crate::{
     aws,
@@ -55,7 +56,7 @@ pub fn run(args: Args) -> Outcome {
     let (mut config, objects) = args.files.read()?;
     files::require_pools(&config)?;
     let Outlook { market, weights, classes } = if args.files.live {
-        outcome::block_on(live_outlook(&mut config))?
+        runtime::block_on(live_outlook(&mut config))?
     } else {
         Outlook {
             market: files::offline_market(&mut config)?,
