@@ -64,8 +64,7 @@ pub(super) async fn resolve(
                     None if term.id.is_none() && term.name.is_some() => vec!["self", "amazon"],
                     None => Vec::new(),
                 };
-                let filters = filters(term, "image-id", "name").or(owner.as_ref().map(|_| Vec::new()));
-                if let Some(filters) = filters {
+                if let Some(filters) = filters(term, "image-id", "name") {
                     searched.extend(search(aws, filters, &owners).await?);
                 }
             }

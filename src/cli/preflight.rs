@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::outcome::{self, Failure, Outcome};
 use crate::{
     aws::{self, Aws, Finding, Verdict},
-    config::Config,
+    config::{Config, Settings},
     k8s,
     model::RegionName,
 };
@@ -20,23 +20,8 @@ pub struct Preflight {
 impl Preflight {
     pub async fn run(config: &Config, region: &RegionName) -> Result<Self, Failure> {
         let mut findings = aws::preflight(&Aws::from_environment(Some(region)).await?, config).await?;
-        let kubernetes = |permission: String, verdict, detail| Finding {
-            permission,
-            needed_for: "Kubernetes",
-            required: true,
-            verdict,
-            detail,
-        };
-        let every_right = || "every right".to_owned();
-        match k8s::missing_rights(&config.settings, false).await {
-            _ if !config.settings.needs_cluster() => {}
-            Ok(missing) if missing.is_empty() => {
-                findings.push(kubernetes(every_right(), Verdict::Allowed, None))
-            }
-            Ok(missing) => {
-                findings.extend(missing.iter().map(|it| kubernetes(it.to_string(), Verdict::Missing, None)))
-            }
-            Err(error) => findings.push(kubernetes(every_right(), Verdict::Failed, Some(error.to_string()))),
+        if config.settings.needs_cluster() {
+            findings.extend(kubernetes_findings(&config.settings).await);
         }
         Ok(Self { permissions: findings })
     }
@@ -70,6 +55,22 @@ impl Preflight {
             "the daemon could not do what this config asks\n  {}",
             lines.join("\n  ")
         )))
+    }
+}
+
+async fn kubernetes_findings(settings: &Settings) -> Vec<Finding> {
+    let finding = |permission: String, verdict, detail| Finding {
+        permission,
+        needed_for: "Kubernetes",
+        required: true,
+        verdict,
+        detail,
+    };
+    let every_right = || "every right".to_owned();
+    match k8s::missing_rights(settings).await {
+        Ok(missing) if missing.is_empty() => vec![finding(every_right(), Verdict::Allowed, None)],
+        Ok(missing) => missing.iter().map(|it| finding(it.to_string(), Verdict::Missing, None)).collect(),
+        Err(error) => vec![finding(every_right(), Verdict::Failed, Some(error.to_string()))],
     }
 }
 

@@ -125,7 +125,7 @@ fn stem(code: &str) -> &str {
 }
 
 /// The same for an API error and for one inside a fleet's reply.
-pub fn classify(code: &str) -> FailureReason {
+fn classify(code: &str) -> FailureReason {
     match stem(code) {
         "InsufficientInstanceCapacity" | "UnfulfillableCapacity" | "InsufficientCapacity" => {
             FailureReason::Capacity

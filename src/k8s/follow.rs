@@ -54,7 +54,7 @@ pub struct Follower {
 
 #[derive(Deserialize)]
 pub struct Page {
-    pub metadata: Identity,
+    metadata: Identity,
     #[serde(default)]
     pub items: Vec<Box<RawValue>>,
 }
@@ -74,13 +74,13 @@ struct Identified {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Identity {
+struct Identity {
     namespace: Namespace,
     name: ObjectName,
     resource_version: Revision,
     /// Of a page that is not the last.
     #[serde(rename = "continue")]
-    pub next_page: String,
+    next_page: String,
 }
 
 impl Identity {

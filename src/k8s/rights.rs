@@ -16,32 +16,25 @@ use crate::{
 };
 
 /// Asks the API server about each right that the daemon would use with these settings. Changes nothing.
-pub async fn missing_rights(settings: &Settings, dry_run: bool) -> ClusterResult<Vec<Right>> {
-    let needed = needed_rights(settings, dry_run);
+pub async fn missing_rights(settings: &Settings) -> ClusterResult<Vec<Right>> {
+    let api = Api::connect(&ClusterChoice::default()).await?;
     let mut missing = Vec::new();
-    if !needed.is_empty() {
-        let api = Api::connect(&ClusterChoice::default()).await?;
-        for right in needed {
-            if !is_allowed(&api, &right).await? {
-                missing.push(right);
-            }
+    for right in needed_rights(settings) {
+        if !is_allowed(&api, &right).await? {
+            missing.push(right);
         }
     }
     Ok(missing)
 }
 
-fn needed_rights(settings: &Settings, dry_run: bool) -> BTreeSet<Right> {
+fn needed_rights(settings: &Settings) -> BTreeSet<Right> {
     let namespace = &settings.cluster.namespace;
     let mut rights = BTreeSet::new();
-    if settings.watches_cluster() || dry_run {
-        let plans = settings.provisioner.enabled || dry_run;
-        for kind in Kind::in_scope(if plans { WatchScope::Everything } else { WatchScope::Nodes }) {
+    if settings.watches_cluster() {
+        let scope = if settings.provisioner.enabled { WatchScope::Everything } else { WatchScope::Nodes };
+        for kind in Kind::in_scope(scope) {
             rights.extend([Verb::List, Verb::Watch].map(|verb| kind.right(verb, namespace)));
         }
-    }
-    if dry_run {
-        rights.extend(settings.state.config_map.iter().map(|key| CONFIG_MAPS.to(Verb::Get).on(key)));
-        return rights;
     }
     rights.extend(settings.state.config_map.iter().flat_map(|key| to_keep(CONFIG_MAPS, key)));
     if settings.elects_leader() {

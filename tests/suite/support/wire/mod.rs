@@ -110,11 +110,7 @@ impl Wire {
 
     /// Holds the next request for an action. See [`Hold`].
     pub fn hold(&self, action: &'static str, when: When) -> Hold {
-        self.hold_if(when, move |request| request.action == action)
-    }
-
-    pub fn hold_if(&self, when: When, is_chosen: impl Fn(&Request) -> bool + Send + 'static) -> Hold {
-        self.server.hold(when, Box::new(is_chosen))
+        self.server.hold(when, Box::new(move |request| request.action == action))
     }
 
     /// The names of the launch templates that exist.
