@@ -19,7 +19,7 @@ use super::{
     signed, tags, templates,
 };
 use crate::{
-    cloud::{CloudError, CloudResult, FleetReply, FleetRequest, Purpose, Refusal},
+    cloud::{CloudError, CloudResult, FleetReply, FleetRequest, Purpose, Refusal, is_reserved_tag},
     model::{CapacityType, Tags, TypeName},
 };
 
@@ -28,8 +28,6 @@ const CREATED: [ResourceType; 4] =
     [ResourceType::Fleet, ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface];
 /// Time for a new template to become visible to a fleet.
 const TEMPLATE_SETTLING: Duration = Duration::from_secs(1);
-/// Ours say who owns an instance, and a Karpenter in the same account ends instances that carry its own.
-const RESERVED_TAG_PREFIXES: [&str; 2] = ["spotlevel/", "karpenter.sh/"];
 
 pub(super) async fn launch(aws: &Aws, request: &FleetRequest) -> CloudResult<FleetReply> {
     templates::ensure(aws, &request.template).await?;
@@ -103,8 +101,7 @@ pub(super) fn all_tags(request: &FleetRequest) -> Tags {
         // The cloud controller knows a cluster's instances by this.
         tags.insert(format!("kubernetes.io/cluster/{}", owner.cluster), "owned".to_owned());
     }
-    let is_reserved = |key: &str| RESERVED_TAG_PREFIXES.iter().any(|prefix| key.starts_with(prefix));
-    tags.extend(request.tags.clone().into_iter().filter(|(key, _)| !is_reserved(key)));
+    tags.extend(request.tags.clone().into_iter().filter(|(key, _)| !is_reserved_tag(key)));
     tags.extend(owner.to_tags());
     tags
 }

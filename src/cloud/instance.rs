@@ -12,6 +12,11 @@ pub const POOL_TAG: &str = "spotlevel/pool";
 pub const INTENT_TAG: &str = "spotlevel/intent";
 pub const DEADLINE_TAG: &str = "spotlevel/deadline";
 
+/// spotlevel and Karpenter each end the instances that carry their own, and EC2 refuses `aws:`.
+pub fn is_reserved_tag(key: &str) -> bool {
+    ["spotlevel/", "karpenter.sh/", "karpenter.k8s.aws/", "aws:"].iter().any(|prefix| key.starts_with(prefix))
+}
+
 named_enum! {
     pub enum Purpose {
         Node = "node",

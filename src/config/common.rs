@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{error::Problem, yaml::Field};
 use crate::{
+    cloud::is_reserved_tag,
     launch::{self, check_label_key, check_label_value},
     model::{
         Kubelet, Labels, NodeClass, Pool, Requirement, ResourceName, Tags, Taint, WorkMix,
@@ -16,8 +17,6 @@ const WORK_MIX_ANNOTATION: &str = "spotlevel/work-mix";
 /// spotlevel or the kubelet gives these their values.
 const RESERVED_LABELS: [&str; 4] =
     [labels::POOL, labels::KARPENTER_POOL, labels::KARPENTER_CLASS, labels::HOSTNAME];
-/// Other programs claim an instance by these, and EC2 refuses `aws:`.
-const RESERVED_TAG_PREFIXES: [&str; 4] = ["karpenter.sh/", "karpenter.k8s.aws/", "spotlevel/", "aws:"];
 
 /// It becomes a label's value.
 pub fn name<T: From<String>>(field: &Field<'_>) -> Result<T, Problem> {
@@ -102,7 +101,7 @@ pub fn amounts(field: &Field<'_>) -> Result<BTreeMap<ResourceName, i64>, Problem
 pub fn instance_tags(field: &Field<'_>) -> Result<Tags, Problem> {
     let mut tags = Tags::new();
     for (key, field) in field.entries()? {
-        if RESERVED_TAG_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) {
+        if is_reserved_tag(&key) {
             field.warn("left off the instances, since tags with this prefix say who owns them");
         } else {
             tags.insert(key, field.or_default()?);
