@@ -26,7 +26,7 @@ pub struct Files {
     files: Vec<PathBuf>,
     /// [default: from the config, else the files, else AWS_REGION]
     #[arg(long)]
-    region: Option<String>,
+    region: Option<RegionName>,
     /// Ask your AWS account in place of the built-in catalogue; changes nothing
     #[arg(long)]
     pub live: bool,
@@ -47,7 +47,7 @@ impl Files {
             config.warnings.push("a node class given with -f serves only pools given with -f".to_owned());
         }
         config.warnings.extend(inputs.warnings);
-        let named = self.region.as_deref().map(RegionName::from).or(config.settings.region.take());
+        let named = self.region.clone().or(config.settings.region.take());
         config.settings.region = named.or(inputs.region).or(config.implied_region.clone());
         Ok((config, inputs.objects))
     }

@@ -32,9 +32,9 @@ Examples:
 
 AWS allows an account only about ten distinct score queries a day. Asking the same one again is free.")]
 pub struct Args {
-    /// The AWS region [default: from the config or the AWS profile]
+    /// The AWS region [default: from the config, else the files, else the AWS profile]
     #[arg(long)]
-    region: Option<String>,
+    region: Option<RegionName>,
     /// A spotlevel.yaml, for its pools, profiles, subnets and budget
     #[arg(short, long, value_name = "CONFIG")]
     config: Option<PathBuf>,
@@ -91,10 +91,10 @@ impl Args {
             (config.pools, config.profiles) = (inputs.pools, Vec::new());
             config.classes.extend(inputs.classes);
             config.warnings.extend(inputs.warnings);
-            config.settings.region = config.settings.region.or(inputs.region);
+            config.implied_region = inputs.region.or(config.implied_region);
         }
         let settings = &mut config.settings;
-        settings.region = self.region.as_deref().map(Into::into).or(settings.region.take());
+        settings.region = self.region.clone().or(settings.region.take()).or(config.implied_region.clone());
         settings.probes.launch.enabled = self.launch;
         settings.probes.benchmark.enabled = false;
         if let Some(target) = self.target_vcpus {

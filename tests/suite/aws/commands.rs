@@ -4,7 +4,7 @@ use std::process::Command;
 
 use spotlevel::internal::catalogue::Snapshot;
 
-use super::REGION;
+use super::{REGION, config_file};
 use crate::support::{
     process::{Running, eventually, finish, free_address, http_get, spotlevel},
     wire::Wire,
@@ -64,6 +64,16 @@ fn missing_credentials_are_named_before_any_call() {
 #[test]
 fn a_missing_region_is_named() {
     assert_each_fails_saying(spotlevel, &["no region is set", "--region"]);
+}
+
+#[test]
+fn a_probe_takes_its_region_from_the_configs_pools_before_the_environment() {
+    let (wire, (_folder, config)) = (Wire::in_region(REGION), config_file(&[]));
+    let text = std::fs::read_to_string(&config).unwrap();
+    std::fs::write(&config, text.strip_prefix(&format!("region: {REGION}\n")).unwrap()).unwrap();
+    let mut probe = wire.spotlevel();
+    probe.env("AWS_REGION", "us-east-1").args(["probe", "-o", "json", "-c"]).arg(config);
+    assert_eq!(finish(&mut probe).json()["region"], REGION);
 }
 
 #[test]
