@@ -18,6 +18,10 @@ type Fingerprint = Vec<(PathBuf, Option<(u64, u64, i64, i64)>)>;
 
 /// Yields each time that the files under a config change, counting from this call.
 pub fn reloads(path: PathBuf) -> BoxStream<'static, Result<Config, ConfigError>> {
+    // A pipe can be read only once, and that reading is the caller's.
+    if !path.is_file() {
+        return stream::pending().boxed();
+    }
     let start = fingerprint(&path);
     let watch = Watch { path, loaded: start.clone(), last_seen: start };
     stream::unfold(watch, |mut watch| async move {

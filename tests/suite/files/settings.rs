@@ -6,7 +6,7 @@ use futures::StreamExt;
 use spotlevel::internal::config::{Settings, load, parse_strict, reloads};
 
 use super::{Folder, assert_has, node_pool, text_of};
-use crate::support::process::project_path;
+use crate::support::process::{finish, project_path, spotlevel};
 
 fn with_pools() -> Folder {
     let folder = Folder::new();
@@ -121,6 +121,15 @@ async fn a_mounted_config_map_is_reloaded_when_its_link_is_swapped() {
     std::fs::rename(folder.path("..next"), folder.path("..data")).unwrap();
     let reloaded = tokio::time::timeout(Duration::from_secs(5), changes.next()).await.unwrap().unwrap();
     assert_eq!(reloaded.unwrap().pools[0].priority, 2);
+}
+
+#[test]
+fn the_daemon_reads_a_config_from_standard_input() {
+    let folder = Folder::new();
+    let stdin = std::fs::File::open(folder.write("c.yaml", "regoin: us-east-2")).unwrap();
+    let run = finish(spotlevel().args(["run", "--listen", "127.0.0.1:0", "-c", "-"]).stdin(stdin));
+    assert_eq!(run.code, Some(2), "{}", run.stderr);
+    assert_has(run.stderr, &["stdin:1:", "`region`?"]);
 }
 
 #[test]
