@@ -85,11 +85,10 @@ pub fn offline_market(config: &mut Config) -> Result<Market, Failure> {
     Ok(market)
 }
 
-/// What each pool's class selects in the account.
+/// What the classes select in the account. A pool that is not handed over may use a role that is out of reach.
 pub async fn resolve_classes(cloud: &dyn Cloud, config: &mut Config) -> CloudResult<Classes> {
-    let wanted: BTreeMap<_, _> = config
-        .pools
-        .iter()
+    let pools = config.settings.provisioner.handed_over(&config.pools);
+    let wanted: BTreeMap<_, _> = pools
         .filter_map(|pool| pool.class.as_ref().filter(|class| !class.subnets.is_empty()))
         .map(|class| (&class.name, class))
         .collect();

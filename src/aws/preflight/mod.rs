@@ -34,7 +34,8 @@ pub async fn preflight(aws: &Aws, config: &Config) -> CloudResult<Vec<Finding>> 
     let mut version = None;
     if settings.provisioner.enabled {
         version = cluster_version(aws, settings, &mut findings).await;
-        classes.extend(config.pools.iter().filter_map(|pool| pool.class.clone()).map(Arc::unwrap_or_clone));
+        let pools = settings.provisioner.handed_over(&config.pools);
+        classes.extend(pools.filter_map(|pool| pool.class.clone()).map(Arc::unwrap_or_clone));
         if let Some(queue) = &settings.interruption_queue {
             interruptions(aws, queue, &mut findings).await;
         }

@@ -1,6 +1,6 @@
 //! `check --live` tries each permission that the config needs, and changes nothing.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use spotlevel::internal::{
     aws::{Finding, Verdict, preflight},
@@ -11,7 +11,10 @@ use super::{
     OBSERVE, PROBE, PROVISION, REGION, config, config_file, fleet,
     policy::{enforce, granted},
 };
-use crate::support::{process::finish, wire::Wire};
+use crate::support::{
+    process::{finish, input},
+    wire::Wire,
+};
 
 async fn findings(wire: &Wire, sections: &[&str]) -> Vec<Finding> {
     let changes = wire.changes();
@@ -118,6 +121,23 @@ fn check_live_lists_all_that_is_missing_at_once() {
         assert!(refused.stderr.contains(expected), "{}", refused.stderr);
     }
     assert_eq!(wire.changes(), [""; 0]);
+}
+
+#[test]
+fn check_live_asks_for_no_right_on_a_pool_that_is_not_handed_over() {
+    let wire = Wire::in_region(REGION);
+    enforce(&wire, "provision");
+    let (folder, config) = config_file(&["provisioner: {enabled: true, pools: [standard-az-a]}"]);
+    let read = |path: &Path| std::fs::read_to_string(path).unwrap();
+    let theirs = ["two-zone-pools.yaml", "node-class.yaml"].map(|name| read(&input(name))).join("---\n");
+    let theirs =
+        theirs.replace("standard-az", "kept-az").replace("default", "kept").replace("prod-node", "kept-node");
+    std::fs::write(folder.path().join("kept.yaml"), theirs).unwrap();
+    std::fs::write(&config, read(&config).replacen("pools: [", "pools: [kept.yaml, ", 1)).unwrap();
+
+    let checked = finish(wire.spotlevel().args(["check", "--live", "-c"]).arg(config));
+    assert!(checked.stdout.contains("kept-az-a"), "{}", checked.stderr);
+    assert!(!checked.stderr.contains("missing: "), "{}", checked.stderr);
 }
 
 #[test]
