@@ -29,9 +29,12 @@ impl ObjectReader {
 
     pub fn read(&mut self, name: &str, text: &str) -> Result<(), ConfigError> {
         let text = yaml::prepare(text);
-        let mut file = OpenFile { name: name.into(), skipped_kinds: BTreeSet::new(), reader: self };
+        let mut file =
+            OpenFile { name: name.into(), is_empty: true, skipped_kinds: BTreeSet::new(), reader: self };
         file.documents(Documents::new(&text)).map_err(|problem| problem.in_text(name, &text))?;
-        if !file.skipped_kinds.is_empty() {
+        if file.is_empty {
+            self.warnings.push(format!("{name}: holds no object"));
+        } else if !file.skipped_kinds.is_empty() {
             let kinds = file.skipped_kinds.iter().join(", ");
             self.warnings.push(format!("{name}: skipped the kinds that are not used here: {kinds}"));
         }
@@ -47,6 +50,7 @@ impl ObjectReader {
 
 struct OpenFile<'a> {
     name: Arc<str>,
+    is_empty: bool,
     skipped_kinds: BTreeSet<String>,
     reader: &'a mut ObjectReader,
 }
@@ -66,6 +70,7 @@ impl OpenFile<'_> {
         if let Value::List(items) = &list.value {
             return items.iter().try_for_each(|item| self.object(item));
         }
+        self.is_empty = false;
         if let Some(problem) = yaml::lost_indentation(node.entries()).filter(|_| !kind.is_empty()) {
             return Err(problem);
         }

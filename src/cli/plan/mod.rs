@@ -64,9 +64,12 @@ pub fn run(args: Args) -> Outcome {
             classes: Classes::new(),
         }
     };
+    let cluster: ClusterState = objects.into_iter().collect();
+    if cluster.pods.is_empty() {
+        config.warnings.push("there is no pod to plan for; pass a workload with replicas to -f".to_owned());
+    }
     files::review(&mut config, &market.catalogue, &classes)?;
 
-    let cluster: ClusterState = objects.into_iter().collect();
     let settings = &config.settings.provisioner;
     let snapshot = Snapshot {
         now: Clock::System.now(),

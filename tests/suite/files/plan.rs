@@ -92,6 +92,16 @@ status:
 }
 
 #[test]
+fn an_empty_file_and_a_plan_with_no_pod_each_draw_a_warning() {
+    let folder = Folder::new();
+    for nothing in ["", "# none\n---\n", "{apiVersion: v1, kind: List, items: []}"] {
+        folder.write("web.yaml", nothing);
+        let run = finish(folder.command_on("plan", text_of("two-zone-pools.yaml")).arg("web.yaml")).success();
+        assert_has(run.stderr, &["web.yaml: holds no object", "no pod to plan for"]);
+    }
+}
+
+#[test]
 fn the_table_says_why_pods_wait_and_that_prices_are_modelled() {
     let files = scale_up().replace("cpu: \"1\"", "cpu: \"64\"");
     let run = finish(&mut Folder::new().command_on("plan", files)).success();
