@@ -7,7 +7,7 @@ use crate::{
     cloud::is_reserved_tag,
     launch::{self, check_label_key, check_label_value},
     model::{
-        Kubelet, Labels, NodeClass, Pool, Requirement, ResourceName, Tags, Taint, WorkMix,
+        ImageFamily, Kubelet, Labels, Pool, Requirement, ResourceName, Tags, Taint, WorkMix,
         labels::{self, Origin},
         parse_quantity,
     },
@@ -156,9 +156,9 @@ fn thresholds(field: &Field<'_>) -> Result<BTreeMap<String, String>, Problem> {
     field.entries()?.into_iter().map(threshold).collect()
 }
 
-pub fn warn_of_overridden(user_data: &Field<'_>, class: &NodeClass) {
-    for setting in launch::overridden_settings(class) {
-        user_data.warn(format!(
+pub fn warn_of_overridden(field: &Field<'_>, family: &ImageFamily, user_data: &str) {
+    for setting in launch::overridden_settings(family, user_data) {
+        field.warn(format!(
             "its {setting} is replaced by the value that spotlevel plans with; set it among the kubelet settings"
         ));
     }

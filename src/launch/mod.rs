@@ -79,14 +79,14 @@ pub fn join_user_data(family: &ImageFamily, pieces: &[String]) -> Result<String,
     }
 }
 
-/// The settings that the class's own user data mentions, and that spotlevel's would replace.
-pub fn overridden_settings(class: &NodeClass) -> impl Iterator<Item = &'static str> {
-    let ours: &[&str] = match class.family {
+/// The settings that a user's own user data mentions, and that spotlevel's would replace.
+pub fn overridden_settings(family: &ImageFamily, own: &str) -> impl Iterator<Item = &'static str> {
+    let ours: &[&str] = match family {
         ImageFamily::Al2023 => &["maxPods", "kubeReserved", "registerWithTaints"],
         ImageFamily::Bottlerocket => &["max-pods", "kube-reserved"],
         ImageFamily::Custom | ImageFamily::Unsupported(_) => &[],
     };
-    ours.iter().copied().filter(|setting| class.user_data.as_ref().is_some_and(|own| own.contains(setting)))
+    ours.iter().copied().filter(move |setting| own.contains(setting))
 }
 
 fn launchable(class: &NodeClass) -> Result<(), String> {

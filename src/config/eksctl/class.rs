@@ -174,7 +174,9 @@ fn user_data(group: &Field<'_>, family: &mut Option<ImageFamily>) -> Result<Vec<
     let bottlerocket = group.get("bottlerocket");
     if *family == Some(ImageFamily::Bottlerocket) {
         [commands, bootstrap].iter().for_each(|it| it.not_honoured("Bottlerocket runs no scripts"));
-        return bottlerocket_settings(&bottlerocket);
+        let pieces = bottlerocket_settings(&bottlerocket)?;
+        common::warn_of_overridden(&bottlerocket, &ImageFamily::Bottlerocket, &pieces.concat());
+        return Ok(pieces);
     }
     bottlerocket.not_honoured("it needs amiFamily: Bottlerocket");
     let mut pieces = Vec::new();
@@ -186,6 +188,7 @@ fn user_data(group: &Field<'_>, family: &mut Option<ImageFamily>) -> Result<Vec<
         if text.contains("/etc/eks/bootstrap.sh") {
             family.get_or_insert_with(|| ImageFamily::Unsupported("AmazonLinux2".to_owned()));
         }
+        common::warn_of_overridden(&bootstrap, &family.clone().unwrap_or_default(), &text);
         pieces.push(text);
     }
     Ok(pieces)

@@ -34,7 +34,9 @@ pub fn node_class(root: &Field<'_>) -> Result<NodeClass, Problem> {
     };
     read_images(&spec, &mut class)?;
     common::read_kubelet(&spec.get("kubelet"), &mut class.kubelet)?;
-    common::warn_of_overridden(&spec.get("userData"), &class);
+    if let Some(text) = &class.user_data {
+        common::warn_of_overridden(&spec.get("userData"), &class.family, text);
+    }
     for (key, field) in metadata.get("annotations").entries()? {
         if key == RESERVED_INTERFACES_ANNOTATION {
             class.kubelet.reserved_interfaces = field.required()?;
