@@ -62,7 +62,8 @@ impl Registration {
         Ok(Self {
             cluster: launch.cluster.clone(),
             endpoint: info.endpoint.clone(),
-            certificate_authority: info.certificate_authority.clone(),
+            // A YAML block scalar ends in a newline, which is not base64.
+            certificate_authority: info.certificate_authority.trim().to_owned(),
             service_cidr: Some(info.service_cidr.clone()),
             labels: settable(launch.labels),
             taints: taints(launch)?,

@@ -33,7 +33,7 @@ fn template(class: &NodeClass, labels: &[(&str, &str)]) -> Result<LaunchTemplate
         cluster: &"prod\"\n- x".into(),
         info: &ClusterInfo {
             endpoint: "https://api.example.invalid".to_owned(),
-            certificate_authority: "Q0E=".to_owned(),
+            certificate_authority: "Q0E=\n".to_owned(),
             service_cidr: "172.20.0.0/16".to_owned(),
             ..ClusterInfo::default()
         },
