@@ -18,6 +18,13 @@ pub(super) fn read(it: &InstanceTypeInfo) -> Option<InstanceType> {
         .filter(|disks| disks.nvme_support() != Some(&EphemeralNvmeSupport::Unsupported));
     let baseline_gbps: f64 =
         network.network_cards().iter().filter_map(|card| card.baseline_bandwidth_in_gbps()).sum();
+    let (gpu, neuron_listed_as_gpu) = match gpu(it) {
+        // EC2 lists Trainium3 among GPUs, under the name of AWS's chip maker.
+        Some(device) if device.manufacturer == "annapurna" => {
+            (None, Some(Device { manufacturer: "aws".to_owned(), ..device }))
+        }
+        gpu => (gpu, None),
+    };
     Some(InstanceType {
         name: it.instance_type()?.as_str().into(),
         arch: processor.supported_architectures().iter().find_map(arch)?,
@@ -38,8 +45,8 @@ pub(super) fn read(it: &InstanceTypeInfo) -> Option<InstanceType> {
         ebs_attachments: it.ebs_info().and_then(|ebs| amount(ebs.maximum_ebs_attachments())),
         local_nvme_gb: nvme.and_then(|disks| amount(disks.total_size_in_gb())),
         encrypts_in_transit: network.encryption_in_transit_supported().unwrap_or(false),
-        gpu: gpu(it),
-        accelerator: neuron_device(it).or_else(|| inference_accelerator(it)),
+        gpu,
+        accelerator: neuron_device(it).or(neuron_listed_as_gpu).or_else(|| inference_accelerator(it)),
     })
 }
 

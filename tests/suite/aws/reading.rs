@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use spotlevel::internal::{
     cloud::{Cloud, Datum, NO_MATCH, NoticeKind, ScoreQuery},
     model::{
-        Arch, FailureReason, ImageFamily, ImageTerm, ImageVariant, NodeClass, NodeIdentity, ResourceTerm,
+        Arch, Device, FailureReason, ImageFamily, ImageTerm, ImageVariant, NodeClass, NodeIdentity,
+        ResourceTerm,
     },
     sim::{CloudFault, CloudOp, Fault},
 };
@@ -40,6 +41,20 @@ async fn the_catalogue_survives_many_pages_and_empty_ones() {
     });
     assert!(wire.cloud().catalogue().await.unwrap() == *wire.region.catalogue_now());
     assert!(wire.requests_for("ec2:DescribeInstanceTypes").len() > 5);
+}
+
+#[tokio::test]
+async fn trainium_that_ec2_lists_as_a_gpu_is_a_neuron_device() {
+    let wire = Wire::in_region("us-east-2");
+    let embedded = wire.region.catalogue_now().types["trn3.48xlarge"].clone();
+    wire.region.edit_market(|market| {
+        let listed =
+            Arc::make_mut(Arc::make_mut(&mut market.catalogue).types.get_mut("trn3.48xlarge").unwrap());
+        listed.gpu =
+            listed.accelerator.take().map(|it| Device { manufacturer: "Annapurna".to_owned(), ..it });
+    });
+    assert_eq!(wire.cloud().catalogue().await.unwrap().types["trn3.48xlarge"], embedded);
+    assert_eq!(NodeClass::default().capacity(&embedded).get("aws.amazon.com/neuron"), 16);
 }
 
 #[tokio::test]
