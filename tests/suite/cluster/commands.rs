@@ -1,6 +1,6 @@
 //! The brake commands on their own, with no daemon to obey them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
@@ -14,10 +14,14 @@ pub fn run_as(kubeconfig: &Path, arguments: &str) -> Finished {
 }
 
 /// A kubeconfig whose server is a closed port.
-pub fn unreachable_kubeconfig(folder: &Path) -> std::path::PathBuf {
+pub fn unreachable_kubeconfig(folder: &Path) -> PathBuf {
+    kubeconfig_for("http://127.0.0.1:1", folder)
+}
+
+pub fn kubeconfig_for(server: &str, folder: &Path) -> PathBuf {
     let config = json!({
         "current-context": "test",
-        "clusters": [{"name": "test", "cluster": {"server": "http://127.0.0.1:1"}}],
+        "clusters": [{"name": "test", "cluster": {"server": server}}],
         "contexts": [{"name": "test", "context": {"cluster": "test"}}],
     });
     std::fs::write(folder.join("kubeconfig"), config.to_string()).unwrap();
