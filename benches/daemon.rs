@@ -2,6 +2,9 @@
 //!
 //! Its targets are about the slowest case, so it prints its own figures where criterion would give a mean.
 
+#[path = "../tests/suite/provisioning/scene.rs"]
+pub mod scene;
+
 use std::{
     hint::black_box,
     io::{Read, Write},
@@ -14,6 +17,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use scene::Scene;
 use spotlevel::internal::{
     catalogue,
     clock::Clock,
@@ -25,31 +29,21 @@ use spotlevel::internal::{
         Machine, MachineId, Snapshot, Stage,
         moves::{self, Candidate, Rules},
     },
-    sim::{CloudOp, Workload, World, provisioning_config},
+    sim::{CloudOp, Workload, World},
     status::Status,
 };
 
 const NODES: usize = 5000;
 const PODS_PER_NODE: usize = 20;
 const WORKLOADS: usize = 1000;
-const POOLS: &str = "
-apiVersion: karpenter.sh/v1
-kind: NodePool
-metadata: {name: general}
-spec:
-  template:
-    spec:
-      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
-      requirements:
-        - {key: kubernetes.io/arch, operator: In, values: [arm64]}
-        - {key: karpenter.sh/capacity-type, operator: In, values: [spot]}
-        - {key: karpenter.k8s.aws/instance-category, operator: In, values: [m, r]}
-        - {key: karpenter.k8s.aws/instance-cpu, operator: In, values: ['8']}
-";
+const REGION: &str = "us-east-2";
 
 fn config() -> Config {
-    let class = include_str!("../tests/inputs/node-class.yaml");
-    let mut config = provisioning_config(&format!("{POOLS}---\n{class}")).unwrap();
+    let mut scene =
+        Scene::new().require("karpenter.k8s.aws/instance-category", &["m", "r"]).with_sizes(&["8"]);
+    scene.pool().disruption = Disruption::default();
+    let mut config = scene.config;
+    config.settings.region = Some(REGION.into());
     // A busy machine should slow the run, not end the daemon's term in the middle of it.
     config.settings.provisioner.lease_duration = Duration::from_secs(600);
     config
@@ -57,7 +51,7 @@ fn config() -> Config {
 
 /// Its nodes are level, tagged as spotlevel's, and each has 7,910 millicores for its pods.
 async fn full_world(config: &Config, pod_millis: i64) -> World {
-    let market = catalogue::embedded_market(&"us-east-2".into()).unwrap();
+    let market = catalogue::embedded_market(&REGION.into()).unwrap();
     let (catalogue, pool) = (market.catalogue.clone(), &config.pools[0]);
     let (class, instance_type) = (pool.class.as_ref().unwrap(), &catalogue.types["m6g.2xlarge"]);
     let world = World::new(market, Clock::System, 1);
@@ -145,7 +139,7 @@ fn whole_daemon(runtime: &tokio::runtime::Runtime, config: &Config) {
     let status = daemon.take_status().unwrap();
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = listener.local_addr().unwrap();
-    runtime.spawn(http::serve(listener, status.clone()));
+    let _server = http::Server::start(listener, status.clone()).unwrap();
     let started = Instant::now();
     wait_until("every node to be adopted", || serving(&status.borrow()) == NODES);
     println!("adopting {NODES} nodes: {:.1?}", started.elapsed());

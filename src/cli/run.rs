@@ -89,7 +89,8 @@ async fn serve(
         status,
         journal: None,
     };
-    tokio::spawn(http::serve(listener, statuses));
+    let _server =
+        http::Server::start(listener, statuses).map_err(|error| Failure::Runtime(error.to_string()))?;
     Ok(daemon.run(shutdown).await?)
 }
 

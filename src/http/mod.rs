@@ -5,6 +5,7 @@ pub mod client;
 mod follower;
 mod page;
 mod server;
+mod thread;
 
 use std::sync::Arc;
 
@@ -19,11 +20,12 @@ use axum::{
 };
 pub use follower::where_to_ask;
 pub use server::MOST_CONNECTIONS;
+pub use thread::Server;
 use tokio::{net::TcpListener, sync::watch};
 
 use crate::{model::ObjectKey, status::Status, telemetry};
 
-/// Serves until dropped.
+/// Serves on the caller's runtime until dropped.
 pub async fn serve(listener: TcpListener, status: watch::Receiver<Arc<Status>>) {
     let live = Live(status);
     let routes = Router::new()

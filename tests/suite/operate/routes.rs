@@ -52,6 +52,16 @@ fn a_daemon_that_has_stopped_is_not_healthy() {
     assert_has_all(&ask(address, "GET /-/healthy"), &["503", "stopped"]);
 }
 
+/// The request blocks this runtime's only thread, as a long step of the daemon would.
+#[tokio::test]
+async fn a_scrape_is_answered_while_the_daemons_runtime_is_busy() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let (_sender, status) = tokio::sync::watch::channel(Arc::new(busy()));
+    let _server = http::Server::start(listener, status).unwrap();
+    assert_has_all(&http_get(address, "/metrics").unwrap(), &["spotlevel_leader 1"]);
+}
+
 #[test]
 fn the_weights_route_gives_zones_and_offerings() {
     let served = serve(busy());
