@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use rand::SeedableRng;
 
-use super::{Prober, Task, instances, launch, with_fix};
+use super::{Prober, Task, instances, launch};
 use crate::{
     clock::{Clock, Random, backoff},
     cloud::{Cloud, CloudError, CloudResult},
@@ -42,7 +42,7 @@ impl Prober {
     pub(super) async fn take_first_look(&mut self) {
         // The state goes first, since it says which score queries AWS knows.
         self.run(Task::State);
-        within(self.clock, STORE_PATIENCE, self.finish(&[Task::State])).await;
+        self.clock.within(STORE_PATIENCE, self.finish(&[Task::State])).await;
         self.run(Task::SpotPrices);
         self.run(Task::Scores);
         self.finish(&[Task::SpotPrices, Task::Scores]).await;
@@ -51,8 +51,8 @@ impl Prober {
     /// Ends its probes and saves what it has learned.
     pub async fn stop(mut self) {
         self.spending.stopping = true;
-        within(self.clock, STOP_PATIENCE, self.end_probes()).await;
-        within(self.clock, STORE_PATIENCE, self.save_now()).await;
+        self.clock.within(STOP_PATIENCE, self.end_probes()).await;
+        self.clock.within(STORE_PATIENCE, self.save_now()).await;
     }
 
     async fn end_probes(&mut self) {
@@ -85,18 +85,10 @@ pub async fn first_catalogue(
                 if failures < attempts
                     && matches!(error.reason, FailureReason::Throttled | FailureReason::Server) =>
             {
-                tracing::warn!("waiting for EC2: {}", with_fix(&error));
+                tracing::warn!("waiting for EC2: {}", error.with_fix());
                 clock.sleep(backoff(Duration::from_secs(1), Duration::from_secs(60), failures, random)).await;
             }
             outcome => return outcome,
         }
-    }
-}
-
-async fn within(clock: Clock, patience: Duration, work: impl Future<Output = ()>) {
-    tokio::select! {
-        biased;
-        () = work => {}
-        () = clock.sleep(patience) => {}
     }
 }

@@ -48,5 +48,5 @@ impl Problems {
 }
 
 pub fn with_fix(error: &CloudError) -> String {
-    error.fix().map_or_else(|| error.to_string(), |fix| format!("{error}; fix: {fix}"))
+    error.with_fix()
 }

@@ -11,7 +11,7 @@ pub use holds::Holds;
 use jiff::Timestamp;
 use rand::{RngExt, SeedableRng};
 
-use super::{Concern, Event, ProbeKind, Prober, Task, instances, problems::with_fix, spend::Purchase};
+use super::{Concern, Event, ProbeKind, Prober, Task, instances, spend::Purchase};
 use crate::{
     bench::{Binary, Summary},
     clock::{Clock, Random},
@@ -123,7 +123,7 @@ impl Prober {
             Progress::Looked(sight) => self.benchmark_seen(sight),
             Progress::Ended(instance, Ok(())) => drop(self.sweeper.outstanding.remove(&instance)),
             Progress::Ended(instance, Err(error)) => {
-                tracing::warn!(%instance, "a benchmark probe is left to power itself off: {}", with_fix(&error));
+                tracing::warn!(%instance, "a benchmark probe is left to power itself off: {}", error.with_fix());
             }
         }
     }
@@ -153,7 +153,7 @@ impl Prober {
         let charge = if in_doubt { run.reservation.amount() } else { Usd(0.0) };
         self.settle(run.reservation, charge);
         match error.filter(|error| matches!(error.reason, Auth | Config | Server | Unknown)) {
-            Some(error) => self.benchmark_failed(&run.offering, run.arch, &with_fix(&error)),
+            Some(error) => self.benchmark_failed(&run.offering, run.arch, &error.with_fix()),
             None => self.benchmarks.holds.unavailable(&run.offering, self.clock.now()),
         }
     }
@@ -172,7 +172,7 @@ impl Prober {
             (None, Ok(Sight::Lost)) => self.benchmarks.holds.unavailable(&run.offering, now),
             _ if !self.config.settings.probes.benchmark.enabled => {}
             _ if age < LIFETIME => return self.benchmarks.running = Some((run, instance)),
-            (None, Err(error)) => self.benchmark_failed(&run.offering, run.arch, &with_fix(&error)),
+            (None, Err(error)) => self.benchmark_failed(&run.offering, run.arch, &error.with_fix()),
             (None, Ok(Sight::Console(_))) => {
                 let cause = format!("no whole result appeared; read the console output of {instance}");
                 self.benchmark_failed(&run.offering, run.arch, &cause);

@@ -8,7 +8,7 @@ use spotlevel::internal::{
     cluster::Cluster,
     config::{Config, StateSettings},
     model::{Arch, Evidence, FailureReason, ObjectKey, Usd},
-    sim::{EPOCH, Offerings},
+    sim::{EPOCH, Offerings, in_virtual_time},
     state::{Document, Store, StoreError},
 };
 
@@ -136,15 +136,6 @@ async fn the_document_fits_a_config_map_and_returns_to_its_first_size_after_ten_
     rig.start(&observing()).await;
     rig.run_for(minutes(11)).await;
     assert!(stored(&rig, &state_key()).await.len() < 2 * baseline);
-}
-
-fn in_virtual_time<T>(work: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread()
-        .enable_time()
-        .start_paused(true)
-        .build()
-        .unwrap()
-        .block_on(work)
 }
 
 static REAL_DOCUMENT: LazyLock<String> = LazyLock::new(|| {
