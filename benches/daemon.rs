@@ -3,7 +3,8 @@
 //! Its targets are about the slowest case, so it prints its own figures where criterion would give a mean.
 
 #[path = "../tests/suite/provisioning/scene.rs"]
-pub mod scene;
+#[expect(dead_code, reason = "only its pool is used here")]
+mod scene;
 
 use std::{
     hint::black_box,
