@@ -12,6 +12,8 @@ use crate::{
 
 /// Evidence is saved this long after it arrives. Charges are saved at once.
 const SAVE_WITHIN: Duration = Duration::from_secs(5 * 60);
+/// Where someone waits for a save. A second conflict in a row is shown as a problem.
+pub const SAVE_ATTEMPTS: u32 = 2;
 /// Probes stand back this long after any launch is throttled, or meets a quota.
 const AFTER_THROTTLING: Duration = Duration::from_secs(2 * 60);
 const AFTER_QUOTA: Duration = Duration::from_secs(15 * 60);
@@ -170,11 +172,22 @@ impl Prober {
         self.problems.set(Concern::Task(Task::State), message);
     }
 
+    /// Saves or loads once, and says whether that worked.
+    pub(super) async fn sync_now(&mut self) -> bool {
+        self.finish(&[Task::State]).await;
+        self.sync_state();
+        self.finish(&[Task::State]).await;
+        self.spending.loaded
+    }
+
+    /// Takes in what another process wrote meanwhile, if that is what it takes to save.
     pub(super) async fn save_now(&mut self) {
         self.finish(&[Task::State]).await;
-        if self.spending.loaded {
-            self.sync_state();
-            self.finish(&[Task::State]).await;
+        for _ in 0..SAVE_ATTEMPTS {
+            let is_loaded = self.spending.loaded || self.sync_now().await;
+            if !is_loaded || self.sync_now().await {
+                return;
+            }
         }
     }
 }

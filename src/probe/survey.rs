@@ -9,7 +9,7 @@ use super::{
     launch::LaunchProbe,
     lifecycle::first_catalogue,
     profile::{across_families, oddness},
-    spend::Purchase,
+    spend::{Purchase, SAVE_ATTEMPTS},
     targets::Motive,
 };
 use crate::{
@@ -100,10 +100,20 @@ impl Survey {
     /// Tells `progress` how many probes are still under way. Gives how many the budget could not pay for.
     pub async fn launch(&mut self, progress: impl Fn(usize)) -> usize {
         let mut unpaid = 0;
-        for probe in self.planned.drain(..) {
-            unpaid += usize::from(!self.prober.reserve(probe.cost, Purchase::Launch(probe)));
+        for _ in 0..SAVE_ATTEMPTS {
+            unpaid = 0;
+            for probe in self.planned.drain(..) {
+                unpaid += usize::from(!self.prober.reserve(probe.cost, Purchase::Launch(probe)));
+            }
+            if self.prober.sync_now().await {
+                break;
+            }
+            // The probes went with their unsaved charges, and are bought anew from what the store says is left.
+            if !self.prober.sync_now().await {
+                break;
+            }
+            self.planned = self.prober.survey_probes();
         }
-        self.prober.save_now().await;
         let is_busy = |prober: &Prober| {
             progress(prober.launches.in_flight());
             prober.launches.in_flight() > 0

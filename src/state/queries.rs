@@ -70,8 +70,9 @@ impl QueryLog {
 
     pub fn merge(&mut self, stored: Self) {
         for used in stored.used {
-            if !self.knows(&used.query) {
-                self.used.push(used);
+            match self.used.iter_mut().find(|own| own.query == used.query) {
+                Some(own) => own.last_used = own.last_used.max(used.last_used),
+                None => self.used.push(used),
             }
         }
         self.refused = self.refused.max(stored.refused);

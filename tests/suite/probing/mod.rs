@@ -10,6 +10,7 @@ mod pacing;
 mod rig;
 mod scores;
 mod settings;
+mod sharing;
 mod state;
 mod targets;
 mod weights;
