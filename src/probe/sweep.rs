@@ -62,6 +62,9 @@ impl Prober {
         let now = self.clock.now();
         let was_clear = std::mem::replace(&mut self.sweeper.is_clear, outcome.is_ok());
         let Some(probes) = self.conclude(Task::Sweep, outcome, every) else { return };
+        for ended in probes.iter().filter(|it| has_ended(it)) {
+            self.sweeper.outstanding.remove(&ended.id);
+        }
         let remaining = probes.iter().filter(|it| !has_ended(it)).filter_map(deadline_of);
         for deadline in remaining {
             // One that was just ended is looked at again too, in case it outlived the call.

@@ -247,6 +247,19 @@ async fn a_probe_in_flight_is_ended_by_a_stop_and_by_the_successor_of_a_crash() 
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stop_does_not_ask_again_for_a_probe_that_would_not_end_but_has_since_gone() {
+    let mut world = world(answering(summary("c6i.xlarge", 1.0)));
+    let denied = Fault::on(CloudOp::Terminate, CloudFault::Fail("UnauthorizedOperation"));
+    world.region.inject(denied.lasting(minutes(9)));
+    let mut daemon = world.start(&config(unserved()));
+    world.run_for(minutes(20)).await;
+    let calls = world.region.call_count(CloudOp::Terminate);
+    daemon.stop().await.unwrap();
+    assert!(calls > 1 && world.region.live_instances().is_empty());
+    assert_eq!(world.region.call_count(CloudOp::Terminate), calls);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_corrected_config_is_tried_at_once_though_failures_are_otherwise_held_back() {
     let mut world = world(|_| String::new());
     let mut config = config(unserved());
