@@ -40,6 +40,14 @@ async fn evidence_and_spending_outlast_a_restart() {
     }
 }
 
+/// Most fields have defaults, so a renamed one would be dropped without a word. Never edit the file.
+#[test]
+fn every_field_of_the_first_format_is_read_and_written_back() {
+    let first = include_str!("state-v1.json");
+    let document = Document::parse(first.as_bytes()).unwrap();
+    assert_eq!(document.to_json().parse::<Value>().unwrap(), first.parse::<Value>().unwrap());
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_damaged_file_is_set_aside_and_that_days_budget_counts_as_spent() {
     let damaged: [&[u8]; 5] = [
