@@ -27,9 +27,7 @@
 
 {{- $_ := merge $config (dict "pools" $poolFiles "cluster" (dict "namespace" .Release.Namespace)) }}
 {{- $_ := set $config "listen" (printf "%s:%d" (ternary "[::]" "0.0.0.0" .Values.ipv6) (int .Values.port)) }}
-{{- if not .Values.dryRun }}
-  {{- $_ := set $config "state" (dict "configMap" (printf "%s/spotlevel-state" .Release.Namespace)) }}
-{{- end -}}
+{{- $_ := set $config "state" (dict "configMap" (printf "%s/spotlevel-state" .Release.Namespace)) -}}
 
 apiVersion: v1
 kind: ConfigMap

@@ -47,7 +47,9 @@ rules:
   {{- if ne $access "none" }}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [spotlevel-brakes], verbs: [get, list, watch]}
   {{- end }}
-  {{- if ne $access "dry-run" }}
+  {{- if eq $access "dry-run" }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [spotlevel-state], verbs: [get]}
+  {{- else }}
   # Kubernetes cannot limit `create` to a name.
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [spotlevel-state, spotlevel-state-damaged], verbs: [get, patch]}

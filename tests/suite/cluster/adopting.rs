@@ -51,10 +51,7 @@ fn a_lopsided_cluster_is_observed_then_dry_run_then_levelled() {
 
 fn a_dry_run_follows_pods_that_others_serve_and_changes_nothing(rig: &Rig) {
     rig.plane.install_chart_rights(ChartMode::DryRun);
-    // As the chart configures it.
-    let mut config = provisioning();
-    config["state"] = json!({});
-    rig.configure(&config, &node_pool("web").to_string());
+    rig.configure(&provisioning(), &node_pool("web").to_string());
     let mut daemon = rig.daemon("--dry-run");
     rig.deploy(30);
     rig.until_running(30);

@@ -67,7 +67,7 @@ fn the_rendered_config_loads_in_every_mode_and_by_default_only_observes() {
         let settings = &config.settings;
         assert_eq!(settings.cluster.namespace.0.as_str(), NAMESPACE);
         assert_eq!(settings.provisioner.enabled, values == PROVISION);
-        assert_eq!(settings.state.config_map.is_none(), values == DRY_RUN);
+        assert!(settings.state.config_map.is_some());
         assert_eq!(config.pools.len(), if values.contains(&POOLS) { 2 } else { 0 });
         assert!(!settings.probes.launch.enabled && !settings.cloudwatch.enabled);
     }
