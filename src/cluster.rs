@@ -62,6 +62,7 @@ pub trait Cluster: Send + Sync {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WatchScope {
+    Brakes,
     /// Nodes and the brakes.
     Nodes,
     Everything,

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use crate::{
     bench::HardwareSettings,
+    cluster::WatchScope,
     model::{ClusterName, Namespace, ObjectKey, RegionName, ZoneName},
     probe::ProbeSettings,
     provision::ProvisionerSettings,
@@ -97,6 +98,15 @@ impl Settings {
 
     pub fn needs_cluster(&self) -> bool {
         self.watches_cluster() || self.state.config_map.is_some()
+    }
+
+    /// Of a daemon that has a cluster. It always follows the brakes, since a reload can turn paid probes on.
+    pub fn watch_scope(&self, dry_run: bool) -> WatchScope {
+        match () {
+            () if self.provisioner.enabled || dry_run => WatchScope::Everything,
+            () if self.cluster.observe => WatchScope::Nodes,
+            () => WatchScope::Brakes,
+        }
     }
 
     /// Without a cluster there is no Lease, and a daemon that only reads must not write one.

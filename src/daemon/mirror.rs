@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{StreamExt, stream::BoxStream};
 
 use crate::{
-    cluster::{Cluster, ClusterError, ClusterEvent, ClusterResult, WatchScope},
+    cluster::{Cluster, ClusterError, ClusterEvent, ClusterResult},
     config::Settings,
     model::{Change, ClusterState},
 };
@@ -25,10 +25,7 @@ pub struct Mirror {
 
 impl Mirror {
     pub fn new(cluster: Option<&dyn Cluster>, settings: &Settings, dry_run: bool) -> Self {
-        let scope =
-            if settings.provisioner.enabled || dry_run { WatchScope::Everything } else { WatchScope::Nodes };
-        let watch =
-            cluster.filter(|_| settings.watches_cluster() || dry_run).map(|cluster| cluster.watch(scope));
+        let watch = cluster.map(|cluster| cluster.watch(settings.watch_scope(dry_run)));
         Self {
             state: Arc::default(),
             synced: watch.is_none(),

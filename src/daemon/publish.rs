@@ -43,7 +43,7 @@ impl Term {
         let snapshot = cx.snapshot(self.provisioner.as_ref().map(Provisioner::machines).unwrap_or_default());
         let watching = cx.config.settings.watches_cluster() || self.dry_run.is_some();
         let balance = if watching { plan::balances(&snapshot) } else { Vec::new() };
-        self.prober.set_activity(activity(&snapshot, &balance, self.provisioner.as_ref()));
+        self.prober.set_activity(activity(&snapshot, &balance, self.provisioner.as_ref(), cx.synced));
 
         let cloudwatch = &cx.config.settings.cloudwatch;
         let put = cloudwatch.enabled
@@ -97,7 +97,12 @@ fn review(cx: &Context<'_>) -> Vec<String> {
     review.errors
 }
 
-fn activity(snapshot: &Snapshot, balances: &[Balance], provisioner: Option<&Provisioner>) -> Activity {
+fn activity(
+    snapshot: &Snapshot,
+    balances: &[Balance],
+    provisioner: Option<&Provisioner>,
+    synced: bool,
+) -> Activity {
     let mut live_spot = BTreeMap::new();
     let offerings =
         snapshot.cluster.nodes.values().filter(|node| node.ready).filter_map(|node| node.offering());
@@ -118,7 +123,8 @@ fn activity(snapshot: &Snapshot, balances: &[Balance], provisioner: Option<&Prov
         launching: provisioner.is_some_and(|it| it.is_launching(snapshot.now)),
         spot_quota_hit: provisioner.map(|it| it.spot_quotas_hit(snapshot.now)).unwrap_or_default(),
         excluded_zones: snapshot.blocks.zones.keys().cloned().collect(),
-        paused: brakes.paused == Some(Pause::All) || brakes.retire_all,
+        // A failing watch may be hiding a pause.
+        paused: brakes.paused == Some(Pause::All) || brakes.retire_all || !synced,
     }
 }
 

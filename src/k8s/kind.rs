@@ -35,6 +35,7 @@ pub enum Kind {
 impl Kind {
     pub fn in_scope(scope: WatchScope) -> &'static [Self] {
         match scope {
+            WatchScope::Brakes => &[Self::Brakes],
             WatchScope::Nodes => &[Self::Node, Self::Brakes],
             WatchScope::Everything => &[
                 Self::Node,

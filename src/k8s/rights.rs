@@ -10,7 +10,7 @@ use super::{
     resource::{ACCESS_REVIEWS, CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODES, PODS, Resource, Right, Verb},
 };
 use crate::{
-    cluster::{ClusterResult, INTENTS_CONFIG_MAP, LEASE, RETIREMENT_CONFIG_MAP, WatchScope},
+    cluster::{ClusterResult, INTENTS_CONFIG_MAP, LEASE, RETIREMENT_CONFIG_MAP},
     config::Settings,
     model::ObjectKey,
 };
@@ -30,11 +30,8 @@ pub async fn missing_rights(settings: &Settings) -> ClusterResult<Vec<Right>> {
 fn needed_rights(settings: &Settings) -> BTreeSet<Right> {
     let namespace = &settings.cluster.namespace;
     let mut rights = BTreeSet::new();
-    if settings.watches_cluster() {
-        let scope = if settings.provisioner.enabled { WatchScope::Everything } else { WatchScope::Nodes };
-        for kind in Kind::in_scope(scope) {
-            rights.extend([Verb::List, Verb::Watch].map(|verb| kind.right(verb, namespace)));
-        }
+    for kind in Kind::in_scope(settings.watch_scope(false)) {
+        rights.extend([Verb::List, Verb::Watch].map(|verb| kind.right(verb, namespace)));
     }
     rights.extend(settings.state.config_map.iter().flat_map(|key| to_keep(CONFIG_MAPS, key)));
     if settings.elects_leader() {

@@ -44,9 +44,7 @@ kind: Role
 metadata:
   {{- include "spotlevel.metadata" . | nindent 2 }}
 rules:
-  {{- if ne $access "none" }}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [spotlevel-brakes], verbs: [get, list, watch]}
-  {{- end }}
   {{- if eq $access "dry-run" }}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [spotlevel-state], verbs: [get]}
   {{- else }}

@@ -50,7 +50,8 @@ pub struct Write {
 
 pub fn covers(scope: WatchScope, event: &ClusterEvent) -> bool {
     match event {
-        ClusterEvent::Changed(Change::Node(..) | Change::Brakes(_)) => true,
+        ClusterEvent::Changed(Change::Brakes(_)) => true,
+        ClusterEvent::Changed(Change::Node(..)) => scope != WatchScope::Brakes,
         ClusterEvent::Changed(_) => scope == WatchScope::Everything,
         ClusterEvent::Synced | ClusterEvent::Stale(_) => true,
     }

@@ -157,6 +157,7 @@ fn a_real_cluster_takes_the_chart_spreads_its_pods_and_grants_each_mode_only_its
     assert_eq!(zones.iter().join(" "), "a b");
 
     let asked = [
+        "watch configmaps/spotlevel-brakes",
         "watch nodes",
         "watch pods -A",
         "patch leases/spotlevel",
@@ -167,10 +168,10 @@ fn a_real_cluster_takes_the_chart_spreads_its_pods_and_grants_each_mode_only_its
         "get secrets",
     ];
     for (values, granted) in [
-        (NO_CLUSTER, "no no yes yes no no no no"),
-        (OBSERVE, "yes no yes yes no no no no"),
-        (DRY_RUN, "yes yes no no no no no no"),
-        (PROVISION, "yes yes yes yes yes yes no no"),
+        (NO_CLUSTER, "yes no no yes yes no no no no"),
+        (OBSERVE, "yes yes no yes yes no no no no"),
+        (DRY_RUN, "yes yes yes no no no no no no"),
+        (PROVISION, "yes yes yes yes yes yes yes no no"),
     ] {
         install(values);
         let answer =

@@ -114,6 +114,27 @@ async fn pausing_all_stops_launches_and_probes_until_resumed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_daemon_that_keeps_only_its_state_in_the_cluster_probes_only_while_it_sees_no_pause() {
+    let mut scene = Scene::new();
+    let settings = &mut scene.config.settings;
+    (settings.provisioner.enabled, settings.probes.launch.enabled) = (false, true);
+    settings.state.config_map = Some("kube-system/state".parse().unwrap());
+    scene.brake(Brakes { paused: Some(Pause::All), ..Brakes::default() });
+    let daemon = scene.start();
+    let launches = |scene: &Scene| scene.world.region.call_count(CloudOp::Launch);
+    scene.wait(30 * MINUTE).await;
+    assert_eq!((launches(&scene), daemon.status().paused), (0, Some(Pause::All)));
+    scene.brake(Brakes::default());
+    scene.expect("probes start", 30 * MINUTE, |it| launches(it) > 0).await;
+
+    scene.world.cluster.stall_watches(HOUR, false);
+    scene.wait(MINUTE).await;
+    let before = launches(&scene);
+    scene.wait(50 * MINUTE).await;
+    assert_eq!(launches(&scene), before);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_excluded_zone_gets_nodes_again_when_its_time_is_up() {
     let mut scene = Scene::new();
     scene.config.settings.provisioner.exclude_zones.insert(ZONES[2].into());
