@@ -102,6 +102,8 @@ pub struct Lease {
     pub holder: Option<ReplicaName>,
     pub duration: Duration,
     pub renewed: Timestamp,
+    /// Whether its holder, or the last one, runs the provisioner.
+    pub provisions: bool,
 }
 
 /// A label or annotation set to `None` is removed. A field left at `None` is unchanged.

@@ -10,7 +10,7 @@ use super::{
     runtime::block_on,
 };
 use crate::{
-    cluster::{Cluster, ClusterError, RETIREMENT_CONFIG_MAP},
+    cluster::{Cluster, ClusterError, LEASE, RETIREMENT_CONFIG_MAP},
     model::{Brakes, Pause, PoolName, Retirement, duration, labels},
 };
 
@@ -51,6 +51,7 @@ pub fn run(args: Args) -> Outcome {
     }
     let done = block_on(async {
         let lever = args.options.connect().await?;
+        require_provisioner(&lever).await?;
         args.confirm(&lever).await?;
         lever
             .change(&|brakes| {
@@ -146,6 +147,7 @@ impl Args {
         if !self.is_asked_by(&brakes) {
             return Err(Failure::Runtime("the retirement was called off with `spotlevel resume`".to_owned()));
         }
+        require_provisioner(lever).await?;
         let report = stored
             .and_then(|stored| serde_json::from_str::<Retirement>(&stored.value).ok())
             .filter(|report| self.is_asked_by(&report.brakes));
@@ -166,6 +168,21 @@ impl Args {
             },
         };
         Ok(Progress::Waiting(text))
+    }
+}
+
+/// Only a provisioner reports. One that is just restarting has left its mark on the Lease, and is waited for.
+async fn require_provisioner(lever: &Lever) -> Outcome {
+    match lever.cluster.read_lease(&lever.namespace.key(LEASE)).await {
+        Ok(lease) if lease.as_ref().is_none_or(|stored| !stored.value.provisions) => {
+            Err(Failure::Runtime(format!(
+                "no daemon in namespace {} runs the provisioner, so nothing would be retired\n  fix: if it was never \
+             on, there is no node to retire; if it left nodes, set provisioner.enabled and run this again; if \
+             spotlevel runs in another namespace, pass -n",
+                lever.namespace.0
+            )))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -7,7 +7,8 @@ use tokio::sync::watch;
 
 use crate::{
     clock::Clock,
-    cluster::{Cluster, ClusterError, ClusterResult, Lease},
+    cluster::{Cluster, ClusterError, ClusterResult, LEASE, Lease},
+    config::Settings,
     model::{ObjectKey, ReplicaName, Revision},
 };
 
@@ -16,6 +17,7 @@ pub struct Election {
     key: ObjectKey,
     replica: ReplicaName,
     duration: Duration,
+    provisions: bool,
     clock: Clock,
     revision: Option<Revision>,
     /// When the last renewal that succeeded was sent.
@@ -31,14 +33,17 @@ pub async fn hold(election: Option<&mut Election>) {
 }
 
 impl Election {
-    pub fn new(
-        cluster: Arc<dyn Cluster>,
-        key: ObjectKey,
-        replica: ReplicaName,
-        duration: Duration,
-        clock: Clock,
-    ) -> Self {
-        Self { cluster, key, replica, duration, clock, revision: None, renewed: clock.now() }
+    pub fn new(cluster: Arc<dyn Cluster>, settings: &Settings, replica: ReplicaName, clock: Clock) -> Self {
+        Self {
+            cluster,
+            key: settings.cluster.namespace.key(LEASE),
+            replica,
+            duration: settings.provisioner.lease_duration,
+            provisions: settings.provisioner.enabled,
+            clock,
+            revision: None,
+            renewed: clock.now(),
+        }
     }
 
     /// Returns once this replica holds the Lease. Fails only if it has no right to.
@@ -118,7 +123,8 @@ impl Election {
     }
 
     async fn write(&mut self, holder: Option<ReplicaName>) -> ClusterResult<()> {
-        let lease = Lease { holder, duration: self.duration, renewed: self.clock.now() };
+        let lease =
+            Lease { holder, duration: self.duration, renewed: self.clock.now(), provisions: self.provisions };
         self.revision = Some(self.cluster.write_lease(&self.key, &lease, self.revision.as_ref()).await?);
         self.renewed = lease.renewed;
         Ok(())

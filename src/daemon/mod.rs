@@ -16,7 +16,7 @@ use self::{election::Election, mirror::Mirror, term::Term};
 use crate::{
     clock::{Clock, Random},
     cloud::{CallMeter, Cloud, CloudError, paced},
-    cluster::{Cluster, ClusterError, LEASE},
+    cluster::{Cluster, ClusterError},
     config::{Config, ConfigError, Settings},
     model::ReplicaName,
     status::{Decision, Mode, Status},
@@ -113,14 +113,7 @@ impl Replica {
         let Daemon { config, cluster, clock, replica, dry_run, .. } = &self.daemon;
         let settings = &config.settings;
         let cluster = cluster.clone().filter(|_| !dry_run && settings.elects_leader())?;
-        let key = settings.cluster.namespace.key(LEASE);
-        Some(Election::new(
-            cluster,
-            key,
-            replica.clone(),
-            settings.provisioner.lease_duration,
-            clock.monotonic(),
-        ))
+        Some(Election::new(cluster, settings, replica.clone(), clock.monotonic()))
     }
 
     /// Keeps the mirror and the config current until this replica leads.

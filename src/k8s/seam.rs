@@ -63,13 +63,13 @@ impl KubeCluster {
     ) -> ClusterResult<Revision> {
         let call = match expected {
             None => {
-                object["metadata"] =
-                    json!({"name": key.name, "labels": {"app.kubernetes.io/managed-by": "spotlevel"}});
+                object["metadata"]["name"] = json!(key.name);
+                object["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "spotlevel"});
                 resource.to(Verb::Create).within(&key.namespace)
             }
             Some(revision) => {
-                object["metadata"] =
-                    json!({"resourceVersion": revision, "annotations": {PREVIOUS_REVISION: revision}});
+                object["metadata"]["resourceVersion"] = json!(revision);
+                object["metadata"]["annotations"][PREVIOUS_REVISION] = json!(revision);
                 resource.to(Verb::Patch).on(key)
             }
         };

@@ -12,6 +12,8 @@ use crate::{
     model::ReplicaName,
 };
 
+const PROVISIONS: &str = "spotlevel/provisions";
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ConfigMapObject {
@@ -52,7 +54,8 @@ struct LeaseSpec {
 
 impl LeaseObject {
     pub fn holding(lease: &Lease) -> Value {
-        json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": {
+        let metadata = json!({"annotations": {PROVISIONS: lease.provisions.to_string()}});
+        json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": {
             "holderIdentity": lease.holder,
             // Rounded up, so that a follower never takes over early.
             "leaseDurationSeconds": lease.duration.as_millis().div_ceil(1000).clamp(1, i32::MAX as u128) as u32,
@@ -66,6 +69,7 @@ impl LeaseObject {
             holder: self.spec.holder_identity.filter(|name| !name.as_str().is_empty()),
             duration: Duration::from_secs(self.spec.lease_duration_seconds),
             renewed: self.spec.renew_time,
+            provisions: self.metadata.annotations.get(PROVISIONS).is_some_and(|value| value == "true"),
         };
         Stored { value: lease, revision: self.metadata.resource_version }
     }

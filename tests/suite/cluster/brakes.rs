@@ -1,11 +1,12 @@
 //! The brakes, obeyed by a daemon whose leader keeps dying.
 
+use serde_json::json;
 use spotlevel::internal::model::Pause;
 
 use super::{
-    commands::run_as,
+    commands::{assert_fails, run_as},
     fixtures::{ZONE_A, ZONE_B, foreign_node, node_pool, protect_web},
-    rig::{Replicas, Rig, quick_failover, throughout, timed, vcpus_by_zone},
+    rig::{Replicas, Rig, provisioning, quick_failover, throughout, timed, vcpus_by_zone},
 };
 use crate::support::{
     kube::{ChartMode, NODES},
@@ -94,5 +95,21 @@ fn retiring_outlasts_the_leader_keeps_to_the_budget_and_leaves_nothing() {
     assert!(nodes.iter().all(|node| node["metadata"]["finalizers"].is_null()));
     rig.until_running(6);
     assert_eq!((rig.kubelets.take_fewest_ready(), rig.launched().len()), (5, 2));
+    rig.assert_the_chart_grants_enough();
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn a_daemon_without_the_provisioner_is_paused_but_not_asked_to_retire() {
+    let rig = Rig::start(ChartMode::Observe);
+    let mut config = provisioning();
+    config["provisioner"]["enabled"] = false.into();
+    rig.configure(&config, &node_pool("web").to_string());
+    let (daemon, operator) = (rig.daemon(""), rig.plane.add_operator());
+    eventually("the daemon to lead", || daemon.status().leader.then_some(()));
+
+    assert_fails(run_as(&operator, "retire --yes"), 1, &["runs the provisioner", "provisioner.enabled"]);
+    assert_eq!(run_as(&operator, "pause all -o json").json()["retireAll"], json!(false));
+    daemon.until_metric("spotlevel_paused", &["all"], 1.0);
     rig.assert_the_chart_grants_enough();
 }

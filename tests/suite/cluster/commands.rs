@@ -96,6 +96,10 @@ fn the_brake_commands_work_under_an_operators_own_rights() {
     assert_eq!(after["paused"], "all");
 
     let retire = "retire --yes --pool web --timeout 5s";
+    assert_fails(run_as(&operator, retire), 1, &["runs the provisioner", "pass -n"]);
+    let released =
+        json!({"metadata": {"name": "spotlevel", "annotations": {"spotlevel/provisions": "true"}}});
+    plane.call("POST", "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases", &released);
     assert_fails(run_as(&operator, retire), 1, &["everything is paused", "not finished"]);
     let resumed = brakes("resume");
     assert_eq!((&resumed["paused"], &resumed["retiringPools"]), (&json!(null), &json!(["web"])));

@@ -49,7 +49,12 @@ fn documents_are_written_by_compare_and_swap(plane: &ControlPlane, cluster: &Kub
 fn the_lease_is_written_by_compare_and_swap(plane: &ControlPlane, cluster: &KubeCluster) {
     let key = ObjectKey::new("kube-system", LEASE);
     let renewed = "2026-01-05T10:00:00.25Z".parse().unwrap();
-    let held = Lease { holder: Some("one@127.0.0.1:1".into()), duration: Duration::from_secs(15), renewed };
+    let held = Lease {
+        holder: Some("one@127.0.0.1:1".into()),
+        duration: Duration::from_secs(15),
+        renewed,
+        provisions: true,
+    };
     let released = Lease { holder: None, ..held.clone() };
     plane.block_on(async {
         let first = cluster.write_lease(&key, &held, None).await.unwrap();
