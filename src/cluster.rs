@@ -8,8 +8,11 @@ use std::{
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use crate::model::{Change, Node, NodeName, ObjectKey, Pod, ReplicaName, Revision, Taint, Uid};
+use crate::model::{
+    Change, Node, NodeName, ObjectKey, Pod, PoolName, ReplicaName, Retirement, Revision, Taint, Uid,
+};
 
 pub type ClusterResult<T> = Result<T, ClusterError>;
 
@@ -104,6 +107,16 @@ pub struct Lease {
     pub renewed: Timestamp,
     /// Whether its holder, or the last one, runs the provisioner.
     pub provisions: bool,
+}
+
+/// The document in [`RETIREMENT_CONFIG_MAP`]. Each write of the brakes is answered with a new one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RetirementReport {
+    #[serde(flatten)]
+    pub left: Retirement,
+    /// Those in the files, and those that have had a node during the retirement.
+    pub known_pools: BTreeSet<PoolName>,
 }
 
 /// A label or annotation set to `None` is removed. A field left at `None` is unchanged.

@@ -70,6 +70,7 @@ impl Lever {
     }
 
     /// Starts over if another operator changes the brakes meanwhile, so that neither change is lost.
+    /// Brakes that stay as they were are written too, so that the daemon reports on a retirement anew.
     pub async fn change(&self, edit: &dyn Fn(&mut Brakes)) -> Result<Brakes, Failure> {
         for _ in 0..MOST_ATTEMPTS {
             let (before, revision) = self.fetch().await?;
@@ -77,7 +78,7 @@ impl Lever {
             let (mut brakes, now) = (before.clone(), Timestamp::now());
             brakes.excluded_zones.retain(|_, until| until.is_none_or(|end| now < end));
             edit(&mut brakes);
-            if brakes == before || self.store(&brakes, revision).await? {
+            if (revision.is_none() && brakes == before) || self.store(&brakes, revision).await? {
                 return Ok(brakes);
             }
         }

@@ -10,8 +10,8 @@ use super::{
     runtime::block_on,
 };
 use crate::{
-    cluster::{Cluster, ClusterError, LEASE, RETIREMENT_CONFIG_MAP},
-    model::{Brakes, Pause, PoolName, Retirement, duration, labels},
+    cluster::{Cluster, ClusterError, LEASE, RETIREMENT_CONFIG_MAP, RetirementReport},
+    model::{Brakes, Pause, PoolName, Retirement, Revision, duration, labels},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -53,20 +53,22 @@ pub fn run(args: Args) -> Outcome {
         let lever = args.options.connect().await?;
         require_provisioner(&lever).await?;
         args.confirm(&lever).await?;
+        let earlier = lever.cluster.read_document(&lever.namespace.key(RETIREMENT_CONFIG_MAP)).await?;
+        let earlier = earlier.map(|stored| stored.revision);
         lever
             .change(&|brakes| {
                 brakes.retire_all |= args.pools.is_empty();
                 brakes.retiring_pools.extend(args.pools.iter().cloned());
             })
             .await?;
-        tokio::time::timeout(args.timeout.unwrap_or(Duration::MAX), args.follow(&lever)).await.map_err(
-            |_| {
+        tokio::time::timeout(args.timeout.unwrap_or(Duration::MAX), args.follow(&lever, earlier.as_ref()))
+            .await
+            .map_err(|_| {
                 Failure::Runtime(
                     "the retirement is not finished, and goes on\n  fix: run this again to follow it"
                         .to_owned(),
                 )
-            },
-        )?
+            })?
     })?;
     args.options.output.print(&done, || {
         format!(
@@ -121,10 +123,11 @@ impl Args {
             .ok_or_else(|| Failure::Runtime("not confirmed, so nothing was changed".to_owned()))
     }
 
-    async fn follow(&self, lever: &Lever) -> Result<Retirement, Failure> {
+    /// The report at the revision `earlier` may be the last of another retirement.
+    async fn follow(&self, lever: &Lever, earlier: Option<&Revision>) -> Result<Retirement, Failure> {
         let mut shown = String::new();
         loop {
-            match self.progress(lever).await? {
+            match self.progress(lever, earlier).await? {
                 Progress::Done(retirement) => return Ok(retirement),
                 Progress::Waiting(text) if text != shown => {
                     eprintln!("{text}");
@@ -136,7 +139,7 @@ impl Args {
         }
     }
 
-    async fn progress(&self, lever: &Lever) -> Result<Progress, Failure> {
+    async fn progress(&self, lever: &Lever, earlier: Option<&Revision>) -> Result<Progress, Failure> {
         let stored = match lever.cluster.read_document(&lever.namespace.key(RETIREMENT_CONFIG_MAP)).await {
             Err(ClusterError::Unavailable(cause)) => {
                 return Ok(Progress::Waiting(format!("Waiting: {cause}")));
@@ -149,14 +152,15 @@ impl Args {
         }
         require_provisioner(lever).await?;
         let report = stored
-            .and_then(|stored| serde_json::from_str::<Retirement>(&stored.value).ok())
-            .filter(|report| self.is_asked_by(&report.brakes));
-        let text = match report {
-            // The count of Nodes guards against the last report of an earlier retirement.
-            Some(report @ Retirement { instances: 0, nodes: 0, templates: 0, .. })
-                if self.count_nodes(lever).await.unwrap_or(0) == 0 =>
-            {
-                return Ok(Progress::Done(report));
+            .filter(|stored| Some(&stored.revision) != earlier)
+            .and_then(|stored| serde_json::from_str::<RetirementReport>(&stored.value).ok())
+            .filter(|report| self.is_asked_by(&report.left.brakes));
+        if let Some(report) = &report {
+            self.refuse_unknown_pools(lever, report).await?;
+        }
+        let text = match report.map(|report| report.left) {
+            Some(left @ Retirement { instances: 0, nodes: 0, templates: 0, .. }) => {
+                return Ok(Progress::Done(left));
             }
             _ if brakes.paused == Some(Pause::All) => {
                 "Waiting: everything is paused, so nothing is drained until `spotlevel resume`".to_owned()
@@ -168,6 +172,21 @@ impl Args {
             },
         };
         Ok(Progress::Waiting(text))
+    }
+
+    /// Lifts their brakes, which would stop any pool that is given such a name later.
+    async fn refuse_unknown_pools(&self, lever: &Lever, report: &RetirementReport) -> Outcome {
+        let unknown = self.pools.iter().filter(|pool| !report.known_pools.contains(*pool)).collect_vec();
+        if unknown.is_empty() {
+            return Ok(());
+        }
+        lever.change(&|brakes| brakes.retiring_pools.retain(|pool| !unknown.contains(&pool))).await?;
+        let others = if unknown.len() < self.pools.len() { "; the others go on retiring" } else { "" };
+        Err(Failure::BadInput(format!(
+            "the daemon has no pool {}{others}\n  fix: name one of {}",
+            unknown.iter().join(" or "),
+            report.known_pools.iter().join(", ")
+        )))
     }
 }
 

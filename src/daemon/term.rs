@@ -151,6 +151,7 @@ impl Term {
             self.provisioner.iter_mut().for_each(|provisioner| provisioner.notice(change, before, now));
             if matches!(change, Change::Brakes(_)) {
                 self.next_tick = now;
+                self.provisioner.iter_mut().for_each(Provisioner::report_retirement_again);
             }
         })?;
         if replica.mirror.synced != was_synced {

@@ -1,13 +1,13 @@
 //! Clearing launch templates, and telling `spotlevel retire` what is left.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
 
 use super::{Context, Provisioner, owned::Phase};
 use crate::{
     cloud::{Cloud, CloudResult},
-    cluster::RETIREMENT_CONFIG_MAP,
+    cluster::{RETIREMENT_CONFIG_MAP, RetirementReport},
     model::{Brakes, ClusterName, FINALIZER, PoolName, Retirement, labels},
     status::Removal,
 };
@@ -23,7 +23,10 @@ pub struct Progress {
     sweeping: bool,
     /// The templates that the last sweep found for these brakes.
     templates: Option<(Brakes, usize)>,
-    reported: Option<Retirement>,
+    /// A pool that has left the files must stay known once its last node has gone.
+    pools_with_nodes: BTreeSet<PoolName>,
+    /// Written, or being written.
+    reported: Option<RetirementReport>,
     reporting: bool,
 }
 
@@ -54,13 +57,23 @@ impl Provisioner {
         });
     }
 
+    /// `spotlevel retire` trusts only a report that is newer than its own write of the brakes.
+    pub fn report_retirement_again(&mut self) {
+        self.retirement.reported = None;
+    }
+
     pub(super) fn report_retirement(&mut self, cx: &Context<'_>) {
         let brakes = cx.brakes();
         if !is_retiring(brakes) {
             (self.retirement.reported, self.retirement.templates) = (None, None);
+            self.retirement.pools_with_nodes.clear();
             return;
         }
         self.pass_by(cx.now + POLL);
+        let labelled =
+            cx.cluster.nodes.values().filter_map(|node| node.label(labels::POOL)).map(PoolName::from);
+        let launched = self.machines().into_iter().map(|machine| machine.pool);
+        self.retirement.pools_with_nodes.extend(labelled.chain(launched));
         for id in self.ids_where(|owned| {
             brakes.retires(&owned.pool) && matches!(owned.phase, Phase::Starting) && owned.node.is_none()
         }) {
@@ -72,7 +85,7 @@ impl Provisioner {
         };
         let finalized = cx.cluster.nodes.values().filter(|node| node.finalizers.contains(FINALIZER));
         let blocked = self.drain_reports().into_iter().filter(|drain| drain.reason == Removal::Retired);
-        let report = Retirement {
+        let left = Retirement {
             brakes: brakes.clone(),
             instances: self.machines().iter().filter(|machine| brakes.retires(&machine.pool)).count(),
             nodes: finalized
@@ -84,6 +97,9 @@ impl Provisioner {
                 .take(20)
                 .collect(),
         };
+        let configured = cx.config.pools.iter().map(|pool| &pool.name);
+        let known_pools = configured.chain(&self.retirement.pools_with_nodes).cloned().collect();
+        let report = RetirementReport { left, known_pools };
         if self.retirement.reporting || self.retirement.reported.as_ref() == Some(&report) {
             return;
         }
@@ -91,15 +107,16 @@ impl Provisioner {
         let (cluster, key) =
             (self.io.cluster.clone(), cx.config.settings.cluster.namespace.key(RETIREMENT_CONFIG_MAP));
         let text = serde_json::to_string(&report).expect("plain data always serialises");
+        self.retirement.reported = Some(report);
         let work = async move {
             let stored = cluster.read_document(&key).await?;
             cluster.write_document(&key, &text, stored.as_ref().map(|stored| &stored.revision)).await
         };
         self.call(work, |this, cx, written| {
             this.retirement.reporting = false;
-            match written {
-                Ok(_) => this.retirement.reported = Some(report),
-                Err(error) => this.problems.raise("reporting a retirement", error.to_string(), cx.now),
+            if let Err(error) = written {
+                this.retirement.reported = None;
+                this.problems.raise("reporting a retirement", error.to_string(), cx.now);
             }
         });
     }

@@ -113,3 +113,26 @@ fn a_daemon_without_the_provisioner_is_paused_but_not_asked_to_retire() {
     daemon.until_metric("spotlevel_paused", &["all"], 1.0);
     rig.assert_the_chart_grants_enough();
 }
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn an_operator_who_cannot_list_nodes_is_fooled_by_neither_a_typo_nor_an_earlier_report() {
+    let rig = Rig::start(ChartMode::Provision);
+    rig.configure(&provisioning(), &node_pool("web").to_string());
+    let (mut daemon, operator) = (rig.daemon(""), rig.plane.add_operator());
+    eventually("the daemon to lead", || daemon.status().leader.then_some(()));
+
+    assert_fails(
+        run_as(&operator, "retire --yes --pool nope --timeout 3m"),
+        2,
+        &["no pool nope", "one of web"],
+    );
+    assert_eq!(run_as(&operator, "resume -o json").json()["retiringPools"], json!([]));
+    for _ in 0..2 {
+        let retired = run_as(&operator, "retire --yes --pool web --timeout 3m").success();
+        assert!(retired.stdout.starts_with("Retired pool web"), "{}", retired.stdout);
+    }
+
+    assert!(daemon.process.sigterm().success());
+    assert_fails(run_as(&operator, "retire --yes --pool web --timeout 3s"), 1, &["not finished"]);
+}

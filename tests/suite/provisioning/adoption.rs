@@ -2,7 +2,7 @@
 
 use spotlevel::internal::{
     cloud::EndCause,
-    cluster::{Cluster, RETIREMENT_CONFIG_MAP},
+    cluster::{Cluster, RETIREMENT_CONFIG_MAP, RetirementReport},
     config,
     model::{Brakes, Node, Offering, Pause, Resources, Retirement, ZoneName, labels},
     sim::{CloudOp, Protection},
@@ -202,4 +202,29 @@ async fn retiring_waits_for_a_budget_names_it_and_then_leaves_nothing() {
             && scene.nodes().is_empty()
             && scene.world.region.stored_templates().is_empty()
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_write_of_the_brakes_gets_a_new_report_that_knows_a_pool_gone_from_the_files() {
+    let mut scene = Scene::new();
+    let daemon = scene.start();
+    scene.run(&big_pods("web", 1)).await;
+    scene.pool().name = "renamed".into();
+    daemon.reload(Ok(scene.config.clone()));
+    let key = scene.config.settings.cluster.namespace.key(RETIREMENT_CONFIG_MAP);
+    let brakes = Brakes { retiring_pools: ["main".into(), "nope".into()].into(), ..Brakes::default() };
+    scene.brake(brakes.clone());
+    scene.wait(30 * MINUTE).await;
+    let first = scene.world.cluster.read_document(&key).await.unwrap().unwrap();
+    let expected = RetirementReport {
+        left: Retirement { brakes: brakes.clone(), ..Retirement::default() },
+        known_pools: ["main".into(), "renamed".into()].into(),
+    };
+    assert_eq!(serde_json::from_str::<RetirementReport>(&first.value).unwrap(), expected);
+
+    scene.brake(brakes);
+    scene.wait(MINUTE).await;
+    let second = scene.world.cluster.read_document(&key).await.unwrap().unwrap();
+    assert_eq!(second.value, first.value);
+    assert_ne!(second.revision, first.revision);
 }
