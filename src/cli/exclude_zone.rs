@@ -2,13 +2,17 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{
     brakes::{BrakeOptions, zone_name},
     outcome::{Outcome, warn},
 };
-use crate::model::{ZoneName, duration, labels};
+use crate::{
+    catalogue,
+    model::{ZoneName, duration, labels},
+};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -29,6 +33,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
+    warn(doubt_about(&args.zone).as_slice());
     args.options.operate(async |lever| {
         let (zone, until) = (&args.zone, args.lasts.map(|lasts| Timestamp::now() + lasts));
         let brakes = lever.change(&|brakes| brakes.excluded_zones.extend([(zone.clone(), until)])).await?;
@@ -36,6 +41,19 @@ pub fn run(args: Args) -> Outcome {
             warn(&[format!("the cluster has no Node in {zone}; check that this is the zone you mean")]);
         }
         Ok(brakes)
+    })
+}
+
+/// No refusal, since an account can have a zone that the built-in catalogue lacks.
+fn doubt_about(zone: &ZoneName) -> Option<String> {
+    let region = zone.as_str().trim_end_matches(|c: char| c.is_ascii_lowercase());
+    let market = catalogue::embedded_market(&region.into()).ok()?;
+    let zones = &market.catalogue.zones;
+    (!zones.contains_key(zone)).then(|| {
+        format!(
+            "{zone} is not a known zone of {region}, which has {}; check the name",
+            zones.keys().join(", ")
+        )
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::{Replica, term::Term};
@@ -56,6 +57,7 @@ impl Term {
         let (virtual_nodes, dry_run) = self.dry_run.as_ref().map(|dry_run| dry_run.report(&cx)).unzip();
         let problems = (replica.mirror.fault.iter().map(ToString::to_string))
             .chain(self.publisher.pool_errors.get_or_insert_with(|| review(&cx)).clone())
+            .chain(unknown_excluded_zones(&cx))
             .chain(self.account.problems())
             .chain(self.provisioner.iter().flat_map(|provisioner| provisioner.problems(cx.now)))
             .chain(self.publisher.put_error.clone());
@@ -95,6 +97,19 @@ fn review(cx: &Context<'_>) -> Vec<String> {
         config::review(&cx.config.pools, &cx.config.places, &cx.market.catalogue, &cx.account.classes);
     review.errors.iter().chain(&review.warnings).for_each(|finding| tracing::warn!("{finding}"));
     review.errors
+}
+
+fn unknown_excluded_zones(cx: &Context<'_>) -> Vec<String> {
+    let catalogue = &cx.market.catalogue;
+    let unknown = cx.brakes().excluded_at(cx.now).filter(|zone| !catalogue.zones.contains_key(*zone));
+    let describe = |zone| {
+        format!(
+            "{zone} is excluded, but is not a zone of {}; run `spotlevel resume --zone {zone}`, and exclude one of {}",
+            catalogue.region,
+            catalogue.zones.keys().join(", ")
+        )
+    };
+    unknown.map(describe).collect()
 }
 
 fn activity(

@@ -54,6 +54,14 @@ fn a_brake_that_could_match_nothing_is_refused_before_any_call() {
 }
 
 #[test]
+fn excluding_a_zone_that_its_region_is_not_known_to_have_draws_a_warning() {
+    for (zone, doubted) in [("eu-south-1z", true), ("eu-south-1a", false), ("xx-future-1a", false)] {
+        let said = run_as(Path::new("/nonexistent"), &format!("exclude-zone {zone}")).stderr;
+        assert_eq!(said.contains(&format!("warning: {zone} is not a known zone")), doubted, "{said}");
+    }
+}
+
+#[test]
 fn a_missing_or_unreachable_cluster_is_one_message_with_its_fix() {
     let folder = tempfile::tempdir().unwrap();
     let unreachable = unreachable_kubeconfig(folder.path());

@@ -148,6 +148,18 @@ async fn an_excluded_zone_gets_nodes_again_when_its_time_is_up() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_excluded_zone_that_the_region_lacks_is_a_problem() {
+    let mut scene = Scene::new();
+    let daemon = scene.start();
+    for (zone, listed) in [("eu-south-1z", true), (ZONES[0], false)] {
+        scene.brake(Brakes { excluded_zones: [(zone.into(), None)].into(), ..Brakes::default() });
+        scene.wait(MINUTE).await;
+        let problems = daemon.status().problems.join("\n");
+        assert_eq!(problems.contains("is not a zone of eu-south-1"), listed, "{problems}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_renamed_pool_and_a_rejected_reload_move_nothing_and_show() {
     let mut scene = Scene::new();
     let daemon = scene.start();
