@@ -12,7 +12,7 @@ use super::{
 use crate::{
     aws,
     cloud::CloudResult,
-    config::{Config, Reach},
+    config::{Config, Reach, Settings},
     model::{Catalogue, RegionName},
 };
 
@@ -24,10 +24,14 @@ const MOST_TYPES_SHOWN: usize = 12;
 Examples:
   spotlevel check -f pools/
   kubectl get nodepools,ec2nodeclasses -o yaml | spotlevel check -f -
-  spotlevel check -c spotlevel.yaml --live")]
+  spotlevel check -c spotlevel.yaml --live
+  spotlevel check -c spotlevel.yaml --live --dry-run")]
 pub struct Args {
     #[command(flatten)]
     files: Files,
+    /// Check the rights that `run --dry-run` needs, in place of those of `run`
+    #[arg(long, requires = "live", requires = "config")]
+    dry_run: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -54,6 +58,10 @@ pub fn run(args: Args) -> Outcome {
     if args.files.config.is_none() {
         files::require_pools(&config)?;
     }
+    if args.dry_run {
+        files::require_dry_run_inputs(&config)?;
+        as_in_a_dry_run(&mut config.settings);
+    }
     if args.files.live {
         return runtime::block_on(args.live(config));
     }
@@ -62,10 +70,19 @@ pub fn run(args: Args) -> Outcome {
     args.output.print(&report, || report.to_text())
 }
 
+/// A dry run makes the provisioner's look-ups, and leaves probes, the queue and CloudWatch alone.
+fn as_in_a_dry_run(settings: &mut Settings) {
+    settings.provisioner.enabled = true;
+    settings.probes.launch.enabled = false;
+    settings.probes.benchmark.enabled = false;
+    settings.interruption_queue = None;
+    settings.cloudwatch.enabled = false;
+}
+
 impl Args {
     async fn live(&self, mut config: Config) -> Outcome {
         let (cloud, region) = aws::connect(config.settings.region.as_ref()).await?;
-        let permissions = Preflight::run(&config, &region).await?;
+        let permissions = Preflight::run(&config, &region, self.dry_run).await?;
         let lookups = async {
             let catalogue = cloud.catalogue().await?;
             CloudResult::Ok((catalogue, files::resolve_classes(cloud.as_ref(), &mut config).await?))

@@ -64,6 +64,15 @@ pub fn require_pools(config: &Config) -> Result<(), Failure> {
     Ok(())
 }
 
+pub fn require_dry_run_inputs(config: &Config) -> Result<(), Failure> {
+    if config.pools.is_empty() || config.settings.cluster.name.is_none() {
+        return Err(Failure::BadInput(
+            "a dry run needs pools and a cluster\n  fix: set `pools` and `cluster.name`".to_owned(),
+        ));
+    }
+    Ok(())
+}
+
 pub fn offline_market(config: &mut Config) -> Result<Market, Failure> {
     let from_environment = || {
         let values =

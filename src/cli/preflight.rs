@@ -18,10 +18,13 @@ pub struct Preflight {
 }
 
 impl Preflight {
-    pub async fn run(config: &Config, region: &RegionName) -> Result<Self, Failure> {
+    pub async fn run(config: &Config, region: &RegionName, dry_run: bool) -> Result<Self, Failure> {
         let mut findings = aws::preflight(&Aws::from_environment(Some(region)).await?, config).await?;
+        if dry_run {
+            findings.retain(only_reads);
+        }
         if config.settings.needs_cluster() {
-            findings.extend(kubernetes_findings(&config.settings).await);
+            findings.extend(kubernetes_findings(&config.settings, dry_run).await);
         }
         Ok(Self { permissions: findings })
     }
@@ -58,7 +61,12 @@ impl Preflight {
     }
 }
 
-async fn kubernetes_findings(settings: &Settings) -> Vec<Finding> {
+/// IAM names an action `SERVICE:VerbObject`.
+fn only_reads(finding: &Finding) -> bool {
+    [":Describe", ":Get", ":List"].iter().any(|verb| finding.permission.contains(verb))
+}
+
+async fn kubernetes_findings(settings: &Settings, dry_run: bool) -> Vec<Finding> {
     let finding = |permission: String, verdict, detail| Finding {
         permission,
         needed_for: "Kubernetes",
@@ -67,7 +75,7 @@ async fn kubernetes_findings(settings: &Settings) -> Vec<Finding> {
         detail,
     };
     let every_right = || "every right".to_owned();
-    match k8s::missing_rights(settings).await {
+    match k8s::missing_rights(settings, dry_run).await {
         Ok(missing) if missing.is_empty() => vec![finding(every_right(), Verdict::Allowed, None)],
         Ok(missing) => missing.iter().map(|it| finding(it.to_string(), Verdict::Missing, None)).collect(),
         Err(error) => vec![finding(every_right(), Verdict::Failed, Some(error.to_string()))],

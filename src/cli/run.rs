@@ -10,6 +10,7 @@ use futures::{StreamExt, stream::BoxStream};
 use tokio::sync::watch;
 
 use super::{
+    files,
     outcome::{Failure, Outcome},
     runtime,
 };
@@ -50,10 +51,8 @@ pub fn run(args: Args) -> Outcome {
     // Before loading, so that a change made in between is not missed.
     let reloads = args.config.clone().map_or_else(|| futures::stream::pending().boxed(), config::reloads);
     let config = args.config.as_deref().map(config::load).transpose()?.unwrap_or_default();
-    if args.dry_run && (config.pools.is_empty() || config.settings.cluster.name.is_none()) {
-        return Err(Failure::BadInput(
-            "a dry run needs pools and a cluster\n  fix: set `pools` and `cluster.name`".to_owned(),
-        ));
+    if args.dry_run {
+        files::require_dry_run_inputs(&config)?;
     }
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     runtime::block_on(serve(args, config, reloads))

@@ -16,10 +16,10 @@ use crate::{
 };
 
 /// Asks the API server about each right that the daemon would use with these settings. Changes nothing.
-pub async fn missing_rights(settings: &Settings) -> ClusterResult<Vec<Right>> {
+pub async fn missing_rights(settings: &Settings, dry_run: bool) -> ClusterResult<Vec<Right>> {
     let api = Api::connect(&ClusterChoice::default()).await?;
     let mut missing = Vec::new();
-    for right in needed_rights(settings) {
+    for right in needed_rights(settings, dry_run) {
         if !is_allowed(&api, &right).await? {
             missing.push(right);
         }
@@ -27,11 +27,15 @@ pub async fn missing_rights(settings: &Settings) -> ClusterResult<Vec<Right>> {
     Ok(missing)
 }
 
-fn needed_rights(settings: &Settings) -> BTreeSet<Right> {
+fn needed_rights(settings: &Settings, dry_run: bool) -> BTreeSet<Right> {
     let namespace = &settings.cluster.namespace;
     let mut rights = BTreeSet::new();
-    for kind in Kind::in_scope(settings.watch_scope(false)) {
+    for kind in Kind::in_scope(settings.watch_scope(dry_run)) {
         rights.extend([Verb::List, Verb::Watch].map(|verb| kind.right(verb, namespace)));
+    }
+    if dry_run {
+        rights.extend(settings.state.config_map.iter().map(|key| CONFIG_MAPS.to(Verb::Get).on(key)));
+        return rights;
     }
     rights.extend(settings.state.config_map.iter().flat_map(|key| to_keep(CONFIG_MAPS, key)));
     if settings.elects_leader() {

@@ -147,3 +147,18 @@ fn check_live_reports_a_cluster_that_it_cannot_reach() {
     assert_eq!(finished.code, Some(1));
     assert!(finished.stderr.contains("failed: every right, for Kubernetes"), "{}", finished.stderr);
 }
+
+#[test]
+fn check_live_for_a_dry_run_asks_for_that_modes_policy_whatever_the_config_enables() {
+    for sections in [&[][..], &[OBSERVE, PROBE, PROVISION]] {
+        let (_folder, config) = config_file(sections);
+        let complaints = |mode| {
+            let wire = Wire::in_region(REGION);
+            enforce(&wire, mode);
+            finish(wire.spotlevel().args(["check", "--live", "--dry-run", "-c"]).arg(&config)).stderr
+        };
+        let (enough, too_little) = (complaints("dry-run"), complaints("observe"));
+        assert!(!enough.contains("missing: ") && enough.contains("every right, for Kubernetes"), "{enough}");
+        assert!(too_little.contains("missing: eks:DescribeCluster"), "{too_little}");
+    }
+}

@@ -108,3 +108,15 @@ fn missing_rights_are_named_and_nothing_is_launched() {
     finish(&mut rig.command("check --live")).success();
     assert_eq!(rig.wire.changes(), Vec::<String>::new());
 }
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn check_live_for_a_dry_run_asks_for_that_modes_rights() {
+    let rig = Rig::start(ChartMode::Observe);
+    rig.configure(&provisioning(), &read_input("two-zone-pools.yaml"));
+    let check = || finish(&mut rig.command("check --live --dry-run"));
+    let lacking = check().stderr;
+    assert!(lacking.contains("missing: list pods") && !lacking.contains("patch nodes"), "{lacking}");
+    rig.plane.install_chart_rights(ChartMode::DryRun);
+    check().success();
+}
