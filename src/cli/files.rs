@@ -22,7 +22,7 @@ pub struct Files {
     #[arg(short, long, value_name = "CONFIG")]
     pub config: Option<PathBuf>,
     /// A file, a folder, or - for standard input; may be repeated
-    #[arg(short = 'f', long = "file", value_name = "PATH", num_args = 1.., required_unless_present = "config")]
+    #[arg(short = 'f', long = "file", value_name = "PATH", num_args = 1..)]
     files: Vec<PathBuf>,
     /// [default: from the config, else the files, else AWS_REGION]
     #[arg(long)]
@@ -35,6 +35,11 @@ pub struct Files {
 impl Files {
     /// Also gives the workloads and other objects. Pools from `-f` take the place of the config's.
     pub fn read(&self) -> Result<(Config, Vec<Change>), Failure> {
+        if self.config.is_none() && self.files.is_empty() {
+            return Err(Failure::BadInput(
+                "no file is given\n  fix: pass -c spotlevel.yaml, or pool files with -f PATH".to_owned(),
+            ));
+        }
         let mut config = self.config.as_deref().map(config::load).transpose()?.unwrap_or_default();
         let inputs = config::read_inputs(&self.files)?;
         if !inputs.pools.is_empty() {

@@ -119,3 +119,12 @@ fn a_live_check_finds_the_zone_with_no_subnet_and_changes_nothing() {
     assert_has(report["warnings"].to_string(), &["has no subnet in eu-south-1c"]);
     assert!(wire.changes().is_empty());
 }
+
+#[test]
+fn with_no_file_both_ways_to_give_one_are_named() {
+    for arguments in [&["check"][..], &["check", "--live"], &["plan"]] {
+        let refused = finish(spotlevel().args(arguments));
+        assert_eq!(refused.code, Some(2));
+        assert_has(refused.stderr, &["-c spotlevel.yaml", "-f PATH"]);
+    }
+}
