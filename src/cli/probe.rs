@@ -113,6 +113,7 @@ impl Args {
             || self.target_vcpus.is_some()
             || !config.pools.is_empty()
             || !config.profiles.is_empty();
+        let asks_scores = config.settings.probes.max_score_queries > 0;
         let bar = progress_bar(if self.launch { 3 } else { 2 }, format!("reading what {region} sells"));
         let random = Random::from_rng(&mut rand::rng());
         let mut survey = Survey::open(config, cloud, store, Clock::System, random).await?;
@@ -120,7 +121,7 @@ impl Args {
             let types: BTreeSet<TypeName> = self.types.iter().map(|name| name.trim().into()).collect();
             survey.focus_on(&types).map_err(|cause| Failure::BadInput(format!("--types: {cause}")))?;
         }
-        if asks_own_queries {
+        if asks_scores && asks_own_queries {
             bar.suspend(|| announce_queries(&survey));
         }
         bar.inc(1);

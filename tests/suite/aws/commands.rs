@@ -77,6 +77,15 @@ fn a_probe_takes_its_region_from_the_configs_pools_before_the_environment() {
 }
 
 #[test]
+fn a_probe_announces_score_queries_only_if_it_makes_them() {
+    for (section, asks) in [("probes: {maxScoreQueries: 0}", false), ("", true)] {
+        let (wire, (_folder, config)) = (Wire::in_region(REGION), config_file(&[section]));
+        let said = finish(wire.spotlevel().args(["probe", "-c"]).arg(config)).success().stderr;
+        assert_eq!(said.contains("Asking:"), asks, "{said}");
+    }
+}
+
+#[test]
 fn an_endpoint_that_does_not_answer_fails_a_command_and_keeps_the_daemon_waiting() {
     let phrases = ["cannot reach the AWS endpoint", "AWS_ENDPOINT_URL"];
     assert_fails_saying(in_region(spotlevel()).arg("probe"), &phrases);
