@@ -74,6 +74,8 @@ pub enum WatchScope {
 #[derive(Clone, Debug)]
 pub enum ClusterEvent {
     Changed(Change),
+    /// Why the brakes just reported are a full pause in place of what their ConfigMap holds.
+    BrakesUnreadable(String),
     /// Every kind has been listed and is being followed. Sent again after recovery from `Stale`.
     Synced,
     /// A watch is failing, so what is known may be out of date.

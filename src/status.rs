@@ -38,6 +38,8 @@ pub struct Status {
     /// Of every Node whose price is known, anyone's.
     pub cluster_cost: Option<UsdPerHour>,
     pub paused: Option<Pause>,
+    /// Why the brakes cannot be read, while that is what has paused everything.
+    pub brakes_error: Option<String>,
     pub excluded_zones: Vec<ExcludedZone>,
     /// In a dry run, this describes the virtual nodes.
     pub provisioner: Option<ProvisionerReport>,

@@ -73,11 +73,12 @@ fn heading(Overview { version, status, .. }: &Overview) -> String {
     let cluster = status.cluster.as_ref().map(|name| format!("cluster {name} in ")).unwrap_or_default();
     let cost = status.cluster_cost.map(|cost| format!(", nodes cost {cost}")).unwrap_or_default();
     let halted = status.provisioner.as_ref().is_some_and(|report| report.removals_halted);
+    let resume = if status.brakes_error.is_some() { "resume --all" } else { "resume" };
     let facts = [
         status.simulated.then(|| SIMULATED_NOTICE.to_owned()),
         Some(format!("spotlevel {version}, {cluster}{}, mode {}{cost}", status.region, status.mode)),
         status.lease_holder.as_ref().map(|leader| format!("Leader: {leader}")),
-        status.paused.map(|scope| format!("Paused: {scope}; undo it with `spotlevel resume`")),
+        status.paused.map(|scope| format!("Paused: {scope}; undo it with `spotlevel {resume}`")),
         status
             .config_error
             .as_ref()

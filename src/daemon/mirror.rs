@@ -19,6 +19,7 @@ pub struct Mirror {
     /// Whole and current.
     pub synced: bool,
     pub fault: Option<ClusterError>,
+    pub brakes_error: Option<String>,
     ever_synced: bool,
     events: BoxStream<'static, Vec<ClusterEvent>>,
 }
@@ -30,6 +31,7 @@ impl Mirror {
             state: Arc::default(),
             synced: watch.is_none(),
             fault: None,
+            brakes_error: None,
             ever_synced: watch.is_none(),
             events: futures::stream::iter(watch)
                 .flatten()
@@ -54,8 +56,12 @@ impl Mirror {
             match event {
                 ClusterEvent::Changed(change) => {
                     notice(&change, &self.state);
+                    if matches!(change, Change::Brakes(_)) {
+                        self.brakes_error = None;
+                    }
                     Arc::make_mut(&mut self.state).apply(change);
                 }
+                ClusterEvent::BrakesUnreadable(cause) => self.brakes_error = Some(cause),
                 ClusterEvent::Synced => (self.synced, self.ever_synced, self.fault) = (true, true, None),
                 ClusterEvent::Stale(denied @ ClusterError::Denied(_)) if !self.ever_synced => {
                     return Err(denied);

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use super::{Replica, term::Term};
 use crate::{
     cloud::CloudResult,
+    cluster::BRAKES_CONFIG_MAP,
     config,
     jobs::Jobs,
     model::{CapacityType, Pause, UsdPerHour, ZoneName},
@@ -56,6 +57,7 @@ impl Term {
         }
         let (virtual_nodes, dry_run) = self.dry_run.as_ref().map(|dry_run| dry_run.report(&cx)).unzip();
         let problems = (replica.mirror.fault.iter().map(ToString::to_string))
+            .chain(replica.mirror.brakes_error.as_deref().map(unreadable_brakes))
             .chain(self.publisher.pool_errors.get_or_insert_with(|| review(&cx)).clone())
             .chain(unknown_excluded_zones(&cx))
             .chain(self.account.problems())
@@ -70,6 +72,7 @@ impl Term {
             balance,
             cluster_cost: watching.then(|| cluster_cost(&cx)),
             paused: cx.brakes().paused,
+            brakes_error: replica.mirror.brakes_error.clone(),
             excluded_zones: excluded_zones(&snapshot),
             provisioner: self
                 .provisioner
@@ -97,6 +100,13 @@ fn review(cx: &Context<'_>) -> Vec<String> {
         config::review(&cx.config.pools, &cx.config.places, &cx.market.catalogue, &cx.account.classes);
     review.errors.iter().chain(&review.warnings).for_each(|finding| tracing::warn!("{finding}"));
     review.errors
+}
+
+fn unreadable_brakes(cause: &str) -> String {
+    format!(
+        "the ConfigMap {BRAKES_CONFIG_MAP} cannot be read, which acts as `pause all`: {cause}; correct it with \
+         kubectl, or release every brake with `spotlevel resume --all`"
+    )
 }
 
 fn unknown_excluded_zones(cx: &Context<'_>) -> Vec<String> {

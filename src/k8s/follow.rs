@@ -37,6 +37,7 @@ const CRD_INTERVAL: Duration = Duration::from_secs(3);
 
 pub enum Report {
     Changed(Change),
+    BrakesUnreadable(String),
     /// All that there is has been reported, and changes will follow.
     Current(Kind),
     Failing(Kind, ClusterError),
@@ -194,12 +195,17 @@ impl Follower {
     }
 
     async fn put(&mut self, key: ObjectKey, object: &RawValue) {
-        let change = self.kind.read(&key, object.get(), &mut self.shared).unwrap_or_else(|cause| {
+        let read = self.kind.read(&key, object.get(), &mut self.shared);
+        let damage = read.as_ref().err().filter(|_| self.kind == Kind::Brakes).cloned();
+        let change = read.unwrap_or_else(|cause| {
             tracing::warn!(kind = ?self.kind, object = %key.name, namespace = %key.namespace, "cannot read: {cause}");
             self.kind.unreadable(&key, object.get())
         });
         self.known.insert(key);
         self.report(Report::Changed(change)).await;
+        if let Some(cause) = damage {
+            self.report(Report::BrakesUnreadable(cause)).await;
+        }
     }
 
     async fn remove(&mut self, key: ObjectKey) {

@@ -56,6 +56,7 @@ impl Watch {
             };
             match report {
                 Report::Changed(change) => return Some(ClusterEvent::Changed(change)),
+                Report::BrakesUnreadable(cause) => return Some(ClusterEvent::BrakesUnreadable(cause)),
                 Report::Current(kind) => {
                     self.failing.remove(&kind);
                     if self.behind.remove(&kind) && self.behind.is_empty() {

@@ -14,7 +14,7 @@ function notices(status) {
   return [
     status.simulated && notice("warn", "SIMULATED", "Nothing here comes from AWS or a real cluster."),
     status.mode === "dry-run" && notice("warn", "Dry run", "spotlevel's nodes and decisions are virtual."),
-    paused && notice("warn", "Paused", `${paused} Undo it with: spotlevel resume`),
+    paused && notice("warn", "Paused", `${paused} Undo it with: spotlevel resume${status.brakesError ? " --all" : ""}`),
     status.excludedZones.map((excluded) => notice("warn", "Zone excluded", exclusion(excluded))),
     status.configError && notice("bad", "Config rejected", `The one before it is still in use.\n${status.configError}`),
     status.provisioner?.removalsHalted && notice("bad", "Removals halted", "Too many nodes are NotReady."),

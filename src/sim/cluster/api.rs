@@ -53,7 +53,7 @@ pub fn covers(scope: WatchScope, event: &ClusterEvent) -> bool {
         ClusterEvent::Changed(Change::Brakes(_)) => true,
         ClusterEvent::Changed(Change::Node(..)) => scope != WatchScope::Brakes,
         ClusterEvent::Changed(_) => scope == WatchScope::Everything,
-        ClusterEvent::Synced | ClusterEvent::Stale(_) => true,
+        ClusterEvent::BrakesUnreadable(_) | ClusterEvent::Synced | ClusterEvent::Stale(_) => true,
     }
 }
 

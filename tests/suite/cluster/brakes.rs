@@ -6,7 +6,7 @@ use spotlevel::internal::model::Pause;
 use super::{
     commands::{assert_fails, run_as},
     fixtures::{ZONE_A, ZONE_B, foreign_node, node_pool, protect_web},
-    rig::{Replicas, Rig, provisioning, quick_failover, throughout, timed, vcpus_by_zone},
+    rig::{REGION, Replicas, Rig, provisioning, quick_failover, throughout, timed, vcpus_by_zone},
 };
 use crate::support::{
     kube::{ChartMode, NODES},
@@ -135,4 +135,18 @@ fn an_operator_who_cannot_list_nodes_is_fooled_by_neither_a_typo_nor_an_earlier_
 
     assert!(daemon.process.sigterm().success());
     assert_fails(run_as(&operator, "retire --yes --pool web --timeout 3s"), 1, &["not finished"]);
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn unreadable_brakes_are_a_problem_until_they_are_released() {
+    let rig = Rig::start(ChartMode::Observe);
+    rig.configure(&json!({"region": REGION, "cluster": {"observe": true}}), "");
+    rig.plane.kubectl("-n kube-system create configmap spotlevel-brakes --from-literal document=stop!");
+    let daemon = rig.daemon("");
+    let is_listed = || daemon.status().problems.iter().any(|problem| problem.contains("resume --all"));
+    timed("the damage to be listed", is_listed);
+    rig.as_admin("resume --all").success();
+    timed("the problem to go", || !is_listed());
+    assert_eq!((daemon.status().paused, daemon.status().brakes_error), (None, None));
 }

@@ -33,6 +33,7 @@ impl<'a> Watcher<'a> {
             let next = async { tokio::time::timeout(Duration::from_secs(180), self.events.next()).await };
             match self.plane.block_on(next).ok().flatten() {
                 Some(ClusterEvent::Changed(change)) => self.state.apply(change),
+                Some(ClusterEvent::BrakesUnreadable(_)) => {}
                 Some(ClusterEvent::Synced) => self.synced = true,
                 Some(ClusterEvent::Stale(error)) => {
                     self.synced = false;

@@ -38,6 +38,15 @@ fn status_shows_what_the_page_does() {
 }
 
 #[test]
+fn a_pause_from_unreadable_brakes_names_the_command_that_lifts_it() {
+    for (brakes_error, undo) in [(None, "resume"), (Some("not JSON".to_owned()), "resume --all")] {
+        let served = serve(Status { brakes_error, ..busy() });
+        let stdout = run(served.address, &["status"]).success().stdout;
+        assert_has_all(&stdout, &[&format!("undo it with `spotlevel {undo}`")]);
+    }
+}
+
+#[test]
 fn both_commands_open_by_saying_that_data_is_simulated() {
     let served = serve(Status { simulated: true, ..busy() });
     for command in [&["status"][..], &["explain", "shop/web-0"]] {
