@@ -6,6 +6,6 @@ pub mod suite;
 mod summary;
 mod table;
 
-pub use results::{load_results, mix_warning, type_name};
+pub use results::{arch_mismatch, load_results, mix_warning, type_name};
 pub use settings::*;
 pub use summary::*;

@@ -3,7 +3,13 @@
 use itertools::Itertools;
 
 use super::{HardwareSettings, Summary, suite::KERNELS, table};
-use crate::model::{Measurement, Performance, TypeName, WorkMix};
+use crate::{
+    catalogue,
+    model::{Arch, Measurement, Performance, TypeName, WorkMix},
+};
+
+/// It sells the most types.
+const WIDEST_REGION: &str = "us-east-1";
 
 /// Reads the files of `hardware.results`, with warnings.
 pub fn load_results(settings: &HardwareSettings) -> Result<(Performance, Vec<String>), String> {
@@ -46,6 +52,10 @@ fn read_reports(text: &str, warnings: &mut Vec<String>) -> Result<Vec<Measuremen
         let named = summary.host.instance_type.as_ref().and_then(|name| type_name(name.as_str()));
         let name =
             named.ok_or_else(|| format!("host.instanceType does not name an instance type\n  {FIX}"))?;
+        if let Some(mismatch) = summary.host.arch.and_then(|arch| arch_mismatch(&name, arch)) {
+            warnings.push(format!("the result for {name} is left out: {mismatch}"));
+            continue;
+        }
         match summary.measurement(&name) {
             Ok(measurement) => {
                 warnings
@@ -56,6 +66,13 @@ fn read_reports(text: &str, warnings: &mut Vec<String>) -> Result<Vec<Measuremen
         }
     }
     Ok(measurements)
+}
+
+/// Why a run on `measured` cannot stand for that type, as far as the built-in catalogue knows its family.
+pub fn arch_mismatch(name: &TypeName, measured: Arch) -> Option<String> {
+    let market = catalogue::embedded_market(&WIDEST_REGION.into()).ok()?;
+    let arch = market.catalogue.types.values().find(|it| it.name.family() == name.family())?.arch;
+    (arch != measured).then(|| format!("{name} is an {arch} type, and the run is on {measured}"))
 }
 
 /// In lower case, if it has the form `FAMILY.SIZE`.

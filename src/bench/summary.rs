@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::suite::{self, KERNELS, Report};
-use crate::model::{Measurement, Scores, TypeName};
+use crate::model::{Arch, Measurement, Scores, TypeName};
 
 /// No machine is this many times faster or slower than the reference, even in a debug build.
 const MOST_CREDIBLE_RATIO: f64 = 1e4;
@@ -22,6 +22,8 @@ pub struct Summary {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HostSummary {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arch: Option<Arch>,
     pub vcpus: u32,
     pub instance_type: Option<TypeName>,
 }
@@ -50,6 +52,7 @@ impl From<&Report> for Summary {
         Self {
             suite: report.suite.to_owned(),
             host: HostSummary {
+                arch: report.host.arch.parse().ok(),
                 vcpus: report.host.vcpus as u32,
                 instance_type: report.host.instance_type.as_deref().map(Into::into),
             },
@@ -67,7 +70,7 @@ impl Summary {
     pub fn without_extras(mut self) -> Self {
         let rate_of = |name| self.kernels.iter().find(|rate| rate.name == name).cloned();
         self.kernels = KERNELS.iter().filter_map(|kernel| rate_of(kernel.name)).collect();
-        self.host.instance_type = None;
+        (self.host.arch, self.host.instance_type) = (None, None);
         self
     }
 

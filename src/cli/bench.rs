@@ -41,6 +41,11 @@ fn instance_type(text: &str) -> Result<TypeName, &'static str> {
 
 pub fn run(args: Args) -> Outcome {
     let mut host = Host::describe();
+    if let (Some(name), Ok(arch)) = (&args.instance_type, host.arch.parse())
+        && let Some(mismatch) = bench::arch_mismatch(name, arch)
+    {
+        outcome::warn(&[format!("{mismatch}, so hardware.results will leave this result out")]);
+    }
     host.instance_type = args.instance_type.map(|name| name.to_string()).or(host.instance_type);
     let threads = args.threads.and_then(|threads| NonZeroUsize::new(threads.into()));
     let plan = Plan::new(threads.unwrap_or_else(Host::usable_threads), args.quick);

@@ -7,6 +7,9 @@ use spotlevel::internal::bench::{HardwareSettings, load_results, suite::Host};
 
 use crate::support::process::{Running, finish, isolated, project_path, spotlevel, tool};
 
+/// A family of this machine's architecture, and one of the other.
+const FAMILIES: [&str; 2] = if cfg!(target_arch = "aarch64") { ["c7g", "c7i"] } else { ["c7i", "c7g"] };
+
 fn checked_results(report: &Value) -> Vec<(&str, &str)> {
     let kernels = report["kernels"].as_array().unwrap().iter();
     kernels.filter_map(|it| Some((it["name"].as_str()?, it["checkedResult"].as_str()?))).collect()
@@ -15,7 +18,8 @@ fn checked_results(report: &Value) -> Vec<(&str, &str)> {
 #[test]
 fn the_json_describes_the_host_and_every_kernel_and_loads_as_a_result() {
     let threads = Host::describe().vcpus.to_string();
-    let arguments = ["bench", "--quick", "-o", "json", "--instance-type", "c7g.large", "--threads", &threads];
+    let own_type = format!("{}.large", FAMILIES[0]);
+    let arguments = ["bench", "--quick", "-o", "json", "--instance-type", &own_type, "--threads", &threads];
     let run = finish(spotlevel().args(arguments));
     assert_eq!(run.stderr.contains("debug build, so its figures mean nothing"), cfg!(debug_assertions));
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -31,7 +35,17 @@ fn the_json_describes_the_host_and_every_kernel_and_loads_as_a_result() {
         assert!(kernel["unit"].is_string() && positive("singleThread") && positive("allThreads"), "{kernel}");
     }
     let (performance, _) = load_results(&HardwareSettings { results: vec![file.path().into()] }).unwrap();
-    assert!(performance.has_measured(&"c7g.4xlarge".into()));
+    assert!(performance.has_measured(&format!("{}.4xlarge", FAMILIES[0]).into()));
+}
+
+#[test]
+fn a_type_of_another_architecture_draws_a_warning_before_any_work() {
+    for (family, warned) in FAMILIES.into_iter().zip([false, true]) {
+        // Too many threads end the run early.
+        let arguments = ["bench", "--threads", "65535", "--instance-type", &format!("{family}.large")];
+        let said = finish(spotlevel().args(arguments)).stderr;
+        assert_eq!(said.contains("will leave this result out"), warned, "{said}");
+    }
 }
 
 #[test]

@@ -80,6 +80,7 @@ fn a_malformed_mix_is_refused_and_an_unknown_name_is_warned_of() {
 fn a_result_that_cannot_be_compared_is_left_out_with_the_reason() {
     for (key, value, reason) in [
         ("suite", json!("0"), "is of suite \"0\""),
+        ("host", json!({"arch": "amd64", "vcpus": 4, "instanceType": "c7g.xlarge"}), "is an arm64 type"),
         ("threads", json!(2), "2 threads on 4 vCPUs"),
         ("kernels", json!([{"name": "integer", "allThreads": 1e300}]), "no credible rate for the integer"),
     ] {
