@@ -79,7 +79,8 @@ impl ManifestReader {
     fn pod(&mut self, object: &PodObject) -> Result<Vec<Change>, String> {
         let Some(pod) = object.to_model(&mut self.shared)? else { return Ok(Vec::new()) };
         let mut changes: Vec<_> = self.unless_declared(object.ephemeral_claims(&pod.key)).collect();
-        if let Some((kind, workload)) = workload_of(&object.metadata) {
+        for (kind, workload) in workload_of(&object.metadata).into_iter().chain(cron_job_of(&object.metadata))
+        {
             let replicas = self.workloads.entry(workload).or_default().entry(kind).or_default();
             if replicas.real.insert(pod.key.clone()) && !replicas.made_up.remove(&pod.key) {
                 changes.extend(replicas.made_up.pop_last().map(|stand_in| Change::Pod(stand_in, None)));
@@ -98,7 +99,7 @@ impl ManifestReader {
         {
             return Ok(Vec::new());
         }
-        let (key, mut spec) = (object.metadata.key(), object.spec.one_run());
+        let (key, mut spec) = (object.metadata.key(), object.spec.one_run().remaining(&object.status));
         let wanted = spec.ordinals().end - spec.ordinals().start;
         self.pods_made += wanted;
         if self.pods_made > MOST_PODS {
@@ -179,4 +180,10 @@ fn workload_of(pod: &Metadata) -> Option<(String, ObjectKey)> {
         });
     let (kind, name) = behind_replica_set.unwrap_or((&owner.kind, &owner.name));
     Some((kind.to_owned(), ObjectKey::new(pod.namespace(), name)))
+}
+
+/// A CronJob names each Job after itself and the minute since 1970. The Job itself may be missing from a dump.
+fn cron_job_of(pod: &Metadata) -> Option<(String, ObjectKey)> {
+    let (name, minute) = pod.controller().filter(|owner| owner.kind == "Job")?.name.rsplit_once('-')?;
+    minute.parse::<u64>().is_ok().then(|| ("CronJob".to_owned(), ObjectKey::new(pod.namespace(), name)))
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::Deserialize;
 
-use super::{ClaimObject, Metadata, PodTemplate, Shared, selectors::LabelSelector};
+use super::{ClaimObject, Metadata, PodTemplate, Shared, metadata::Condition, selectors::LabelSelector};
 use crate::model::{DaemonSet, PodBudget, PodOwner, TaintEffect, Toleration};
 
 /// A Deployment, StatefulSet, DaemonSet, Job, CronJob or the like.
@@ -13,6 +13,22 @@ use crate::model::{DaemonSet, PodBudget, PodOwner, TaintEffect, Toleration};
 pub struct WorkloadObject {
     pub metadata: Metadata,
     pub spec: WorkloadSpec,
+    pub status: JobStatus,
+}
+
+/// Other workloads have none of what is read here.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct JobStatus {
+    succeeded: u32,
+    conditions: Vec<Condition>,
+}
+
+impl JobStatus {
+    fn has_ended(&self) -> bool {
+        let endings = ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"];
+        endings.iter().any(|kind| Condition::find(&self.conditions, kind).is_some_and(Condition::holds))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -41,6 +57,16 @@ impl WorkloadSpec {
             Some(job) => Self { suspend: self.suspend, ..job.spec },
             None => self,
         }
+    }
+
+    /// What a Job has yet to do. One with no count of completions starts no pod after its first success.
+    pub fn remaining(self, status: &JobStatus) -> Self {
+        let completions = match self.completions {
+            _ if status.has_ended() => Some(0),
+            Some(wanted) => Some(wanted.saturating_sub(status.succeeded)),
+            None => (status.succeeded > 0).then_some(0),
+        };
+        Self { completions, ..self }
     }
 
     /// The numbers of the pods that run at once.

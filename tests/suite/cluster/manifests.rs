@@ -191,6 +191,34 @@ fn a_dump_of_a_cluster_counts_each_replica_once_in_either_order() {
 }
 
 #[test]
+fn a_job_gives_pods_only_for_the_work_that_is_left() {
+    let ended = |kind, status| json!({"conditions": [{"type": kind, "status": status}]});
+    for (completions, status, count) in [
+        (json!(5), ended("Complete", "True"), 0),
+        (json!(5), ended("Failed", "True"), 0),
+        (json!(5), ended("Failed", "False"), 3),
+        (json!(5), json!({"succeeded": 4}), 1),
+        (json!(null), json!({"succeeded": 1}), 0),
+    ] {
+        let mut job = workload("Job", json!({"parallelism": 3, "completions": completions}));
+        job["status"] = status;
+        assert_eq!(read(std::slice::from_ref(&job)).pods.len(), count, "{job}");
+    }
+}
+
+#[test]
+fn a_cron_jobs_running_pods_stand_for_it_in_either_order() {
+    let cron_job = workload("CronJob", json!({"jobTemplate": workload("Job", json!({}))}));
+    let mut running = pod_object(json!({"nodeName": "n"}), Value::Null);
+    running["metadata"]["ownerReferences"] =
+        json!([{"kind": "Job", "name": "web-29460000", "controller": true}]);
+    let mut dump = [cron_job, running];
+    assert_eq!(names(&read(&dump)), ["one"]);
+    dump.reverse();
+    assert_eq!(names(&read(&dump)), ["one"]);
+}
+
+#[test]
 fn a_claim_template_makes_claims_but_never_replaces_a_bound_one() {
     let bound = json!({"kind": "PersistentVolumeClaim", "metadata": {"name": "data-web-0"}, "spec": {"volumeName": "pv"}});
     let templates = json!([{"metadata": {"name": "data"}, "spec": {"storageClassName": "gp3"}}]);
