@@ -163,12 +163,17 @@ impl Estimator {
         }
     }
 
-    /// Takes the stored record of each zone that this one has no results for.
+    /// Takes the stored record of each zone that this one has no results for, and fills the gaps of the others.
     pub fn merge(&mut self, stored: Self, now: Timestamp) {
         for (arch, zones) in stored.zones {
             for (name, mut record) in zones {
                 let own = self.zone(&name, arch);
-                if own.last_result().is_none() && record.latest_moment() <= Some(now + CLOCK_SLACK) {
+                if record.latest_moment() > Some(now + CLOCK_SLACK) {
+                    continue;
+                }
+                if own.last_result().is_some() {
+                    own.fill_from(record, now);
+                } else {
                     for (name, live) in own.types.iter().filter(|(_, it)| it.live_nodes > 0) {
                         record.offering(name).live_nodes = live.live_nodes;
                     }

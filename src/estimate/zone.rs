@@ -199,6 +199,30 @@ impl ZoneRecord {
     pub(super) fn is_sound(&self) -> bool {
         self.run.is_none_or(|run| run.is_sound()) && self.types.values().all(OfferingRecord::is_sound)
     }
+
+    /// Adds stored history beneath this record's own results.
+    /// `stored` may be an earlier copy of this very record, so of two sums the larger is kept, not their total.
+    pub(super) fn fill_from(&mut self, stored: Self, now: Timestamp) {
+        fn keep_larger<const MEMORY: u32>(own: &mut Fading<MEMORY>, stored: Fading<MEMORY>, now: Timestamp) {
+            if stored.get(now) > own.get(now) {
+                *own = stored;
+            }
+        }
+        self.run = self.run.or(stored.run);
+        self.last_success = self.last_success.max(stored.last_success);
+        self.last_shortage = self.last_shortage.max(stored.last_shortage);
+        self.last_heavy_loss = self.last_heavy_loss.max(stored.last_heavy_loss);
+        for (name, stored) in stored.types {
+            let own = self.types.entry(name).or_default();
+            if own.run.is_none() || (own.results.is_zero() && !stored.results.is_zero()) {
+                (own.run, own.results) = (stored.run, stored.results);
+            }
+            own.last_failure = own.last_failure.max(stored.last_failure);
+            keep_larger(&mut own.hours, stored.hours, now);
+            keep_larger(&mut own.losses, stored.losses, now);
+            keep_larger(&mut own.warnings, stored.warnings, now);
+        }
+    }
 }
 
 /// The records of all of a zone's types together, which is how they inform each other.

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use spotlevel::internal::{
     cluster::Cluster,
     config::{Config, StateSettings},
+    estimate::Estimator,
     model::{Arch, Evidence, FailureReason, ObjectKey, Usd},
     sim::{EPOCH, Offerings, in_virtual_time},
     state::{Document, Store, StoreError},
@@ -38,6 +39,38 @@ async fn evidence_and_spending_outlast_a_restart() {
         assert!(after.short && after.last_trouble == before.last_trouble, "{after:?}");
         assert!(spent.0 > 0.0 && rig.prober().report().spent_today == spent);
     }
+}
+
+fn short_in_zone_a() -> Estimator {
+    let mut estimator = Estimator::default();
+    for name in ARM_TYPES {
+        estimator.observe(&launch(A, name, Some(FailureReason::Capacity)), Arch::Arm64, EPOCH);
+    }
+    estimator
+}
+
+#[test]
+fn a_result_that_comes_before_the_first_load_keeps_the_zones_stored_history() {
+    let (mut own, now) = (Estimator::default(), EPOCH + minutes(2));
+    own.observe(&launch(A, ARM_TYPES[0], None), Arch::Arm64, now);
+    own.merge(short_in_zone_a(), now);
+    assert_eq!(ARM_TYPES.map(|name| own.is_down(&spot(A, name), Arch::Arm64)), [false, true, true]);
+    let zone = own.weights(now).zone(&A.into(), Arch::Arm64).clone();
+    assert_eq!((zone.short, zone.last_trouble), (false, Some(EPOCH)));
+}
+
+#[test]
+fn loading_its_own_earlier_save_changes_no_evidence() {
+    let (mut own, live) = (short_in_zone_a(), spot(A, "m7g.xlarge"));
+    own.set_live([(&live, Arch::Arm64, 2)].into_iter(), EPOCH);
+    own.count_survival(EPOCH + minutes(20));
+    let (saved, now) = (own.clone(), EPOCH + minutes(40));
+    own.count_survival(now);
+    own.observe(&Evidence::RebalanceAdvised(live), Arch::Arm64, now);
+    own.observe(&launch(A, ARM_TYPES[0], None), Arch::Arm64, now);
+    let before = own.clone();
+    own.merge(saved, now);
+    assert_eq!(own, before);
 }
 
 /// Most fields have defaults, so a renamed one would be dropped without a word. Never edit the file.
