@@ -9,14 +9,14 @@ use jiff::Timestamp;
 use rand::SeedableRng;
 
 use super::{
-    Concern, Event, ProbeKind, ProbeRecord, Prober, Task, instances, problems::with_fix, spend::Purchase,
-    sweep::LISTING_LAG, targets::Motive,
+    Concern, Event, ProbeKind, ProbeRecord, Prober, Task, instances, spend::Purchase, sweep::LISTING_LAG,
+    targets::Motive,
 };
 use crate::{
     clock::{Random, backoff},
     cloud::{CloudError, CloudResult, FleetReply, FleetRequest, Purpose},
     estimate::SHORT_FOR,
-    model::{Arch, CapacityType, FailureReason, LaunchSource, Offering, TypeName, Usd, ZoneName, duration},
+    model::{Arch, FailureReason, LaunchSource, Offering, TypeName, Usd, ZoneName, duration},
     state::Reservation,
     status::LatencyRecorder,
 };
@@ -98,13 +98,9 @@ impl Prober {
         self.launches.flying.contains(&(zone.clone(), arch)) || self.spending.waiting().any(is_here)
     }
 
-    /// Of one instance. With no Spot price known, the on-demand one bounds it.
+    /// Of one instance.
     pub(super) fn probe_cost(&self, offering: &Offering) -> Usd {
-        let on_demand = || {
-            self.market
-                .price_or_estimate(&Offering { capacity_type: CapacityType::OnDemand, ..offering.clone() })
-        };
-        Usd(self.market.price(offering).unwrap_or_else(on_demand).0 * BILLED_HOURS)
+        Usd(self.hourly_bound(offering).0 * BILLED_HOURS)
     }
 
     /// `None` if there is no type to try.
@@ -124,7 +120,11 @@ impl Prober {
 
     pub(super) fn try_next_type(&mut self, mut probe: LaunchProbe, reservation: Reservation) {
         let offering = probe.types.pop_front().map(|name| Offering::spot(&probe.zone, &name));
-        let offering = offering.filter(|it| self.config.settings.probes.launch.enabled && self.can_probe(it));
+        let offering = offering.filter(|it| {
+            self.config.settings.probes.launch.enabled
+                && self.can_probe(it)
+                && self.network.reaches(&it.zone, probe.instances)
+        });
         let Some(offering) = offering else { return self.settle(reservation, Usd(0.0)) };
         let Some(request) =
             self.probe_request(&offering, probe.instances, Purpose::Probe, LIFETIME, POWER_OFF.to_owned())
@@ -203,7 +203,7 @@ impl Prober {
             FailureReason::Addresses => self.network.mark_full(&request.subnet),
             reason => {
                 self.problems
-                    .set(Concern::Task(Task::Launch), format!("launch probes fail: {}", with_fix(error)));
+                    .set(Concern::Task(Task::Launch), format!("launch probes fail: {}", error.with_fix()));
                 if !matches!(reason, FailureReason::Throttled | FailureReason::Quota) {
                     self.hold_after_fault();
                 }
@@ -225,7 +225,7 @@ impl Prober {
         self.launches.land(place);
         if let Err(error) = outcome {
             self.problems
-                .set(Concern::Task(Task::Sweep), format!("a probe would not end: {}", with_fix(&error)));
+                .set(Concern::Task(Task::Sweep), format!("a probe would not end: {}", error.with_fix()));
             self.sweeper.is_clear = false;
             self.agenda.no_later_than(Task::Sweep, self.clock.now());
         }

@@ -35,7 +35,7 @@ use agenda::{Agenda, Task};
 pub use benchmark::{ScriptFailure, read_console};
 use jiff::Timestamp;
 pub use network::probe_classes;
-use problems::{Concern, Problems, with_fix};
+use problems::{Concern, Problems};
 use profile::{DEFAULT_TARGET_VCPUS, check_target, check_variety};
 pub use profile::{MOST_TARGET_VCPUS, Profile};
 pub use report::*;
@@ -128,7 +128,7 @@ impl Prober {
         random: Random,
         catalogue: Catalogue,
     ) -> Self {
-        let modelled = matches!(clock, Clock::Virtual { .. });
+        let modelled = clock.is_virtual();
         let mut prober = Self {
             config,
             cloud,
@@ -297,7 +297,7 @@ impl Prober {
     /// Ends a task's run, and shows its failure as a problem.
     fn conclude<T>(&mut self, task: Task, outcome: CloudResult<T>, interval: Duration) -> Option<T> {
         self.reschedule(task, outcome.is_ok(), interval);
-        let problem = outcome.as_ref().err().map(|error| format!("no {task}: {}", with_fix(error)));
+        let problem = outcome.as_ref().err().map(|error| format!("no {task}: {}", error.with_fix()));
         self.problems.update(Concern::Task(task), problem);
         outcome.ok()
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::agenda::Task;
-use crate::{cloud::CloudError, model::Arch};
+use crate::model::Arch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Concern {
@@ -45,8 +45,4 @@ impl Problems {
     pub fn messages(&self) -> impl Iterator<Item = &String> {
         self.0.values()
     }
-}
-
-pub fn with_fix(error: &CloudError) -> String {
-    error.with_fix()
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{Concern, Event, Prober, Task, launch::LaunchProbe};
 use crate::{
-    model::{CapacityType, FailureReason, Offering, QuotaClass, Revision, TypeName, Usd},
+    model::{CapacityType, FailureReason, Offering, QuotaClass, Revision, TypeName, Usd, UsdPerHour},
     state::{Loaded, Reservation, StoreError},
 };
 
@@ -78,6 +78,12 @@ impl Prober {
         self.may_spend_at_all()
             && !self.activity.spot_quota_hit.contains(&class)
             && self.spending.quota_held_until.get(&class).is_none_or(|until| *until <= self.clock.now())
+    }
+
+    /// What a probe may cost. With no Spot price known, the on-demand one bounds it.
+    pub(super) fn hourly_bound(&self, offering: &Offering) -> UsdPerHour {
+        let on_demand = || Offering { capacity_type: CapacityType::OnDemand, ..offering.clone() };
+        self.market.price(offering).unwrap_or_else(|| self.market.price_or_estimate(&on_demand()))
     }
 
     /// Charges the budget, or says that it cannot. The purchase goes ahead only once the charge is saved.

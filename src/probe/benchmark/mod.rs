@@ -19,10 +19,7 @@ use crate::{
         Cloud, CloudError, CloudResult, EndCause, FleetReply, FleetRequest, InstanceFilter, InstanceState,
         Purpose,
     },
-    model::{
-        Arch, CapacityType, FailureReason, InstanceId, LaunchSource, Offering, TypeName, Usd, UsdPerHour,
-        duration,
-    },
+    model::{Arch, FailureReason, InstanceId, LaunchSource, Offering, TypeName, Usd, duration},
     state::Reservation,
 };
 
@@ -212,12 +209,6 @@ impl Prober {
     fn binary_for(&self, instance_type: &TypeName) -> Option<&Binary> {
         let settings = &self.config.settings.probes.benchmark;
         settings.binaries.get(&self.arch_of(instance_type)?).filter(|_| settings.enabled)
-    }
-
-    /// With no Spot price known, the on-demand one bounds it.
-    fn hourly_bound(&self, offering: &Offering) -> UsdPerHour {
-        let on_demand = Offering { capacity_type: CapacityType::OnDemand, ..offering.clone() };
-        self.market.price(offering).unwrap_or_else(|| self.market.price_or_estimate(&on_demand))
     }
 
     fn benchmark_cost(&self, offering: &Offering, time: Duration) -> Usd {

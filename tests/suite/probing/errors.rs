@@ -124,6 +124,19 @@ async fn a_full_subnet_is_passed_over_for_the_zones_other_one() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_zones_only_subnet_turning_out_full_ends_the_probe_and_blames_no_image() {
+    let mut rig = Rig::new();
+    rig.region.configure(|it| {
+        for subnet in it.subnets.values_mut() {
+            (subnet.addresses, subnet.reported_free) = (0, Some(100_000));
+        }
+    });
+    rig.start(&with_pools(probing(), &[&ARM_TYPES])).await;
+    assert_eq!(rig.fleets_during(minutes(5)).await.len(), 3);
+    assert!(!rig.problems().contains("image"), "{}", rig.problems());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_type_that_a_zone_does_not_sell_as_spot_is_refused_once() {
     let mut rig = Rig::new();
     rig.region.edit_market(|market| {
