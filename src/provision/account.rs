@@ -135,7 +135,10 @@ impl Account {
     }
 
     fn poll_shifts_at(&mut self, moment: Timestamp) {
-        let Some(arn) = self.shift_arn() else { return self.shifted.clear() };
+        let Some(arn) = self.shift_arn() else {
+            self.shift_error = None;
+            return self.shifted.clear();
+        };
         let (cloud, wait) = (self.cloud.clone(), self.clock.sleep_until(moment));
         self.jobs.start(async move {
             wait.await;
@@ -211,4 +214,31 @@ async fn cluster_info(cloud: &dyn Cloud, settings: &ClusterSettings) -> CloudRes
         }
     }
     Ok(info)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        catalogue::embedded_market,
+        sim::{CloudFault, CloudOp, EPOCH, Fault, SimRegion},
+    };
+
+    #[tokio::test(start_paused = true)]
+    async fn a_failure_to_read_shifts_is_forgotten_once_zonal_shift_is_turned_off() {
+        let clock = Clock::starting_at(EPOCH, 1);
+        let region = SimRegion::new(embedded_market(&"eu-south-1".into()).unwrap(), clock, 1);
+        region.inject(Fault::on(CloudOp::ShiftedZones, CloudFault::Fail("AccessDeniedException")));
+        let mut config = Config::default();
+        config.settings.cluster.name = Some("prod".into());
+        let mut account = Account::new(Arc::new(config), Arc::new(region.clone()), clock);
+        account.start().await.unwrap();
+        assert_eq!(account.problems().count(), 1);
+
+        region.configure(|it| it.cluster_info.zonal_shift_arn = None);
+        while clock.now() < EPOCH + 2 * REFRESH {
+            account.step().await;
+        }
+        assert_eq!(account.problems().next(), None);
+    }
 }
