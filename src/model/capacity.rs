@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Arch, GIB, ImageFamily, InstanceType, MIB, NodeClass, Resources, parse_quantity};
+use super::{
+    Arch, GIB, InstanceType, MIB, NodeClass, Resources, node_class::DEFAULT_DISK_GIB, parse_quantity,
+};
 
 /// The share of nominal memory that the hypervisor and kernel keep, in thousandths.
 const VM_OVERHEAD_PERMILLE: i64 = 75;
-/// Assumed where the image decides the disk's size.
-const DEFAULT_DISK_GIB: u32 = 20;
 
 impl NodeClass {
     /// Written into the user data too, so that the planner and the kubelet agree.
@@ -84,9 +84,8 @@ impl NodeClass {
         if let Some(gb) = it.local_nvme_gb.filter(|_| self.instance_store_raid0) {
             return gb as i64 * 1_000_000_000;
         }
-        let usual = if self.family == ImageFamily::Bottlerocket { "/dev/xvdb" } else { "/dev/xvda" };
         let marked = self.disks.iter().find(|disk| disk.holds_pods);
-        let disk = marked.or_else(|| self.disks.iter().find(|disk| disk.device == usual));
+        let disk = marked.or_else(|| self.disks.iter().find(|disk| disk.device == self.family.main_device()));
         i64::from(disk.and_then(|disk| disk.size_gib).unwrap_or(DEFAULT_DISK_GIB)) * GIB
     }
 }

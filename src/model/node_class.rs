@@ -10,6 +10,10 @@ use super::{
 
 pub type Tags = BTreeMap<String, String>;
 
+/// Of the main disk where a class gives none. EKS's images have the same.
+pub(super) const DEFAULT_DISK_GIB: u32 = 20;
+const ROOT_DEVICE: &str = "/dev/xvda";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeClass {
     pub name: ClassName,
@@ -41,6 +45,13 @@ pub enum ImageFamily {
     Custom,
     /// Loads for probing, but cannot be provisioned.
     Unsupported(String),
+}
+
+impl ImageFamily {
+    /// The disk that holds the pods, unless a class marks another.
+    pub fn main_device(&self) -> &'static str {
+        if *self == Self::Bottlerocket { "/dev/xvdb" } else { ROOT_DEVICE }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -128,11 +139,12 @@ impl NodeClass {
             holds_pods,
             ..Disk::default()
         };
+        let main = || disk(self.family.main_device(), DEFAULT_DISK_GIB, true);
         match self.family {
             _ if !self.disks.is_empty() => self.disks.clone(),
-            ImageFamily::Bottlerocket => vec![disk("/dev/xvda", 4, false), disk("/dev/xvdb", 20, true)],
+            ImageFamily::Bottlerocket => vec![disk(ROOT_DEVICE, 4, false), main()],
             ImageFamily::Custom => Vec::new(),
-            ImageFamily::Al2023 | ImageFamily::Unsupported(_) => vec![disk("/dev/xvda", 20, true)],
+            ImageFamily::Al2023 | ImageFamily::Unsupported(_) => vec![main()],
         }
     }
 }

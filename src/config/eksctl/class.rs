@@ -105,8 +105,7 @@ impl ClassOverlay {
 }
 
 fn put_main_disk(class: &mut NodeClass, given: Disk) {
-    let usual = if class.family == ImageFamily::Bottlerocket { "/dev/xvdb" } else { "/dev/xvda" };
-    let device = if given.device.is_empty() { usual.to_owned() } else { given.device };
+    let device = if given.device.is_empty() { class.family.main_device().to_owned() } else { given.device };
     let below = class.disks.iter().find(|disk| disk.device == device).cloned().unwrap_or_default();
     class.disks = class.disks_or_default();
     class.disks.retain(|disk| disk.device != device);
