@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Deserializer, Serializer};
+use serde::{Deserialize, Deserializer};
 
 /// Keeps every sum of a timestamp and a configured duration in range.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -24,10 +24,6 @@ pub fn format(duration: Duration) -> String {
 /// Zero when `earlier` is later, as it can be across machines' clocks.
 pub fn between(earlier: Timestamp, later: Timestamp) -> Duration {
     Duration::try_from(later.duration_since(earlier)).unwrap_or_default()
-}
-
-pub fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&format(*duration))
 }
 
 /// Refuses less than a second, which would turn a timer into a busy loop.

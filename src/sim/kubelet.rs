@@ -21,6 +21,9 @@ use crate::{
     },
 };
 
+/// From an instance's end to its Node turning NotReady.
+const MISSED_AFTER: Duration = Duration::from_secs(40);
+
 /// How instances launched from now on behave.
 #[derive(Clone, Debug)]
 pub struct Boot {
@@ -38,9 +41,7 @@ pub struct Boot {
     pub memory_shortfall_bytes: i64,
     /// It takes the name of the oldest Node whose instance has ended, as with a reused address.
     pub reuses_names: bool,
-    /// From an instance's end to its Node turning NotReady.
-    pub missed_after: Duration,
-    /// Whether the cloud controller then deletes the Node.
+    /// Whether the cloud controller deletes the Node once its instance has been missed.
     pub deleted_when_missed: bool,
 }
 
@@ -54,7 +55,6 @@ impl Default for Boot {
             lifted_after: Duration::from_secs(10),
             memory_shortfall_bytes: 0,
             reuses_names: false,
-            missed_after: Duration::from_secs(40),
             deleted_when_missed: true,
         }
     }
@@ -108,7 +108,7 @@ impl Kubelets {
             _ = &mut power => {}
             _ = self.join(&instance, &boot, &mut name) => drop(power.await),
         }
-        self.clock.sleep(boot.missed_after).await;
+        self.clock.sleep(MISSED_AFTER).await;
         if let Some(name) = name.filter(|name| self.holds(name, &instance)) {
             self.cluster.kill_node(&name);
             self.cluster.edit_node(&name, |node| node.deleting |= boot.deleted_when_missed);

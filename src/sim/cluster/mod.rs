@@ -35,23 +35,11 @@ pub struct ClusterTiming {
     pub latency: Duration,
     /// From a change to the scheduler's next pass.
     pub scheduling: Duration,
-    /// From binding to Ready.
-    pub pod_start: Duration,
-    /// From deletion to exit, unless the grace period ends first.
-    pub pod_stop: Duration,
-    /// How long pods tolerate a NotReady node.
-    pub not_ready_toleration: Duration,
 }
 
 impl Default for ClusterTiming {
     fn default() -> Self {
-        Self {
-            latency: Duration::from_millis(10),
-            scheduling: Duration::from_millis(100),
-            pod_start: Duration::from_secs(5),
-            pod_stop: Duration::from_secs(5),
-            not_ready_toleration: Duration::from_secs(300),
-        }
+        Self { latency: Duration::from_millis(10), scheduling: Duration::from_millis(100) }
     }
 }
 

@@ -1,12 +1,14 @@
 //! Nodes, and what Kubernetes' controllers do when one fails or goes.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::{Event, Kubernetes, SimCluster};
 use crate::model::{Change, Node, NodeName, Pod, PodOwner, Taint};
 
 const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 const CORDONED_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// How long pods tolerate a NotReady node.
+const NOT_READY_TOLERATION: Duration = Duration::from_secs(300);
 
 impl Kubernetes {
     pub(super) fn add_node(&mut self, mut node: Node) -> Node {
@@ -41,7 +43,7 @@ impl Kubernetes {
             }
         }
         if !node.ready {
-            self.agenda.after(self.timing.not_ready_toleration, Event::TolerationEnds(name.clone()));
+            self.agenda.after(NOT_READY_TOLERATION, Event::TolerationEnds(name.clone()));
         }
         Some(node)
     }
@@ -73,7 +75,7 @@ impl Kubernetes {
     }
 
     pub(super) fn end_toleration(&mut self, name: &NodeName) {
-        let due = |node: &Arc<Node>| node.ready_changed + self.timing.not_ready_toleration <= self.agenda.now;
+        let due = |node: &Arc<Node>| node.ready_changed + NOT_READY_TOLERATION <= self.agenda.now;
         if self.state.nodes.get(name).is_some_and(|node| !node.ready && due(node)) {
             for pod in self.pods_on(name).iter().filter(|pod| pod.spec.owner != PodOwner::DaemonSet) {
                 self.terminate_pod(pod, pod.spec.grace_period);

@@ -5,6 +5,11 @@ use std::{sync::Arc, time::Duration};
 use super::{Event, Kubernetes, SimCluster};
 use crate::model::{Change, NodeName, ObjectKey, Placement, Pod, PodOwner, Uid, duration};
 
+/// From binding to Ready.
+const POD_START: Duration = Duration::from_secs(5);
+/// From deletion to exit, unless the grace period ends first.
+const POD_STOP: Duration = Duration::from_secs(5);
+
 impl Kubernetes {
     pub(super) fn add_pod(&mut self, mut pod: Pod) {
         self.forget_pod(&pod.key);
@@ -34,9 +39,9 @@ impl Kubernetes {
         match pod.terminating_until {
             Some(end) => {
                 let left = duration::between(self.agenda.now, end);
-                self.agenda.after(left.min(self.timing.pod_stop), Event::PodExits(key, uid));
+                self.agenda.after(left.min(POD_STOP), Event::PodExits(key, uid));
             }
-            None if !pod.ready => self.agenda.after(self.timing.pod_start, Event::PodStarts(key, uid)),
+            None if !pod.ready => self.agenda.after(POD_START, Event::PodStarts(key, uid)),
             None => {}
         }
     }

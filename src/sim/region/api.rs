@@ -82,8 +82,6 @@ pub enum CloudFault {
     LoseReply,
     /// A listing shows the instances as they were this long ago.
     Stale(Duration),
-    /// The call takes effect this much later.
-    Delay(Duration),
     /// Terminate or acknowledge succeeds, and has no effect.
     Ignore,
 }
@@ -105,8 +103,7 @@ impl SimRegion {
         effect: impl FnOnce(&mut Region, Option<CloudFault>) -> CloudResult<T>,
     ) -> CloudResult<T> {
         let (latency, fault) = self.0.look(|region| region.begin(operation, fleet));
-        let delay = if let Some(CloudFault::Delay(delay)) = fault { delay } else { Duration::ZERO };
-        self.0.clock.sleep(latency / 2 + delay).await;
+        self.0.clock.sleep(latency / 2).await;
         let outcome = self.0.edit(|region| {
             let outcome = match fault {
                 Some(CloudFault::Fail(code) | CloudFault::FailSpot(code)) => {
@@ -280,9 +277,6 @@ impl Cloud for SimRegion {
 
     async fn receive(&self, _queue: &str) -> CloudResult<Vec<Message>> {
         let (latency, fault) = self.0.look(|region| region.begin(CloudOp::Receive, None));
-        if let Some(CloudFault::Delay(delay)) = fault {
-            self.0.clock.sleep(delay).await;
-        }
         let outcome = match fault {
             Some(CloudFault::Fail(code)) => Err(CloudOp::Receive.error(code)),
             _ => tokio::select! {

@@ -12,7 +12,7 @@ use crate::{
     model::{CapacityType, InstanceId, InstanceType, Offering, Usd, UsdPerHour, duration},
 };
 
-pub const SPOT_WARNING: Duration = Duration::from_secs(120);
+const SPOT_WARNING: Duration = Duration::from_secs(120);
 const HOUR: Duration = Duration::from_secs(3600);
 const LEAST_BILLED: Duration = Duration::from_secs(60);
 
@@ -38,10 +38,6 @@ impl SimInstance {
 
     pub fn is_in(&self, set: &Offerings) -> bool {
         set.contains(&self.listed.offering, self.instance_type.arch)
-    }
-
-    pub fn price(&self) -> UsdPerHour {
-        self.price
     }
 
     fn cost_until(&self, moment: Timestamp) -> Usd {

@@ -14,7 +14,7 @@ use std::{
 };
 
 pub use api::{CloudCall, CloudFault, CloudOp};
-pub use instances::{Bill, Lifecycle, SPOT_WARNING, SimInstance};
+pub use instances::{Bill, Lifecycle, SimInstance};
 use jiff::Timestamp;
 use rand::SeedableRng;
 pub use supply::Offerings;
