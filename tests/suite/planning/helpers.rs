@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use spotlevel::internal::{model::*, plan::*};
 
 pub use super::fixtures::*;
+pub use crate::simulation::seeds;
 
 pub const A: &str = ZONES[0];
 pub const B: &str = ZONES[1];
@@ -175,11 +176,4 @@ pub fn storage_class(name: &str, zones: &[&str]) -> Change {
 pub fn drivers(node: &str, limits: &[(&str, u32)]) -> Change {
     let attach_limits = limits.iter().map(|(driver, limit)| ((*driver).into(), Some(*limit))).collect();
     Change::NodeDrivers(node.into(), Some(Arc::new(NodeDrivers { node: node.into(), attach_limits })))
-}
-
-/// The seeds of a seeded test: `default` of them, unless the variable gives a count or a range such as `17..18`.
-pub fn seeds(variable: &str, default: u64) -> std::ops::Range<u64> {
-    let Ok(text) = std::env::var(variable) else { return 0..default };
-    let (first, end) = text.split_once("..").unwrap_or(("0", &text));
-    first.parse().unwrap()..end.parse().unwrap()
 }

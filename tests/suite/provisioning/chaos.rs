@@ -3,7 +3,6 @@
 //! `SPOTLEVEL_CHAOS_SEEDS=0..1000` runs more seeds, and `417..418` replays one.
 
 use std::{
-    ops::Range,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -18,11 +17,12 @@ use spotlevel::internal::{
     model::{ClusterState, InstanceId, Node, Offering, ZoneName},
     sim::{
         CloudFault, CloudOp, ClusterFault, Fault, Lifecycle, Offerings, Protection, Replica, SimCluster,
-        SimInstance, SimRegion, Workload,
+        SimInstance, SimRegion, Workload, in_virtual_time,
     },
 };
 
 use super::scene::*;
+use crate::simulation::seeds;
 
 const CPU_LIMIT: u32 = 96;
 /// The pool's disruption budget.
@@ -227,9 +227,7 @@ impl Run {
 
 /// Gives the violations and the event log.
 fn run(seed: u64, forgets_intents: bool) -> (Vec<String>, Vec<String>) {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(async {
+    in_virtual_time(async {
         let (exact, mut random) = (seed.is_multiple_of(2), Random::seed_from_u64(seed));
         let mut scene = Scene::seeded(seed).with_sizes(if exact { &["4"] } else { &["4", "8"] });
         if random.random_bool(0.5) {
@@ -281,19 +279,15 @@ fn run(seed: u64, forgets_intents: bool) -> (Vec<String>, Vec<String>) {
     })
 }
 
-fn seeds() -> Range<u64> {
-    let text = std::env::var("SPOTLEVEL_CHAOS_SEEDS").unwrap_or_else(|_| "0..16".to_owned());
-    let (from, to) = text.split_once("..").expect("SPOTLEVEL_CHAOS_SEEDS is a range, such as 0..1000");
-    from.parse().unwrap()..to.parse().unwrap()
-}
-
 #[test]
 fn nothing_is_leaked_doubled_or_exceeded_and_the_zones_end_level() {
-    assert!(!seeds().is_empty());
-    let failures: Vec<_> = seeds()
+    let seeds = seeds("SPOTLEVEL_CHAOS_SEEDS", 16);
+    assert!(!seeds.is_empty());
+    let is_replay = seeds.end - seeds.start == 1;
+    let failures: Vec<_> = seeds
         .filter_map(|seed| {
             let (violations, log) = run(seed, false);
-            if seeds().count() == 1 {
+            if is_replay {
                 log.iter().filter(|line| line.starts_with("Decision")).for_each(|line| println!("{line}"));
             }
             violations.first().map(|violation| format!("seed {seed}: {violation}"))
