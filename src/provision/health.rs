@@ -12,6 +12,8 @@ use crate::{model::duration, status::Removal};
 const MASS_FAILURE_PERCENT: usize = 20;
 /// A kubelet that restarts registers its Node again within this time.
 const REREGISTRATION: Duration = Duration::from_secs(60);
+/// A Node whose readiness last changed this soon after its creation is taken never to have been Ready.
+const START_UP: Duration = Duration::from_secs(60);
 
 impl Provisioner {
     pub(super) fn check_health(&mut self, cx: &Context<'_>) {
@@ -66,7 +68,7 @@ impl Provisioner {
             match self.by_node.get(&node.name).and_then(|id| self.owned.get(id)) {
                 Some(owned) => !owned.is_going() && !matches!(owned.phase, Phase::Starting),
                 // Someone else's node that is still starting has not failed either.
-                None => node.ready_changed > node.created + REREGISTRATION,
+                None => node.ready_changed > node.created + START_UP,
             }
         });
         // Many of these mean the wrong cluster, or one restored from a backup.

@@ -20,6 +20,7 @@ const EAGER_LISTING: Duration = Duration::from_secs(5);
 const LISTING_LAG: Duration = Duration::from_secs(5 * 60);
 /// One listing that leaves an instance out proves nothing.
 const ABSENCE: Duration = Duration::from_secs(30);
+const GHOST_CHECK_EVERY: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Sweep {
@@ -186,7 +187,7 @@ impl Provisioner {
         if suspects.is_empty() {
             return;
         }
-        self.sweep.next_ghost_check = cx.now + ABSENCE;
+        self.sweep.next_ghost_check = cx.now + GHOST_CHECK_EVERY;
         let (cloud, filter) =
             (self.io.cloud.clone(), InstanceFilter::Ids(suspects.keys().cloned().collect()));
         self.call(async move { cloud.instances(&filter).await }, move |this, cx, listing| {

@@ -228,7 +228,7 @@ fn columns(
     found.into_iter().map(|(key, values)| (key, values.into_iter().collect())).collect()
 }
 
-/// Burstable types look cheap until their credits run out, and the other two are slow to boot and scarce.
+/// Burstable types look cheap until their credits run out. Metal and accelerated ones are scarce and slow to boot.
 fn is_usual(pool: &Pool, it: &InstanceType) -> bool {
     let names = |suffixes: &[&str]| {
         pool.requirements_on(Origin::Type).any(|requirement| {
