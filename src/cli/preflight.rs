@@ -19,10 +19,8 @@ pub struct Preflight {
 
 impl Preflight {
     pub async fn run(config: &Config, region: &RegionName, dry_run: bool) -> Result<Self, Failure> {
-        let mut findings = aws::preflight(&Aws::from_environment(Some(region)).await?, config).await?;
-        if dry_run {
-            findings.retain(only_reads);
-        }
+        let mut findings =
+            aws::preflight(&Aws::from_environment(Some(region)).await?, config, dry_run).await?;
         if config.settings.needs_cluster() {
             findings.extend(kubernetes_findings(&config.settings, dry_run).await);
         }
@@ -59,11 +57,6 @@ impl Preflight {
             lines.join("\n  ")
         )))
     }
-}
-
-/// IAM names an action `SERVICE:VerbObject`.
-fn only_reads(finding: &Finding) -> bool {
-    [":Describe", ":Get", ":List"].iter().any(|verb| finding.permission.contains(verb))
 }
 
 async fn kubernetes_findings(settings: &Settings, dry_run: bool) -> Vec<Finding> {

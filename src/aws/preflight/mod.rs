@@ -21,7 +21,7 @@ const LAUNCHING: &str = "launching";
 const PROVISIONING: &str = "provisioning";
 
 /// An error means that nothing could be tried: AWS did not answer, or does not know the credentials.
-pub async fn preflight(aws: &Aws, config: &Config) -> CloudResult<Vec<Finding>> {
+pub async fn preflight(aws: &Aws, config: &Config, dry_run: bool) -> CloudResult<Vec<Finding>> {
     let settings = &config.settings;
     let mut findings = Findings::default();
     match catalogue::zones(aws).await {
@@ -44,10 +44,14 @@ pub async fn preflight(aws: &Aws, config: &Config) -> CloudResult<Vec<Finding>> 
         for (position, class) in classes.iter().enumerate() {
             if !classes[..position].contains(class) {
                 let resolved = look_up(aws, class, version.as_deref(), &mut findings).await;
-                launching::starting(aws, cluster, class, &resolved, &mut findings).await;
+                if !dry_run {
+                    launching::starting(aws, cluster, class, &resolved, &mut findings).await;
+                }
             }
         }
-        launching::ending(aws, cluster, settings.probes.benchmark.enabled, &mut findings).await;
+        if !dry_run {
+            launching::ending(aws, cluster, settings.probes.benchmark.enabled, &mut findings).await;
+        }
     }
     Ok(findings.into_list())
 }

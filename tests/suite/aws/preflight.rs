@@ -18,7 +18,7 @@ use crate::support::{
 
 async fn findings(wire: &Wire, sections: &[&str]) -> Vec<Finding> {
     let changes = wire.changes();
-    let findings = preflight(&wire.cloud(), &config(sections)).await.unwrap();
+    let findings = preflight(&wire.cloud(), &config(sections), false).await.unwrap();
     assert_eq!(wire.changes(), changes);
     findings
 }
@@ -53,7 +53,7 @@ async fn each_modes_policy_passes_its_preflight_and_the_mode_below_does_not() {
 async fn the_preflight_tries_all_that_the_policies_grant() {
     let mut config = config(&[OBSERVE, PROBE, PROVISION]);
     config.settings.probes.launch.images = vec!["ami-arm64-1".into()];
-    let tried = preflight(&Wire::in_region(REGION).cloud(), &config).await.unwrap();
+    let tried = preflight(&Wire::in_region(REGION).cloud(), &config, false).await.unwrap();
     let tried: BTreeSet<_> = tried.into_iter().map(|it| it.permission).collect();
     assert_eq!(tried, granted("provision").into_iter().collect());
 }
