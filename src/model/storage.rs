@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{DriverName, NodeName, ObjectKey, ObjectName, Selector};
 
+pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Claim {
     pub key: ObjectKey,

@@ -7,12 +7,12 @@ use super::{
     selectors::{NodeSelector, NodeTerm},
 };
 use crate::model::{
-    Claim, DriverName, NodeDrivers, ObjectKey, Requirement, Selector, StorageClass, Volume, labels,
+    Claim, DriverName, EBS_DRIVER, NodeDrivers, ObjectKey, Requirement, Selector, StorageClass, Volume,
+    labels,
 };
 
 /// Kubernetes hands volumes of its former built-in EBS plugin to the CSI driver.
 const BUILT_IN_EBS: &str = "kubernetes.io/aws-ebs";
-const EBS_DRIVER: &str = "ebs.csi.aws.com";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Claim, ClusterState, DriverName, NodeName, ObjectKey, Pod, Selector, StorageClass};
+use crate::model::{
+    Claim, ClusterState, DriverName, EBS_DRIVER, NodeName, ObjectKey, Pod, Selector, StorageClass,
+};
 
-const EBS_DRIVER: &str = "ebs.csi.aws.com";
-/// Kubernetes hands this provisioner's volumes to the EBS driver.
-const IN_TREE_EBS: &str = "kubernetes.io/aws-ebs";
 const IN_TREE_PREFIX: &str = "kubernetes.io/";
 const NO_PROVISIONER: &str = "kubernetes.io/no-provisioner";
 const COMPUTE_TYPE_LABEL: &str = "eks.amazonaws.com/compute-type";
@@ -63,8 +62,7 @@ impl<'a> Storage<'a> {
             let problem = match source {
                 Ok((places, driver)) => {
                     mounts.places.extend(Some(places).filter(|places| !places.is_empty()));
-                    let driver =
-                        driver.map(|it| if it.as_str() == IN_TREE_EBS { EBS_DRIVER } else { it.as_str() });
+                    let driver = driver.map(DriverName::as_str);
                     mounts.attachments += i64::from(driver.is_some_and(|it| self.limited.contains(it)));
                     driver.filter(|driver| self.is_missing(driver)).map(|driver| {
                         format!("needs the CSI driver {driver}, which runs on no node; install the driver")

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use spotlevel::internal::{model::*, plan::*};
 
 pub use super::fixtures::*;
-pub use crate::simulation::seeds;
+pub use crate::support::seeds;
 
 pub const A: &str = ZONES[0];
 pub const B: &str = ZONES[1];

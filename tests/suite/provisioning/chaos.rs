@@ -22,7 +22,7 @@ use spotlevel::internal::{
 };
 
 use super::scene::*;
-use crate::simulation::seeds;
+use crate::support::seeds;
 
 const CPU_LIMIT: u32 = 96;
 /// The pool's disruption budget.

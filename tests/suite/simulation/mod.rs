@@ -30,10 +30,3 @@ fn figure(comparison: &Value, policy: &str, name: &str) -> f64 {
     let policies = comparison["policies"].as_array().unwrap();
     policies.iter().find(|it| it["name"] == policy).unwrap()[name].as_f64().unwrap()
 }
-
-/// The seeds of a seeded test: `default` of them, unless the variable gives a count or a range such as `17..18`.
-pub fn seeds(variable: &str, default: u64) -> std::ops::Range<u64> {
-    let Ok(text) = std::env::var(variable) else { return 0..default };
-    let (first, end) = text.split_once("..").unwrap_or(("0", &text));
-    first.parse().unwrap()..end.parse().unwrap()
-}
