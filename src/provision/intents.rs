@@ -282,3 +282,23 @@ async fn replace(
     }
     write(cluster, key, document, stored.as_ref().map(|stored| &stored.revision)).await.map(Some)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A leader of a later release inherits this during an upgrade.
+    #[test]
+    fn the_first_format_is_read_and_written_back_whole() {
+        let stored = serde_json::json!({"version": 1, "writer": "00ff", "intents": {"0a1b": {
+            "pool": "general",
+            "offering": {"zone": "eu-south-1a", "instanceType": "c7g.xlarge", "capacityType": "spot"},
+            "subnet": "subnet-1",
+            "count": 2,
+            "customLabels": {"team": "web"},
+            "fingerprint": {"labels": "44136fa3"},
+            "created": "2026-01-02T03:04:05Z",
+        }}});
+        assert_eq!(serde_json::to_value(parse(&stored.to_string()).unwrap()).unwrap(), stored);
+    }
+}
