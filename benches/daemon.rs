@@ -28,7 +28,7 @@ use spotlevel::internal::{
     model::*,
     plan::{
         Machine, MachineId, Snapshot, Stage,
-        moves::{self, Candidate, Rules},
+        moves::{self, Candidate},
     },
     sim::{CloudOp, Workload, World},
     status::Status,
@@ -199,7 +199,7 @@ fn consolidation(name: &str, world: &World, config: &Config) {
         resting: false,
     };
     let candidates: Vec<_> = snapshot.machines.iter().map(candidate).collect();
-    let rules = Rules { rebalance: true, steady_for: config.settings.provisioner.steady_for };
+    let rules = config.settings.provisioner.move_rules();
     let pass = |_| {
         let started = Instant::now();
         black_box(moves::choose(&snapshot, &candidates, rules, Default::default()));

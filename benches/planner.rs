@@ -49,7 +49,7 @@ fn trial_pass(criterion: &mut Criterion) {
         group.bench_function(name, |bencher| {
             bencher.iter(|| {
                 let mut trial = Trial::new(&snapshot);
-                let ids = snapshot.machines.iter().map(|machine| std::slice::from_ref(&machine.id));
+                let ids = snapshot.machines.iter().map(|machine| &machine.id);
                 ids.filter(|id| trial.vacate(id, &replacement, |_, _| true).is_ok()).count()
             });
         });

@@ -169,6 +169,7 @@ named_enum! {
         Cheaper = "cheaper",
         BackToSpot = "back-to-spot",
         Rebalance = "rebalance",
+        AtRisk = "at-risk",
         Drifted = "drifted",
         Expired = "expired",
         Retired = "retired",
@@ -182,9 +183,12 @@ named_enum! {
 }
 
 impl Removal {
-    /// Done only for cost or balance, so never by force.
+    /// Done only for cost, balance or risk, so never by force.
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::Empty | Self::Underused | Self::Cheaper | Self::BackToSpot | Self::Rebalance)
+        matches!(
+            self,
+            Self::Empty | Self::Underused | Self::Cheaper | Self::BackToSpot | Self::Rebalance | Self::AtRisk
+        )
     }
 
     /// Whether a pod is evicted only once another node can take it.

@@ -88,7 +88,7 @@ impl Estimator {
                     zone.offering(name).warnings.add(1.0, now);
                     zone.succeeded(name, now);
                 }
-                zone.failed(name, now);
+                zone.failed(name, TYPES_FOR_SHORTAGE, now);
             }
             Evidence::Launch { launched: 0, .. } => return false,
             Evidence::Launch { .. } | Evidence::ForeignLaunch(_) => zone.succeeded(name, now),
@@ -194,7 +194,8 @@ impl Estimator {
 pub fn differ_materially(old: &Weights, new: &Weights) -> bool {
     const CHANCE: f64 = 0.02;
     let outlooks_differ = |old: &Outlook, new: &Outlook| {
-        (old.launch_chance - new.launch_chance).abs() > CHANCE
+        old.dry != new.dry
+            || (old.launch_chance - new.launch_chance).abs() > CHANCE
             || (old.reclaim_rate - new.reclaim_rate).abs() > 0.01 + 0.1 * old.reclaim_rate
     };
     let zones_differ = |old: &ZoneOutlook, new: &ZoneOutlook| {

@@ -11,6 +11,8 @@ const PRIOR_HOURS: f64 = 6.0;
 /// Capacity that has just come back often goes again. This over the hours since is added to the reclaim rate.
 const RELAPSE: f64 = 0.4;
 const RELAPSE_HEAD_START_HOURS: f64 = 0.3;
+/// How long a failure that nobody confirms is still reason to leave an offering.
+const DRY_MINUTES: f64 = 30.0;
 /// Reclaims per node-hour that a fresh warning sign adds.
 const WARNED_RATE: f64 = 2.0;
 
@@ -47,6 +49,10 @@ impl OfferingRecord {
 
     pub fn is_down(&self) -> bool {
         self.run.is_some_and(|run| !run.up)
+    }
+
+    pub fn is_dry(&self, now: Timestamp) -> bool {
+        self.is_down() && self.last_failure.is_some_and(|failure| minutes(failure, now) < DRY_MINUTES)
     }
 
     /// Per node-hour.

@@ -16,6 +16,8 @@ use crate::model::{Outlook, ProfileName, TypeName, ZoneOutlook};
 pub const SHORT_FOR: Duration = Duration::from_secs(5 * 60);
 /// One type running out is everyday. This many, with no success between, is the zone.
 pub const TYPES_FOR_SHORTAGE: usize = 3;
+/// Fewer are enough when reclaims have left the zone no type at all.
+const TYPES_FOR_WIPE_OUT: usize = 2;
 /// A failure this close to a success came from the same fleet, which did deliver.
 const SAME_FLEET: Duration = Duration::from_millis(500);
 /// What is left of a type's failure once the zone-wide shortage that explains it is over.
@@ -76,12 +78,18 @@ impl ZoneRecord {
         self.last_success = Some(now);
     }
 
-    pub(super) fn failed(&mut self, name: &TypeName, now: Timestamp) {
-        self.offering(name).record(false, now);
+    /// Tells whether an offering has failed just now, with no success in the zone since.
+    fn fails_at(&self, now: Timestamp) -> impl Fn(&OfferingRecord) -> bool + use<> {
         let after_success = self.last_success.and_then(|success| success.checked_add(SAME_FLEET).ok());
         let from = after_success.unwrap_or(Timestamp::MIN).max(now - SHORT_FOR);
-        let failing = self.types.values().filter(|it| it.last_failure.is_some_and(|at| at >= from)).count();
-        let enough = self.choices.unwrap_or(usize::MAX).clamp(1, TYPES_FOR_SHORTAGE);
+        move |offering| offering.last_failure.is_some_and(|at| at >= from)
+    }
+
+    pub(super) fn failed(&mut self, name: &TypeName, types_for_shortage: usize, now: Timestamp) {
+        self.offering(name).record(false, now);
+        let fails = self.fails_at(now);
+        let failing = self.types.values().filter(|it| fails(it)).count();
+        let enough = self.choices.unwrap_or(usize::MAX).clamp(1, types_for_shortage);
         let was_down = self.run.is_some_and(|run| !run.up);
         if failing >= enough && !was_down {
             self.before_shortage = Some(Before { at: now, run: self.run, last_shortage: self.last_shortage });
@@ -95,7 +103,9 @@ impl ZoneRecord {
     pub(super) fn reclaimed(&mut self, name: &TypeName, now: Timestamp) {
         let offering = self.offering(name);
         offering.losses.add(1.0 / f64::from(offering.live_nodes.max(1)), now);
-        self.failed(name, now);
+        let fails = self.fails_at(now);
+        let none_left = self.types.iter().all(|(other, it)| other == name || it.live_nodes == 0 || fails(it));
+        self.failed(name, if none_left { TYPES_FOR_WIPE_OUT } else { TYPES_FOR_SHORTAGE }, now);
         self.recent_reclaims.add(1.0, now);
         let live: u32 = self.types.values().map(|it| it.live_nodes).sum();
         if self.recent_reclaims.get(now).round() >= (f64::from(live) / 2.0).max(2.0) {
@@ -151,6 +161,7 @@ impl ZoneRecord {
                 launch_chance,
                 uncertainty: (launch_chance * (1.0 - launch_chance) / (samples + 1.0)).sqrt(),
                 reclaim_rate: record.reclaim_rate(pooled.reclaim_rate(prior), now) + prior.alarm,
+                dry: record.is_dry(now),
                 evidence,
                 last_evidence: record.results.last_added(),
             }

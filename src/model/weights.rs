@@ -14,6 +14,8 @@ pub struct Outlook {
     pub uncertainty: f64,
     /// Reclaims per node-hour.
     pub reclaim_rate: f64,
+    /// It has just refused a launch or taken a node back, and has not delivered since.
+    pub dry: bool,
     /// How many results stand behind it, after fading.
     pub evidence: f64,
     pub last_evidence: Option<Timestamp>,
@@ -26,6 +28,7 @@ impl Default for Outlook {
             launch_chance: 0.85,
             uncertainty: 0.25,
             reclaim_rate: 0.02,
+            dry: false,
             evidence: 0.0,
             last_evidence: None,
         }

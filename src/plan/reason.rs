@@ -84,6 +84,8 @@ pub struct TypeReason {
     pub reclaims_per_hour: Option<f64>,
     /// A cheaper type that already holds too much of the zone.
     pub crowded: Option<TypeName>,
+    /// Larger than its pods need, since it costs less for each pod once more have come.
+    pub roomy: bool,
     /// Burstable, bare metal or accelerated, since no ordinary type suits the pods.
     pub special: bool,
 }
@@ -130,6 +132,9 @@ impl fmt::Display for ZoneReason {
 impl fmt::Display for TypeReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} has the lowest expected cost for the work", self.name)?;
+        if self.roomy {
+            f.write_str(" once more such pods have filled it")?;
+        }
         if let Some(crowded) = &self.crowded {
             write!(f, " after {crowded}, which holds too much of the zone")?;
         }

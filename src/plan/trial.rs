@@ -6,11 +6,11 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::{
-    Balance, Host, Machine, MachineId, PlannedNode, Snapshot, Stage,
+    Balance, Machine, MachineId, PlannedNode, Snapshot, Stage,
     round::{Movers, Round},
     world::Origin,
 };
-use crate::model::{CapacityType, ObjectKey, Pod, UsdPerHour, ZoneName};
+use crate::model::{CapacityType, ObjectKey, Pod, TypeName, UsdPerHour, ZoneName};
 
 /// The cluster as it would be after the removals accepted so far, with waiting pods and those
 /// of leaving nodes already placed.
@@ -31,14 +31,8 @@ pub struct Replacement {
     /// A cap on each type that the fleet may pick.
     pub max_price: Option<UsdPerHour>,
     pub max_vcpus: Option<u32>,
-    pub min_vcpus: Option<u32>,
-}
-
-/// Where the pods would go.
-#[derive(Clone, Debug, Default)]
-pub struct Relocation {
-    pub nodes: Vec<PlannedNode>,
-    pub receivers: Vec<Host>,
+    /// No type of the same family as one of these.
+    pub unlike: Vec<TypeName>,
 }
 
 fn stays(machine: &Machine) -> bool {
@@ -65,28 +59,27 @@ impl<'a> Trial<'a> {
         Self { round, machines, vacated: HashSet::default(), balances }
     }
 
-    /// Takes the machines out and places their pods. The change is kept only if every pod has a place
-    /// and `accept` agrees, seeing the balances as they would then be. The error is a pod that fits nowhere.
+    /// Takes a machine out and places its pods, giving the nodes to launch for them. The change is kept only if every
+    /// pod has a place and `accept` agrees, seeing the balances as they would then be. The error is a pod that fits nowhere.
     pub fn vacate(
         &mut self,
-        machines: &[MachineId],
+        machine: &MachineId,
         replacement: &Replacement,
-        accept: impl FnOnce(&Relocation, &[Balance]) -> bool,
-    ) -> Result<Option<Relocation>, ObjectKey> {
-        let known = machines.iter().filter_map(|id| self.machines.get(id)).copied();
+        accept: impl FnOnce(&[PlannedNode], &[Balance]) -> bool,
+    ) -> Result<Option<Vec<PlannedNode>>, ObjectKey> {
+        let known = self.machines.get(machine).copied();
         let leaving = known.filter(|(machine, at)| stays(machine) && !self.vacated.contains(at));
-        let leaving = leaving.unique_by(|(_, at)| *at).collect_vec();
         let mark = self.round.world.mark();
-        let verdict = self.relocate(&leaving, replacement).map(|relocation| {
+        let verdict = self.relocate(leaving, replacement).map(|nodes| {
             let balances = self.round.world.levels.balances();
-            accept(&relocation, &balances).then(|| {
+            accept(&nodes, &balances).then(|| {
                 self.balances = balances;
-                relocation
+                nodes
             })
         });
         if matches!(verdict, Ok(Some(_))) {
             self.round.world.keep(mark);
-            self.vacated.extend(leaving.iter().map(|(_, at)| at));
+            self.vacated.extend(leaving.map(|(_, at)| at));
         } else {
             self.round.undo(mark);
         }
@@ -95,19 +88,14 @@ impl<'a> Trial<'a> {
 
     fn relocate(
         &mut self,
-        leaving: &[(&'a Machine, usize)],
+        leaving: Option<(&'a Machine, usize)>,
         replacement: &Replacement,
-    ) -> Result<Relocation, ObjectKey> {
-        let (round, mut pods) = (&mut self.round, Vec::new());
-        let mark = round.world.mark();
-        for (machine, at) in leaving {
-            round.world.shut(*at);
-            let guests = round.world.berths[*at].guests.iter().map(|(_, pod)| *pod).collect_vec();
-            for pod in movable_pods(round.world.snapshot, machine).chain(guests) {
-                round.world.lift(pod, *at);
-                pods.push(pod);
-            }
-        }
+    ) -> Result<Vec<PlannedNode>, ObjectKey> {
+        let (round, Some((machine, at))) = (&mut self.round, leaving) else { return Ok(Vec::new()) };
+        round.world.shut(at);
+        let guests = round.world.berths[at].guests.iter().map(|(_, pod)| *pod);
+        let pods = movable_pods(round.world.snapshot, machine).chain(guests).collect_vec();
+        pods.iter().for_each(|pod| round.world.lift(pod, at));
         let mut queues = round.queues(pods);
         round.world.seat_all(&mut queues);
         let launching = replacement.max_nodes > 0 && queues.iter().any(|queue| !queue.pods.is_empty());
@@ -115,12 +103,10 @@ impl<'a> Trial<'a> {
             round.allow(replacement);
             round.launch_for(&mut queues);
         }
-        if let Some(stranded) = queues.iter().find_map(|queue| queue.pods.front()) {
-            return Err(stranded.key.clone());
+        match queues.iter().find_map(|queue| queue.pods.front()) {
+            Some(stranded) => Err(stranded.key.clone()),
+            None => Ok(if launching { round.finish() } else { Vec::new() }),
         }
-        let receivers = round.world.seated_since(mark).map(|(at, _)| at).sorted().dedup();
-        let receivers = receivers.filter_map(|at| round.world.berths[at].host()).collect();
-        Ok(Relocation { nodes: if launching { round.finish() } else { Vec::new() }, receivers })
     }
 
     pub fn balances(&self) -> &[Balance] {

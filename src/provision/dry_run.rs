@@ -14,7 +14,7 @@ use crate::{
     },
     plan::{
         self, Host, Machine, MachineId, Plan, PlannedNode, Snapshot, Stage,
-        moves::{self, Candidate, Levelling, Rules},
+        moves::{self, Candidate, Levelling},
     },
     status::{Action, DryRunReport, ProvisionerReport, WaitingReport},
 };
@@ -41,7 +41,7 @@ impl DryRun {
         self.mirror(cx);
         self.place(cx);
         let candidates: Vec<_> = self.nodes.values().map(|(_, candidate)| candidate.clone()).collect();
-        let rules = Rules { rebalance: cx.settings().rebalance, steady_for: cx.settings().steady_for };
+        let rules = cx.settings().move_rules();
         let chosen = moves::choose(&self.snapshot(cx), &candidates, rules, self.levelling.clone());
         self.levelling = chosen.levelling;
         for chosen in &chosen.moves {

@@ -89,6 +89,8 @@ impl Provisioner {
             // A node that spotlevel ended says nothing more about capacity.
             NoticeKind::SpotWarning if !owned.is_going() => {
                 self.report_reclaim(id, cx);
+                // Warnings come in bursts, and only the whole burst tells one type's end from a zone's.
+                self.rounds.note_new_demand(cx.now);
                 self.drain(id, Removal::Interrupted, "EC2 will reclaim it within two minutes".to_owned(), cx);
             }
             NoticeKind::Retirement => {

@@ -9,7 +9,7 @@ use crate::{
     model::{ObjectKey, PoolName},
     plan::{
         self, Host, MachineId, Plan, Snapshot,
-        moves::{self, Held, Levelling, Rules},
+        moves::{self, Held, Levelling},
     },
 };
 
@@ -121,10 +121,8 @@ impl Provisioner {
         snapshot.observed_allocatable = self.joins.observed_allocatable(cx);
         self.cooldowns.add_to(&mut snapshot.blocks, cx.now);
         for pool in cx.pools().filter(|pool| cx.brakes().retires(&pool.name)) {
-            snapshot
-                .blocks
-                .pools
-                .insert(pool.name.clone(), "it is being retired; `spotlevel resume` lifts that".to_owned());
+            let cause = "it is being retired; `spotlevel resume` with `--pool` or `--retirement` lifts that";
+            snapshot.blocks.pools.insert(pool.name.clone(), cause.to_owned());
         }
         snapshot
     }
@@ -178,7 +176,7 @@ impl Provisioner {
         if candidates.is_empty() {
             return self.rounds.held.clear();
         }
-        let rules = Rules { rebalance: cx.settings().rebalance, steady_for: cx.settings().steady_for };
+        let rules = cx.settings().move_rules();
         let (snapshot, levelling) = (self.snapshot(cx), self.rounds.levelling.clone());
         self.run_round(
             move || moves::choose(&snapshot, &candidates, rules, levelling),

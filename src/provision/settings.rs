@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::{
     model::{Pool, PoolName, ZoneName, duration},
-    plan::{BalanceMode, Scope},
+    plan::{BalanceMode, Scope, moves::Rules},
 };
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -16,6 +16,8 @@ pub struct ProvisionerSettings {
     pub balance: BalanceMode,
     /// Whether running nodes are moved to level the zones.
     pub rebalance: bool,
+    /// Whether nodes are moved off a Spot offering that has run dry.
+    pub replace_at_risk: bool,
     /// How long a zone must have looked healthy before nodes are moved into it.
     #[serde(with = "duration")]
     pub steady_for: Duration,
@@ -40,6 +42,7 @@ impl Default for ProvisionerSettings {
             enabled: false,
             balance: BalanceMode::default(),
             rebalance: true,
+            replace_at_risk: false,
             steady_for: Duration::from_secs(15 * 60),
             join_timeout: Duration::from_secs(10 * 60),
             not_ready_timeout: Duration::from_secs(10 * 60),
@@ -54,6 +57,14 @@ impl Default for ProvisionerSettings {
 }
 
 impl ProvisionerSettings {
+    pub fn move_rules(&self) -> Rules {
+        Rules {
+            rebalance: self.rebalance,
+            replace_at_risk: self.replace_at_risk,
+            steady_for: self.steady_for,
+        }
+    }
+
     pub fn handed_over<'a>(&'a self, pools: &'a [Arc<Pool>]) -> impl Iterator<Item = &'a Arc<Pool>> + Clone {
         pools.iter().filter(|pool| self.pools.is_empty() || self.pools.contains(&pool.name))
     }

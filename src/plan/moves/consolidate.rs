@@ -15,7 +15,7 @@ use super::{
 use crate::{
     clock::Random,
     model::{CapacityType, Consolidation, Offering, UsdPerHour},
-    plan::{BalanceMode, PlannedNode, Replacement},
+    plan::{BalanceMode, PlannedNode, Replacement, round::spare_vcpus},
     status::Removal,
 };
 
@@ -124,12 +124,15 @@ impl<'a> Search<'a> {
     }
 
     pub(super) fn replace_dear(&mut self, members: &[&Subject<'a>]) {
-        let (now, steady_for) = (self.snapshot.now, self.rules.steady_for);
-        let settled = |it: &&&Subject<'a>| it.pods > 0 && now >= it.candidate.launched + steady_for;
-        let mut eligible: Vec<_> = members.iter().filter(settled).collect();
+        let now = self.snapshot.now;
+        let mut eligible: Vec<_> = members.iter().filter(|it| it.pods > 0 && self.is_settled(it)).collect();
         if eligible.len() > REPLACEMENT_TRIES {
             eligible.shuffle(&mut Random::seed_from_u64(now.as_second().unsigned_abs()));
         }
+        // What a launch left for the next pods is not taken back, while it is little.
+        let half_empty = members.iter().filter(|it| it.load < 0.5 && self.is_free(it));
+        let idle: f64 = half_empty.map(|it| f64::from(it.instance_type.vcpus) * (1.0 - it.load)).sum();
+        let may_shrink = idle > spare_vcpus(self.level_of(members[0]).total);
         let mut tries = 0;
         for subject in eligible {
             if tries == REPLACEMENT_TRIES
@@ -142,7 +145,7 @@ impl<'a> Search<'a> {
             let on_demand = subject.machine.offering.capacity_type == CapacityType::OnDemand;
             let quiet = subject.consolidatable_at().is_some_and(|at| now >= at);
             if !(on_demand && self.return_to_spot(subject)) && quiet && consolidates_pods(subject) {
-                self.replace_with_cheaper(subject);
+                self.replace_with_cheaper(subject, may_shrink || subject.load >= 0.5);
             }
         }
     }
@@ -162,7 +165,7 @@ impl<'a> Search<'a> {
         true
     }
 
-    fn replace_with_cheaper(&mut self, subject: &Subject<'a>) {
+    fn replace_with_cheaper(&mut self, subject: &Subject<'a>, may_shrink: bool) {
         let Some(pool) = subject.pool else { return };
         let (market, performance) = (&self.snapshot.market, &self.snapshot.performance);
         let work_price = |price: UsdPerHour, it| price.0 / performance.of(it, &pool.work_mix).per_vcpu;
@@ -176,7 +179,8 @@ impl<'a> Search<'a> {
         let own = work_price(subject.price, subject.instance_type);
         // EC2 may pick any of the types, so each must be worth the move.
         let saves = |node: &PlannedNode| {
-            let most = own * if node.vcpus < subject.instance_type.vcpus { 1.0 } else { SAME_SIZE_PRICE };
+            let shrinks = may_shrink && node.vcpus < subject.instance_type.vcpus;
+            let most = own * if shrinks { 1.0 } else { SAME_SIZE_PRICE };
             node.types.iter().all(|name| {
                 market
                     .catalogue
@@ -185,9 +189,9 @@ impl<'a> Search<'a> {
                     .is_some_and(|it| work_price(price_of(node, name), it) <= most)
             })
         };
-        for (part, max_vcpus) in
-            [(SMALLER_PRICE, subject.instance_type.vcpus - 1), (SAME_SIZE_PRICE, subject.instance_type.vcpus)]
-        {
+        let vcpus = subject.instance_type.vcpus;
+        let smaller = may_shrink.then_some((SMALLER_PRICE, vcpus - 1));
+        for (part, max_vcpus) in smaller.into_iter().chain([(SAME_SIZE_PRICE, vcpus)]) {
             let replacement = Replacement {
                 max_nodes: 1,
                 zone: Some(subject.zone().clone()),
@@ -208,7 +212,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn try_replacement(
+    pub(super) fn try_replacement(
         &mut self,
         subject: &Subject<'a>,
         replacement: &Replacement,
@@ -221,11 +225,11 @@ impl<'a> Search<'a> {
             node.capacity_type == CapacityType::OnDemand
                 || !unsteady.contains(&&(node.zone.clone(), node.arch))
         };
-        let relocation = self.attempt(subject, replacement, |relocation, before, after| {
-            matches!(&relocation.nodes[..], [node] if safe(node) && worthwhile(node))
+        let nodes = self.attempt(subject, replacement, |nodes, before, after| {
+            matches!(nodes, [node] if safe(node) && worthwhile(node))
                 && keeps_level(before, after, count_others)
         });
-        relocation.ok().flatten()?.nodes.pop()
+        nodes.ok().flatten()?.pop()
     }
 
     pub(super) fn counts_others(&self) -> bool {

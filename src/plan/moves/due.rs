@@ -46,7 +46,7 @@ impl<'a> Search<'a> {
         }
         let replacement = Replacement { max_nodes: MOST_REPLACEMENTS, ..Replacement::default() };
         let replacements = match self.attempt(subject, &replacement, |_, _, _| true) {
-            Ok(relocation) => relocation.unwrap_or_default().nodes,
+            Ok(nodes) => nodes.unwrap_or_default(),
             // Whoever takes over launches only for pods that are pending.
             Err(_) if reason == Removal::Retired => Vec::new(),
             Err(pod) => return Some(format!("pod {pod} would have nowhere to go")),

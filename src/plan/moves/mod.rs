@@ -1,5 +1,6 @@
 //! Which nodes to remove or replace, and why.
 
+mod at_risk;
 mod consolidate;
 mod due;
 mod level;
@@ -14,7 +15,7 @@ use std::{
 use jiff::Timestamp;
 
 use self::subject::Subject;
-use super::{Balance, MachineId, PlannedNode, Relocation, Replacement, Snapshot, Stage, Trial};
+use super::{Balance, MachineId, PlannedNode, Replacement, Snapshot, Stage, Trial};
 use crate::{
     model::{Arch, BudgetReason, Disruption, GroupName, NodeName, ObjectKey, PoolName, ZoneName},
     status::Removal,
@@ -38,6 +39,7 @@ pub struct Candidate {
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
     pub rebalance: bool,
+    pub replace_at_risk: bool,
     pub steady_for: Duration,
 }
 
@@ -92,6 +94,7 @@ pub fn choose(snapshot: &Snapshot, candidates: &[Candidate], rules: Rules, level
     }
     search.result.levelling.retain(|key| by_group.contains_key(key));
     for members in by_group.values() {
+        search.replace_at_risk(members);
         search.rebalance(members);
         search.replace_dear(members);
     }
@@ -159,6 +162,11 @@ impl<'a> Search<'a> {
         self.snapshot.now >= moment
     }
 
+    /// A node that has only just been launched is never moved, so nothing goes back and forth.
+    fn is_settled(&self, subject: &Subject<'a>) -> bool {
+        self.snapshot.now >= subject.candidate.launched + self.rules.steady_for
+    }
+
     /// Whether running pods may be moved onto Spot there.
     fn is_steady(&self, zone: &ZoneName, arch: Arch) -> bool {
         let outlook = self.snapshot.weights.zone(zone, arch);
@@ -172,19 +180,18 @@ impl<'a> Search<'a> {
         &mut self,
         subject: &Subject<'a>,
         replacement: &Replacement,
-        accept: impl FnOnce(&Relocation, &[Balance], &[Balance]) -> bool,
-    ) -> Result<Option<Relocation>, ObjectKey> {
+        accept: impl FnOnce(&[PlannedNode], &[Balance], &[Balance]) -> bool,
+    ) -> Result<Option<Vec<PlannedNode>>, ObjectKey> {
         let (before, pools) = (self.trial.balances().to_vec(), &self.snapshot.pools);
         let (minimum, priority) = subject.pool.map_or((0, 0), |pool| (pool.min_nodes, pool.priority));
         let staying = self.tallies[&subject.machine.pool].staying;
-        self.trial.vacate(std::slice::from_ref(&subject.machine.id), replacement, |relocation, after| {
-            let same_pool =
-                relocation.nodes.iter().filter(|node| node.pool == subject.machine.pool).count() as u32;
+        self.trial.vacate(&subject.machine.id, replacement, |nodes, after| {
+            let same_pool = nodes.iter().filter(|node| node.pool == subject.machine.pool).count() as u32;
             let ranks = |node: &PlannedNode| {
                 pools.iter().any(|pool| pool.name == node.pool && pool.priority >= priority)
             };
-            let allowed = staying + same_pool > minimum && relocation.nodes.iter().all(ranks);
-            (allowed || subject.candidate.due.is_some()) && accept(relocation, &before, after)
+            let allowed = staying + same_pool > minimum && nodes.iter().all(ranks);
+            (allowed || subject.candidate.due.is_some()) && accept(nodes, &before, after)
         })
     }
 

@@ -32,12 +32,10 @@ impl<'a> Search<'a> {
             return;
         }
         self.result.levelling.insert(key);
-        // A node that has only just been launched is never moved, so nothing goes back and forth.
-        let settled = |it: &&Subject<'a>| self.snapshot.now >= it.candidate.launched + self.rules.steady_for;
         let mut left: Vec<&Subject<'a>> = members
             .iter()
             .copied()
-            .filter(settled)
+            .filter(|it| self.is_settled(it))
             .filter(|it| level.excess.contains_key(it.zone()))
             .collect();
         let mut failed = 0;
@@ -85,7 +83,7 @@ impl<'a> Search<'a> {
             max_vcpus: Some(level.one_node as u32),
             ..Replacement::default()
         };
-        let relocation = self.attempt(subject, &replacement, |_, before, after| {
+        let nodes = self.attempt(subject, &replacement, |_, before, after| {
             let others = after
                 .iter()
                 .filter(|it| (&it.group, it.arch) != (&subject.group, arch))
@@ -94,10 +92,10 @@ impl<'a> Search<'a> {
             Level::find(after, &subject.group, arch, count_others).is_closer_than(level)
                 && keeps_level(before, &others, count_others)
         });
-        let Ok(Some(relocation)) = relocation else { return false };
+        let Ok(Some(nodes)) = nodes else { return false };
         let gap = level.fullness(subject.zone()) - level.fullness(zone);
         let why = format!("{zone} is {gap:.0} {arch} vCPUs behind {}, and has been steady", subject.zone());
-        self.take(subject, Removal::Rebalance, why, relocation.nodes);
+        self.take(subject, Removal::Rebalance, why, nodes);
         true
     }
 }

@@ -76,6 +76,7 @@ impl Round<'_> {
             launch_chance: outlook.map(|it| it.launch_chance),
             reclaims_per_hour: outlook.map(|it| it.reclaim_rate),
             crowded: passed_over.map(|at| slot.menu.types[at].it.name.clone()),
+            roomy: launch.roomy,
             special: launch.choice.special,
         }
     }

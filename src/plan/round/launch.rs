@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::{
     Round,
+    pack::Draft,
     shop::{Choice, matching},
     slot::Slot,
 };
@@ -32,6 +33,8 @@ pub struct Launch {
     /// The position of its first choice of type.
     pub at: usize,
     pub crowded: Option<usize>,
+    /// Larger than its pods need.
+    pub roomy: bool,
     pub why: (PoolReason, ZoneReason),
 }
 
@@ -47,16 +50,11 @@ fn charge(slot: &Slot, at: usize) -> Origin<'static> {
 }
 
 impl<'a> Round<'a> {
-    /// Adds an empty node with addresses for `pods` pods, and returns its position in the world.
-    pub(super) fn open(
-        &mut self,
-        choice: &Rc<Choice>,
-        at: usize,
-        pods: usize,
-        why: (PoolReason, ZoneReason),
-    ) -> usize {
-        let slot = &choice.slot;
-        self.launches.push(Launch { choice: choice.clone(), at, crowded: self.crowded_in(slot), why });
+    /// Adds an empty node with addresses for its pods, and returns its position in the world.
+    pub(super) fn open(&mut self, draft: &Draft, why: (PoolReason, ZoneReason)) -> usize {
+        let (slot, at, roomy) = (&draft.choice.slot, draft.at, draft.roomy);
+        let crowded = self.crowded_in(slot);
+        self.launches.push(Launch { choice: draft.choice.clone(), at, crowded, roomy, why });
         self.opened += 1;
         self.world.add(Berth {
             origin: charge(slot, at),
@@ -67,7 +65,7 @@ impl<'a> Round<'a> {
             takes_pods: true,
             site: Site::default(),
             subnet: self.subnet_for(slot),
-            prepaid: pods,
+            prepaid: draft.takes.iter().map(|(_, pods)| *pods as usize).sum(),
             guests: Vec::new(),
         })
     }
@@ -127,7 +125,8 @@ impl<'a> Round<'a> {
             let view = NodeView { labels: &blueprint.labels, ..berth.view() };
             // The pods seated so far were checked against the site as it is.
             if self.world.topology.site(Some(node), view) == berth.site {
-                self.launches[node - self.world.existing].at = at;
+                let launch = &mut self.launches[node - self.world.existing];
+                (launch.at, launch.roomy) = (at, false);
                 self.world.amend(node, |berth| {
                     (berth.origin, berth.labels) = (charge(&slot, at), NodeLabels::Expected(blueprint));
                     berth.free = slot.shelf.rooms[at].clone();

@@ -3,6 +3,7 @@
 mod batch;
 mod explain;
 mod fill;
+mod headroom;
 mod karpenter;
 mod launch;
 mod mismatch;
@@ -18,6 +19,7 @@ mod waiting;
 use std::rc::Rc;
 
 use foldhash::HashMap;
+pub use headroom::spare_vcpus;
 use itertools::Itertools;
 pub use movers::Movers;
 

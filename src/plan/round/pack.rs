@@ -37,6 +37,8 @@ const TRIALS: (usize, usize) = (6, 256);
 pub struct Draft {
     pub choice: Rc<Choice>,
     pub at: usize,
+    /// Larger than its pods need.
+    pub roomy: bool,
     /// An item's position in the batch, with a number of its pods.
     pub takes: Vec<(usize, i64)>,
 }
@@ -129,8 +131,10 @@ impl<'a> Round<'a> {
         let mut holding = types;
         filling.takes.iter().for_each(|(card, _)| holding.intersect_with(hand[*card].types));
         let at = self.cheapest_up_to(slot, &holding, &filling.load, tried);
+        let is_last = batch.total.fits_in(&filling.load);
+        let roomier = is_last.then(|| self.roomier(slot, &holding, at, &hand, &filling.load)).flatten();
         let takes = filling.takes.iter().map(|(card, pods)| (sample[*card], *pods)).collect();
-        Some(Draft { choice: choice.clone(), at, takes })
+        Some(Draft { choice: choice.clone(), at: roomier.unwrap_or(at), roomy: roomier.is_some(), takes })
     }
 
     /// The types that could be launched now.
@@ -149,6 +153,8 @@ impl<'a> Round<'a> {
         let in_limit =
             self.world.usage[slot.pool].vcpus_left(&slot.menu.pool) / slot.menu.offered.len() as f64;
         let zone = f64::from(levels.vcpus(cell)) + owed.min(in_limit);
+        // A zone that has just been emptied is about to be as large as the others.
+        let zone = zone.max(levels.share(cell) * f64::from(levels.total(cell)));
         let ideal = owed.clamp(zone * IDEAL_PART.0, zone * IDEAL_PART.1).min(in_limit);
         // Pods that need a host each should share the other pods out between them.
         let per_forced_node = 1.25 * bulk / batch.nodes_forced_by(seed) as f64;
@@ -186,7 +192,7 @@ impl<'a> Round<'a> {
         slot.menu.position(self.world.levels.crowded_type(slot.cell).filter(|_| slot.is_spot())?)
     }
 
-    fn cost_of_variety(&self, slot: &Slot, types: &TypeSet, at: usize, load: &Space) -> f64 {
+    pub(super) fn cost_of_variety(&self, slot: &Slot, types: &TypeSet, at: usize, load: &Space) -> f64 {
         if slot.menu.pool.min_values.is_empty() {
             return 1.0;
         }

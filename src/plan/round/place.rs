@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::{
     Round,
     batch::{Batch, Likeness, is_special},
+    pack::Draft,
     route::Stop,
 };
 use crate::{
@@ -153,9 +154,8 @@ impl<'a> Round<'a> {
         };
         let choices = self.shop.choices(&mut self.world, &batch.items[seed].class.need);
         let why = self.why(&draft.choice, &choices, batch.tied);
-        let pods: i64 = draft.takes.iter().map(|(_, pods)| pods).sum();
         draft.takes.iter().for_each(|(item, pods)| batch.take(*item, *pods));
-        Some((self.open(&draft.choice, draft.at, pods as usize, why), draft.takes))
+        Some((self.open(&draft, why), draft.takes))
     }
 
     /// Adds the cheapest nodes that bring a pool up by `missing`.
@@ -172,7 +172,7 @@ impl<'a> Round<'a> {
             let Some(at) = cheapest else { return };
             let mut why = self.why(choice, &choices, false);
             why.0.because = PoolCause::MinimumSize;
-            self.open(choice, at, 0, why);
+            self.open(&Draft { choice: choice.clone(), at, roomy: false, takes: Vec::new() }, why);
         }
     }
 }

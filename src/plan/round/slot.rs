@@ -16,9 +16,10 @@ use crate::{
 };
 
 /// A failed try costs only a moment, since the fleet goes on to its next type. Each that is expected adds this part.
-const COST_OF_FAILURE: f64 = 0.25;
+const COST_OF_FAILURE: f64 = 0.1;
 /// A reclaim costs as much as this many hours of the node: two nodes at once, restarts and lost work.
-const HOURS_LOST_TO_RECLAIM: f64 = 2.0;
+/// In replays, higher values raised the bill and hardly lowered interruptions.
+const HOURS_LOST_TO_RECLAIM: f64 = 0.5;
 const LEAST_LAUNCH_CHANCE: f64 = 0.02;
 
 pub struct Slot {
@@ -109,11 +110,12 @@ impl Slot {
         {
             types.clear();
         }
-        if bounds.max_price.is_some() || bounds.min_vcpus.is_some() || bounds.max_vcpus.is_some() {
-            let sizes = bounds.min_vcpus.unwrap_or(0)..=bounds.max_vcpus.unwrap_or(u32::MAX);
+        if bounds.max_price.is_some() || bounds.max_vcpus.is_some() || !bounds.unlike.is_empty() {
             retain(&mut types, |at| {
+                let it = &self.menu.types[at].it;
                 bounds.max_price.is_none_or(|most| self.shelf.prices[at] <= most)
-                    && sizes.contains(&self.menu.types[at].it.vcpus)
+                    && bounds.max_vcpus.is_none_or(|most| it.vcpus <= most)
+                    && bounds.unlike.iter().all(|other| other.family() != it.name.family())
             });
         }
         self.in_bounds.replace(types);

@@ -8,6 +8,7 @@ mod constraints;
 mod differential;
 mod fixtures;
 mod golden;
+mod headroom;
 mod helpers;
 mod mixes;
 mod pools;

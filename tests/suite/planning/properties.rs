@@ -144,8 +144,8 @@ fn a_refused_trial_leaves_no_trace() {
         let replacement = Replacement { max_nodes: dice.pick(&[0, 1, 3]), ..Replacement::default() };
         let preview = |trial: &mut Trial, machine: &Machine| {
             let mut seen = None;
-            let verdict = trial.vacate(std::slice::from_ref(&machine.id), &replacement, |moved, balances| {
-                seen = Some((moved.nodes.clone(), moved.receivers.clone(), balances.to_vec()));
+            let verdict = trial.vacate(&machine.id, &replacement, |moved, balances| {
+                seen = Some((moved.to_vec(), balances.to_vec()));
                 false
             });
             (verdict.err(), seen)

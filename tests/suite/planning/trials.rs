@@ -33,15 +33,15 @@ fn own_vcpus(balances: &[Balance]) -> [u32; 3] {
     ZONES.map(|zone| balances[0].zones[zone].own_vcpus)
 }
 
-fn remove(trial: &mut Trial, nth: usize, replacement: &Replacement) -> Result<Relocation, ObjectKey> {
-    trial.vacate(&[id(nth)], replacement, |_, _| true).map(Option::unwrap)
+fn remove(trial: &mut Trial, nth: usize, replacement: &Replacement) -> Result<Vec<PlannedNode>, ObjectKey> {
+    trial.vacate(&id(nth), replacement, |_, _| true).map(Option::unwrap)
 }
 
 #[test]
 fn accepted_removals_use_up_room_and_move_their_guests_on() {
     let snapshot = three_nodes(3, asking(1000, 100));
     let (mut trial, none) = (Trial::new(&snapshot), Replacement::default());
-    assert_eq!(remove(&mut trial, 0, &none).unwrap().receivers, [Host::Own(id(1))]);
+    assert_eq!(remove(&mut trial, 0, &none).unwrap(), []);
     assert_eq!(
         (own_vcpus(trial.balances()), trial.is_awaited(&id(1)), trial.is_awaited(&id(2))),
         ([0, 8, 8], true, false)
@@ -55,14 +55,14 @@ fn accepted_removals_use_up_room_and_move_their_guests_on() {
 fn a_refused_removal_is_shown_the_balance_and_changes_nothing() {
     let snapshot = three_nodes(1, asking(1000, 100));
     let (mut trial, mut shown) = (Trial::new(&snapshot), None);
-    let verdict = trial.vacate(&[id(0), id(1)], &Replacement::default(), |_, balances| {
+    let verdict = trial.vacate(&id(0), &Replacement::default(), |_, balances| {
         shown = Some(own_vcpus(balances));
         false
     });
     assert!(matches!(verdict, Ok(None)));
     assert_eq!(
-        (shown, own_vcpus(trial.balances()), trial.is_awaited(&id(2))),
-        (Some([0, 0, 8]), [8, 8, 8], false)
+        (shown, own_vcpus(trial.balances()), trial.is_awaited(&id(1))),
+        (Some([0, 8, 8]), [8, 8, 8], false)
     );
 }
 
@@ -86,19 +86,8 @@ fn pods_rules_hold_for_a_removal() {
             Some(ObjectKey::new("default", "web-0"))
         );
         let moved = remove(&mut trial, 0, &Replacement { max_nodes: 1, ..Replacement::default() }).unwrap();
-        assert_eq!((moved.nodes[0].zone.as_str(), moved.nodes[0].vcpus), (A, 1));
+        assert_eq!((moved[0].zone.as_str(), moved[0].vcpus), (A, 1));
     }
-}
-
-#[test]
-fn one_replacement_is_sized_for_all_the_pods_of_several_nodes() {
-    let mut snapshot = three_nodes(4, asking(1000, 100));
-    let picky = PodSpec { node_selector: selector(labels::ZONE, &[B]), ..asking(100, 100) };
-    snapshot.add(placed(replicas("picky", 1, picky), Placement::Bound("i-1".into())));
-    let replacement = Replacement { max_nodes: 1, ..Replacement::default() };
-    let moved =
-        Trial::new(&snapshot).vacate(&[id(0), id(1), id(2)], &replacement, |_, _| true).unwrap().unwrap();
-    assert_eq!((moved.nodes.len(), moved.nodes[0].vcpus, moved.nodes[0].pods.len()), (1, 16, 13));
 }
 
 #[test]
@@ -108,7 +97,6 @@ fn a_replacement_keeps_to_its_bounds_with_every_type() {
         max_nodes: 1,
         zone: Some(C.into()),
         max_price: Some(UsdPerHour(price)),
-        min_vcpus: Some(8),
         max_vcpus: Some(8),
         ..Replacement::default()
     };
@@ -118,7 +106,7 @@ fn a_replacement_keeps_to_its_bounds_with_every_type() {
     let on_demand = Replacement { capacity_type: Some(CapacityType::OnDemand), ..bounds(9.0) };
     assert!(remove(&mut trial, 0, &on_demand).is_err());
     let moved = remove(&mut trial, 0, &bounds(most)).unwrap();
-    assert!(moved.nodes[0].types.iter().all(|name| price(name) <= most));
+    assert!(moved[0].types.iter().all(|name| price(name) <= most));
     assert_eq!(own_vcpus(trial.balances()), [0, 8, 16]);
 }
 
@@ -126,8 +114,7 @@ fn a_replacement_keeps_to_its_bounds_with_every_type() {
 fn a_pass_over_a_cluster_frees_nodes_whose_pods_the_planner_can_then_place() {
     let mut snapshot = workloads::large_cluster(60);
     let mut trial = Trial::new(&snapshot);
-    let frees =
-        |id: &MachineId| trial.vacate(std::slice::from_ref(id), &Replacement::default(), |_, _| true).is_ok();
+    let frees = |id: &MachineId| trial.vacate(id, &Replacement::default(), |_, _| true).is_ok();
     let freed: Vec<_> = snapshot.machines.iter().map(|it| &it.id).map(frees).collect();
     assert!((3..20).contains(&freed.iter().filter(|freed| **freed).count()), "{freed:?}");
     let first = freed.iter().position(|freed| *freed).unwrap();

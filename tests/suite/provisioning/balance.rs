@@ -138,6 +138,16 @@ async fn no_pod_is_evicted_for_a_cheaper_node_that_never_launches() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn room_that_a_launch_left_for_the_next_pods_is_not_taken_back() {
+    let mut scene = Scene::new().with_sizes(&["4", "8"]);
+    let _daemon = scene.start_unwatched();
+    scene.run(&Workload::new("base", 21).with(|spec| spec.requests.cpu_millis = 7500)).await;
+    scene.run(&Workload::new("web", 1).with(|spec| spec.requests.cpu_millis = 1000)).await;
+    scene.wait(HOUR).await;
+    assert_eq!((scene.launched(), scene.zone_vcpus().iter().sum::<u32>()), (22, 22 * 8));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_day_of_constant_load_and_wobbling_scores_replaces_nothing() {
     for mode in [BalanceMode::BestEffort, BalanceMode::Weighted] {
         let mut scene = Scene::new().with_sizes(&["4", "8"]);

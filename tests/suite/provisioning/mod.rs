@@ -7,5 +7,6 @@ mod draining;
 mod joining;
 mod launch_errors;
 mod leaks;
+mod reclaims;
 mod reporting;
 mod scene;
