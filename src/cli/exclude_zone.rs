@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(value_parser = zone_name)]
     zone: ZoneName,
     /// End the exclusion after this long
-    #[arg(long = "for", value_name = "DURATION", value_parser = at_least_a_second)]
+    #[arg(long = "for", value_name = "DURATION", value_parser = duration::at_least_a_second)]
     lasts: Option<Duration>,
     #[command(flatten)]
     options: BrakeOptions,
@@ -55,9 +55,4 @@ fn doubt_about(zone: &ZoneName) -> Option<String> {
             zones.keys().join(", ")
         )
     })
-}
-
-fn at_least_a_second(text: &str) -> Result<Duration, String> {
-    let lasts = duration::parse(text)?;
-    (lasts >= Duration::from_secs(1)).then_some(lasts).ok_or_else(|| "the least is 1s".to_owned())
 }

@@ -49,7 +49,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=1000))]
     seeds: u64,
     /// Play this much virtual time, in place of the scenario's own duration
-    #[arg(long, value_name = "DURATION", value_parser = span)]
+    #[arg(long, value_name = "DURATION", value_parser = duration::at_least_a_second)]
     duration: Option<Duration>,
     /// Benchmark results, as for hardware.results; adds the policy spotlevel-unaware
     #[arg(long, value_name = "FILE")]
@@ -66,10 +66,6 @@ pub struct Args {
 
 fn policy_parser() -> impl TypedValueParser<Value = Policy> {
     PossibleValuesParser::new(Policy::ALL.iter().map(|policy| policy.as_str())).try_map(|name| name.parse())
-}
-
-fn span(text: &str) -> Result<Duration, String> {
-    Some(duration::parse(text)?).filter(|span| span.as_secs() > 0).ok_or_else(|| "the least is 1s".to_owned())
 }
 
 pub fn run(args: Args) -> Outcome {

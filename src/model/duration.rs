@@ -27,12 +27,13 @@ pub fn between(earlier: Timestamp, later: Timestamp) -> Duration {
 }
 
 /// Refuses less than a second, which would turn a timer into a busy loop.
-pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    match parse(&text).map_err(serde::de::Error::custom)? {
-        short if short < Duration::from_secs(1) => {
-            Err(serde::de::Error::custom(format!("`{text}` is too short; the least is 1s")))
-        }
+pub fn at_least_a_second(text: &str) -> Result<Duration, String> {
+    match parse(text)? {
+        short if short < Duration::from_secs(1) => Err(format!("`{text}` is too short; the least is 1s")),
         duration => Ok(duration),
     }
+}
+
+pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    at_least_a_second(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }

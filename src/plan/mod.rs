@@ -27,3 +27,4 @@ pub use round::plan;
 pub use snapshot::*;
 pub use supply::Memo;
 pub use trial::*;
+pub use view::NodeView;

@@ -1,6 +1,6 @@
 //! A node as selectors and tolerations see it.
 
-use crate::model::{Labels, Selector, Taint, Toleration, labels};
+use crate::model::{Labels, PodSpec, Selector, Taint, Toleration, labels};
 
 /// The name of a node that has none yet. No selector can spell it, since it is not a valid name.
 pub const UNNAMED: &str = "(new node)";
@@ -28,6 +28,13 @@ impl<'a> NodeView<'a> {
     /// No alternatives at all restrict nothing.
     pub fn matches_any(&self, alternatives: &[Selector]) -> bool {
         alternatives.is_empty() || alternatives.iter().any(|selector| self.matches(selector))
+    }
+
+    /// Whether a DaemonSet of such pods puts one here.
+    pub fn runs_daemon(&self, spec: &PodSpec) -> bool {
+        self.matches(&spec.node_selector)
+            && self.matches_any(&spec.node_affinity)
+            && !self.repels(&spec.tolerations)
     }
 
     pub fn repels(&self, tolerations: &[Toleration]) -> bool {

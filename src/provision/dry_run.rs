@@ -13,7 +13,7 @@ use crate::{
         labels,
     },
     plan::{
-        self, Host, Machine, MachineId, Plan, PlannedNode, Snapshot, Stage,
+        self, Host, Machine, MachineId, NodeView, Plan, PlannedNode, Snapshot, Stage,
         moves::{self, Candidate, Levelling},
     },
     status::{Action, DryRunReport, ProvisionerReport, WaitingReport},
@@ -214,15 +214,9 @@ impl DryRun {
 
 fn daemon_overhead(node: &Node, cluster: &ClusterState) -> Resources {
     let mut overhead = Resources::default();
-    for spec in cluster.daemon_sets.values().map(|set| &set.spec) {
-        let affine =
-            spec.node_affinity.is_empty() || spec.node_affinity.iter().any(|term| term.matches(&node.labels));
-        if affine
-            && spec.node_selector.matches(&node.labels)
-            && !node.taints.iter().any(|taint| taint.repels(&spec.tolerations))
-        {
-            overhead += &spec.requests;
-        }
+    let view = NodeView { name: node.name.as_str(), labels: &node.labels, taints: &node.taints };
+    for daemon_set in cluster.daemon_sets.values().filter(|it| view.runs_daemon(&it.spec)) {
+        overhead += &daemon_set.spec.requests;
     }
     overhead
 }

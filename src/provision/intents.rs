@@ -162,7 +162,7 @@ impl Provisioner {
         let owned = &self.owned;
         let unregistered = |id| {
             owned.get(id).is_some_and(|it| {
-                !it.is_going() && it.node(cx).is_none_or(|node| !super::join::is_registered(node))
+                !it.is_going() && it.node(cx).is_none_or(|node| !super::upkeep::is_registered(node))
             })
         };
         let mut done = Vec::new();

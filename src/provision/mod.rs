@@ -23,6 +23,7 @@ mod rounds;
 mod settings;
 mod sweep;
 mod terminate;
+mod upkeep;
 mod waiting;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -171,6 +172,7 @@ impl Provisioner {
             return;
         }
         self.receive_notices(cx);
+        self.keep_nodes_up(cx);
         self.follow_joins(cx);
         self.check_health(cx);
         self.follow_replacements(cx);

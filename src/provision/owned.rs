@@ -174,7 +174,7 @@ impl Provisioner {
         for (id, node) in first_seen {
             match Drain::resume(node, cx.now) {
                 Some(drain) => self.set_phase(&id, Phase::Draining(drain), cx),
-                None if super::join::has_joined(node) => self.set_phase(&id, Phase::Serving, cx),
+                None if super::upkeep::has_joined(node) => self.set_phase(&id, Phase::Serving, cx),
                 None => {}
             }
         }

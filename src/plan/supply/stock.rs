@@ -104,12 +104,7 @@ impl Stock {
             let mut labels = self.labels(offering, custom);
             labels.extend(self.performance.node_labels(it, &pool.work_mix));
             let node = NodeView { name: UNNAMED, labels: &labels, taints: &pool.taints };
-            let daemons = self.daemon_sets.iter().map(|daemon_set| &daemon_set.spec).positions(|spec| {
-                node.matches(&spec.node_selector)
-                    && node.matches_any(&spec.node_affinity)
-                    && !node.repels(&spec.tolerations)
-            });
-            let daemons = daemons.collect();
+            let daemons = self.daemon_sets.iter().positions(|it| node.runs_daemon(&it.spec)).collect();
             let estimate = pool.class.clone().unwrap_or_default().allocatable(it);
             Arc::new(Blueprint { labels, allocatable: self.allocatable(it, estimate), daemons })
         };
