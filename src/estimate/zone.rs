@@ -16,7 +16,7 @@ use crate::model::{Outlook, ProfileName, TypeName, ZoneOutlook};
 pub const SHORT_FOR: Duration = Duration::from_secs(5 * 60);
 /// One type running out is everyday. This many, with no success between, is the zone.
 pub const TYPES_FOR_SHORTAGE: usize = 3;
-/// Fewer are enough when reclaims have left the zone no type at all.
+/// Fewer are enough when reclaims take half of the zone's nodes and spare none of its types.
 const TYPES_FOR_WIPE_OUT: usize = 2;
 /// A failure this close to a success came from the same fleet, which did deliver.
 const SAME_FLEET: Duration = Duration::from_millis(500);
@@ -103,14 +103,15 @@ impl ZoneRecord {
     pub(super) fn reclaimed(&mut self, name: &TypeName, now: Timestamp) {
         let offering = self.offering(name);
         offering.losses.add(1.0 / f64::from(offering.live_nodes.max(1)), now);
-        let fails = self.fails_at(now);
-        let none_left = self.types.iter().all(|(other, it)| other == name || it.live_nodes == 0 || fails(it));
-        self.failed(name, if none_left { TYPES_FOR_WIPE_OUT } else { TYPES_FOR_SHORTAGE }, now);
         self.recent_reclaims.add(1.0, now);
         let live: u32 = self.types.values().map(|it| it.live_nodes).sum();
-        if self.recent_reclaims.get(now).round() >= (f64::from(live) / 2.0).max(2.0) {
+        let is_heavy = self.recent_reclaims.get(now).round() >= (f64::from(live) / 2.0).max(2.0);
+        if is_heavy {
             self.last_heavy_loss = Some(now);
         }
+        let fails = self.fails_at(now);
+        let all_hit = self.types.iter().all(|(other, it)| other == name || it.live_nodes == 0 || fails(it));
+        self.failed(name, if is_heavy && all_hit { TYPES_FOR_WIPE_OUT } else { TYPES_FOR_SHORTAGE }, now);
     }
 
     /// Counts the time since `from` for every offering with a running node.

@@ -1,40 +1,54 @@
 //! Leaving a Spot offering that has run dry, before EC2 takes its nodes back.
 
-use super::{Search, subject::Subject};
-use crate::{model::CapacityType, plan::Replacement, status::Removal};
-
-/// Bounds the time spent on nodes whose pods have nowhere better to go.
-const TRIES: usize = 20;
+use super::{FAILED_TRIES, Search, level::keeps_level, subject::Subject};
+use crate::{
+    model::{CapacityType, TypeName},
+    plan::Replacement,
+    status::Removal,
+};
 
 impl<'a> Search<'a> {
     pub(super) fn replace_at_risk(&mut self, members: &[&Subject<'a>]) {
-        if !self.rules.replace_at_risk {
-            return;
-        }
-        let weights = &self.snapshot.weights;
-        let at_risk = members.iter().filter(|it| {
-            it.machine.offering.capacity_type == CapacityType::Spot
-                && weights.offering(it.zone(), it.instance_type).dry
-        });
-        let movable: Vec<_> = at_risk.filter(|it| it.pods > 0 && self.is_settled(it)).take(TRIES).collect();
-        for subject in movable {
-            if !self.is_free(subject) || !self.has_budget(subject, Removal::AtRisk) {
-                continue;
-            }
-            // The sizes of a family share their hosts, so they run dry together.
-            let outlooks = &weights.zone(subject.zone(), subject.instance_type.arch).types;
-            let replacement = Replacement {
-                max_nodes: 1,
-                zone: Some(subject.zone().clone()),
-                capacity_type: Some(CapacityType::Spot),
-                unlike: outlooks.iter().filter(|(_, it)| it.dry).map(|(name, _)| name.clone()).collect(),
-                ..Replacement::default()
-            };
-            if let Some(node) = self.try_replacement(subject, &replacement, |_| true) {
-                let why =
-                    format!("EC2 has no more {}, so it may soon be reclaimed", subject.machine.offering);
-                self.take(subject, Removal::AtRisk, why, vec![node]);
+        let mut failed = 0;
+        for subject in members {
+            let may_go = failed < FAILED_TRIES
+                && self.is_at_risk(subject)
+                && self.is_free(subject)
+                && self.has_budget(subject, Removal::AtRisk);
+            if may_go && !self.try_leaving(subject) {
+                failed += 1;
             }
         }
+    }
+
+    fn is_at_risk(&self, subject: &Subject<'a>) -> bool {
+        subject.machine.offering.capacity_type == CapacityType::Spot
+            && self.snapshot.weights.offering(subject.zone(), subject.instance_type).dry
+            && subject.pods > 0
+            && self.is_settled(subject)
+            && self.is_steady(subject.zone(), subject.instance_type.arch)
+    }
+
+    fn try_leaving(&mut self, subject: &Subject<'a>) -> bool {
+        let replacement = Replacement {
+            max_nodes: 1,
+            zone: Some(subject.zone().clone()),
+            capacity_type: Some(CapacityType::Spot),
+            unlike: self.dry_types(subject),
+            ..Replacement::default()
+        };
+        let count_others = self.counts_others();
+        let level = |_: &_, before: &_, after: &_| keeps_level(before, after, count_others);
+        let Ok(Some(nodes)) = self.attempt(subject, &replacement, level) else { return false };
+        let why = format!("EC2 has no more {}, so it may soon be reclaimed", subject.machine.offering);
+        self.take(subject, Removal::AtRisk, why, nodes);
+        true
+    }
+
+    /// Those that a node of this zone and capacity type should not be replaced by.
+    pub(super) fn dry_types(&self, subject: &Subject<'a>) -> Vec<TypeName> {
+        let is_spot = subject.machine.offering.capacity_type == CapacityType::Spot;
+        let outlooks = &self.snapshot.weights.zone(subject.zone(), subject.instance_type.arch).types;
+        outlooks.iter().filter(|(_, it)| is_spot && it.dry).map(|(name, _)| name.clone()).collect()
     }
 }

@@ -130,9 +130,9 @@ impl<'a> Search<'a> {
             eligible.shuffle(&mut Random::seed_from_u64(now.as_second().unsigned_abs()));
         }
         // What a launch left for the next pods is not taken back, while it is little.
-        let half_empty = members.iter().filter(|it| it.load < 0.5 && self.is_free(it));
+        let half_empty = members.iter().filter(|it| it.is_half_empty() && self.is_free(it));
         let idle: f64 = half_empty.map(|it| f64::from(it.instance_type.vcpus) * (1.0 - it.load)).sum();
-        let may_shrink = idle > spare_vcpus(self.level_of(members[0]).total);
+        let is_headroom = idle <= spare_vcpus(self.level_of(members[0]).total);
         let mut tries = 0;
         for subject in eligible {
             if tries == REPLACEMENT_TRIES
@@ -144,8 +144,12 @@ impl<'a> Search<'a> {
             tries += 1;
             let on_demand = subject.machine.offering.capacity_type == CapacityType::OnDemand;
             let quiet = subject.consolidatable_at().is_some_and(|at| now >= at);
-            if !(on_demand && self.return_to_spot(subject)) && quiet && consolidates_pods(subject) {
-                self.replace_with_cheaper(subject, may_shrink || subject.load >= 0.5);
+            if !(on_demand && self.return_to_spot(subject))
+                && quiet
+                && consolidates_pods(subject)
+                && !(is_headroom && subject.is_half_empty())
+            {
+                self.replace_with_cheaper(subject);
             }
         }
     }
@@ -165,7 +169,7 @@ impl<'a> Search<'a> {
         true
     }
 
-    fn replace_with_cheaper(&mut self, subject: &Subject<'a>, may_shrink: bool) {
+    fn replace_with_cheaper(&mut self, subject: &Subject<'a>) {
         let Some(pool) = subject.pool else { return };
         let (market, performance) = (&self.snapshot.market, &self.snapshot.performance);
         let work_price = |price: UsdPerHour, it| price.0 / performance.of(it, &pool.work_mix).per_vcpu;
@@ -179,8 +183,7 @@ impl<'a> Search<'a> {
         let own = work_price(subject.price, subject.instance_type);
         // EC2 may pick any of the types, so each must be worth the move.
         let saves = |node: &PlannedNode| {
-            let shrinks = may_shrink && node.vcpus < subject.instance_type.vcpus;
-            let most = own * if shrinks { 1.0 } else { SAME_SIZE_PRICE };
+            let most = own * if node.vcpus < subject.instance_type.vcpus { 1.0 } else { SAME_SIZE_PRICE };
             node.types.iter().all(|name| {
                 market
                     .catalogue
@@ -190,15 +193,14 @@ impl<'a> Search<'a> {
             })
         };
         let vcpus = subject.instance_type.vcpus;
-        let smaller = may_shrink.then_some((SMALLER_PRICE, vcpus - 1));
-        for (part, max_vcpus) in smaller.into_iter().chain([(SAME_SIZE_PRICE, vcpus)]) {
+        for (part, max_vcpus) in [(SMALLER_PRICE, vcpus - 1), (SAME_SIZE_PRICE, vcpus)] {
             let replacement = Replacement {
                 max_nodes: 1,
                 zone: Some(subject.zone().clone()),
                 capacity_type: Some(subject.machine.offering.capacity_type),
                 max_price: Some(UsdPerHour(subject.price.0 * part)),
                 max_vcpus: Some(max_vcpus),
-                ..Replacement::default()
+                unlike: self.dry_types(subject),
             };
             if let Some(node) = self.try_replacement(subject, &replacement, saves) {
                 let why = format!(
@@ -212,7 +214,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    pub(super) fn try_replacement(
+    fn try_replacement(
         &mut self,
         subject: &Subject<'a>,
         replacement: &Replacement,

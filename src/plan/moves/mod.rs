@@ -21,6 +21,9 @@ use crate::{
     status::Removal,
 };
 
+/// Bounds the time spent on nodes whose pods have nowhere better to go.
+const FAILED_TRIES: usize = 200;
+
 /// A serving node, with what a snapshot does not show of it.
 #[derive(Clone, Debug)]
 pub struct Candidate {
@@ -94,7 +97,9 @@ pub fn choose(snapshot: &Snapshot, candidates: &[Candidate], rules: Rules, level
     }
     search.result.levelling.retain(|key| by_group.contains_key(key));
     for members in by_group.values() {
-        search.replace_at_risk(members);
+        if rules.replace_at_risk {
+            search.replace_at_risk(members);
+        }
         search.rebalance(members);
         search.replace_dear(members);
     }

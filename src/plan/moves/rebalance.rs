@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Search,
+    FAILED_TRIES, Search,
     level::{Level, keeps_level},
     subject::Subject,
 };
@@ -15,8 +15,6 @@ use crate::{
 
 /// Weighted shares move with every score, so a gap must reach this part of the total before it is chased.
 const WEIGHTED_DEAD_BAND: f64 = 0.1;
-/// Bounds the time spent on nodes whose pods are tied to their zone.
-const FAILED_TRIES: usize = 200;
 
 impl<'a> Search<'a> {
     /// `members` are one group's nodes of one architecture, emptiest first.

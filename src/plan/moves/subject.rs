@@ -95,6 +95,10 @@ impl<'a> Subject<'a> {
         &self.machine.offering.zone
     }
 
+    pub fn is_half_empty(&self) -> bool {
+        self.load < 0.5
+    }
+
     /// A pool that has left the config keeps its nodes.
     pub fn is_movable_by_choice(&self) -> bool {
         let retiring = matches!(self.candidate.due, Some((Removal::Retired, _)));

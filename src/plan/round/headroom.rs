@@ -27,7 +27,7 @@ impl Round<'_> {
         hand: &[Card],
         load: &Space,
     ) -> Option<usize> {
-        let (world, opened) = (&self.world, &self.launches[self.first_new - self.world.existing..]);
+        let (world, opened) = (&self.world, &self.launches);
         let vcpus = |slot: &Slot, at: usize| f64::from(slot.menu.types[at].it.vcpus);
         // A group that this round builds from nothing has not shown that more pods follow.
         let new = opened.iter().filter(|it| it.choice.slot.cell.level == slot.cell.level);

@@ -1,7 +1,10 @@
 //! Seeing a reclaim coming, and telling one type's end from a zone's.
 
+use std::collections::HashMap;
+
+use itertools::Itertools;
 use spotlevel::internal::{
-    model::labels,
+    model::{TypeName, labels},
     sim::{Offerings, SimInstance},
     status::Action,
 };
@@ -10,6 +13,12 @@ use super::scene::*;
 
 fn family(instance: &SimInstance) -> &str {
     instance.instance_type.name.family()
+}
+
+/// Those of the first zone.
+fn nodes_by_type(scene: &Scene) -> HashMap<TypeName, Vec<SimInstance>> {
+    let here = scene.instances().into_iter().filter(|it| it.listed.offering.zone.as_str() == ZONES[0]);
+    here.into_group_map_by(|it| it.instance_type.name.clone())
 }
 
 /// One node in one zone, whose type then runs dry under depth probes. Gives that node.
@@ -59,9 +68,7 @@ async fn a_zone_that_loses_both_of_its_types_at_once_is_sent_no_replacement() {
     let _daemon = scene.start_unwatched();
     scene.run(&big_pods("web", 18)).await;
     scene.wait(10 * MINUTE).await;
-    let doomed = scene.instances().into_iter().filter(|it| it.listed.offering.zone.as_str() == ZONES[0]);
-    let types: std::collections::BTreeSet<_> = doomed.map(|it| it.listed.offering.instance_type).collect();
-    assert_eq!(types.len(), 2);
+    assert_eq!(nodes_by_type(&scene).len(), 2);
 
     scene.world.region.outage(&Offerings::spot_in(ZONES[0]));
     scene.wait(3 * MINUTE).await;
@@ -78,4 +85,17 @@ async fn a_zone_that_loses_one_type_gets_the_replacements_itself() {
     scene.world.region.outage(&Offerings::spot_in(lost.zone).of_type(lost.instance_type));
     scene.wait(3 * MINUTE).await;
     assert_eq!((scene.zone_vcpus(), scene.launched()), ([8, 8, 8], 8));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_lost_node_of_each_type_does_not_make_a_zone_short() {
+    let mut scene = Scene::new();
+    let _daemon = scene.start_unwatched();
+    scene.run(&big_pods("web", 18)).await;
+    scene.wait(10 * MINUTE).await;
+    for nodes in nodes_by_type(&scene).values() {
+        scene.world.region.reclaim(&nodes[0].listed.id);
+    }
+    scene.wait(3 * MINUTE).await;
+    assert_eq!((scene.zone_vcpus(), scene.launched()), ([24, 24, 24], 20));
 }
