@@ -192,6 +192,11 @@ impl<'a> Search<'a> {
                     .is_some_and(|it| work_price(price_of(node, name), it) <= most)
             })
         };
+        // Else a full node would be emptied just to use up a little room elsewhere, which the next pods would want.
+        let holds_all = |node: &PlannedNode| {
+            let first = market.catalogue.types.get(&node.types[0]).zip(pool.class.as_ref());
+            first.is_none_or(|(it, class)| subject.requested.fits_in(&class.allocatable(it)))
+        };
         let vcpus = subject.instance_type.vcpus;
         for (part, max_vcpus) in [(SMALLER_PRICE, vcpus - 1), (SAME_SIZE_PRICE, vcpus)] {
             let replacement = Replacement {
@@ -202,7 +207,7 @@ impl<'a> Search<'a> {
                 max_vcpus: Some(max_vcpus),
                 unlike: self.dry_types(subject),
             };
-            if let Some(node) = self.try_replacement(subject, &replacement, saves) {
+            if let Some(node) = self.try_replacement(subject, &replacement, |it| saves(it) && holds_all(it)) {
                 let why = format!(
                     "its pods fit {} at {}, against {}",
                     node.types[0],

@@ -28,6 +28,7 @@ pub struct Subject<'a> {
     pub price: UsdPerHour,
     /// The pods that would have to move.
     pub pods: usize,
+    pub requested: Resources,
     /// The larger of the parts of its CPU and its memory that those pods request.
     pub load: f64,
     pub pin: Option<Pin>,
@@ -87,6 +88,7 @@ impl<'a> Subject<'a> {
             price: snapshot.market.price_or_estimate(&machine.offering),
             pods: pods.len(),
             load: part("cpu").max(part("memory")),
+            requested,
             pin,
         })
     }

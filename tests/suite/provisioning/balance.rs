@@ -148,6 +148,19 @@ async fn room_that_a_launch_left_for_the_next_pods_is_not_taken_back() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn no_full_node_is_made_smaller_to_use_up_room_on_another() {
+    let mut scene = Scene::new().with_sizes(&["8"]);
+    let daemon = scene.start_unwatched();
+    let web = |replicas| Workload::new("web", replicas).with(|spec| spec.requests.cpu_millis = 1000);
+    scene.run(&web(21 * 7)).await;
+    let scene = scene.with_sizes(&["4", "8"]);
+    daemon.reload(Ok(scene.config.clone()));
+    scene.run(&web(21 * 7 + 1)).await;
+    scene.wait(HOUR).await;
+    assert_eq!((scene.zone_vcpus().iter().sum::<u32>(), scene.world.cluster.tally().evicted), (22 * 8, 0));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_day_of_constant_load_and_wobbling_scores_replaces_nothing() {
     for mode in [BalanceMode::BestEffort, BalanceMode::Weighted] {
         let mut scene = Scene::new().with_sizes(&["4", "8"]);
