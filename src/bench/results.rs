@@ -8,9 +8,6 @@ use crate::{
     model::{Arch, Measurement, Performance, TypeName, WorkMix},
 };
 
-/// It sells the most types.
-const WIDEST_REGION: &str = "us-east-1";
-
 /// Reads the files of `hardware.results`, with warnings.
 pub fn load_results(settings: &HardwareSettings) -> Result<(Performance, Vec<String>), String> {
     let (mut reports, mut tables, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
@@ -70,7 +67,7 @@ fn read_reports(text: &str, warnings: &mut Vec<String>) -> Result<Vec<Measuremen
 
 /// Why a run on `measured` cannot stand for that type, as far as the built-in catalogue knows its family.
 pub fn arch_mismatch(name: &TypeName, measured: Arch) -> Option<String> {
-    let market = catalogue::embedded_market(&WIDEST_REGION.into()).ok()?;
+    let market = catalogue::embedded_market(&catalogue::WIDEST_REGION.into()).ok()?;
     let arch = market.catalogue.types.values().find(|it| it.name.family() == name.family())?.arch;
     (arch != measured).then(|| format!("{name} is an {arch} type, and the run is on {measured}"))
 }

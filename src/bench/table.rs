@@ -16,8 +16,6 @@ const TYPE_HEADINGS: [&str; 4] = ["type", "instance-type", "instancetype", "inst
 const SPARE_CORES: [(&str, &str); 3] =
     [("geekbench-multi", "geekbench"), ("passmark-cpu", "passmark"), ("stressng-best", "stressng")];
 const NO_VALUE: [&str; 7] = ["", "-", "na", "nan", "n/a", "#n/a", "null"];
-/// Sells nearly every type, so its catalogue gives the vCPUs where a table does not.
-const WIDEST_REGION: &str = "us-east-1";
 
 struct Columns {
     delimiter: u8,
@@ -153,6 +151,6 @@ fn benchmark(heading: &str) -> Option<&str> {
 }
 
 fn catalogued_vcpus(instance_type: &TypeName) -> Option<u32> {
-    let market = catalogue::embedded_market(&WIDEST_REGION.into()).ok()?;
+    let market = catalogue::embedded_market(&catalogue::WIDEST_REGION.into()).ok()?;
     Some(market.catalogue.types.get(instance_type)?.vcpus)
 }

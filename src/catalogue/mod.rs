@@ -14,6 +14,9 @@ pub use snapshot::Snapshot;
 
 use crate::model::{Market, RegionName};
 
+/// Sells nearly every type, so it answers for a type where no region is given.
+pub const WIDEST_REGION: &str = "us-east-1";
+
 /// Written by `spotlevel catalogue`.
 static EMBEDDED: LazyLock<Snapshot> = LazyLock::new(|| {
     Snapshot::decode(include_bytes!("snapshot.json.gz")).expect("the tests read the embedded snapshot")

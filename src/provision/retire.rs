@@ -72,7 +72,8 @@ impl Provisioner {
         self.pass_by(cx.now + POLL);
         let labelled =
             cx.cluster.nodes.values().filter_map(|node| node.label(labels::POOL)).map(PoolName::from);
-        let launched = self.machines().into_iter().map(|machine| machine.pool);
+        let machines = self.machines();
+        let launched = machines.iter().map(|machine| machine.pool.clone());
         self.retirement.pools_with_nodes.extend(labelled.chain(launched));
         for id in self.ids_where(|owned| {
             brakes.retires(&owned.pool) && matches!(owned.phase, Phase::Starting) && owned.node.is_none()
@@ -87,7 +88,7 @@ impl Provisioner {
         let blocked = self.drain_reports().into_iter().filter(|drain| drain.reason == Removal::Retired);
         let left = Retirement {
             brakes: brakes.clone(),
-            instances: self.machines().iter().filter(|machine| brakes.retires(&machine.pool)).count(),
+            instances: machines.iter().filter(|machine| brakes.retires(&machine.pool)).count(),
             nodes: finalized
                 .filter(|node| brakes.retires(&PoolName::from(node.label(labels::POOL).unwrap_or_default())))
                 .count(),

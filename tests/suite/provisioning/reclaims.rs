@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use spotlevel::internal::{
     model::{TypeName, labels},
-    sim::{Offerings, SimInstance},
+    sim::{Offerings, Replica, SimInstance},
     status::Action,
 };
 
@@ -13,6 +13,14 @@ use super::scene::*;
 
 fn family(instance: &SimInstance) -> &str {
     instance.instance_type.name.family()
+}
+
+async fn with_settled_nodes(count: u32) -> (Scene, Replica) {
+    let mut scene = Scene::new();
+    let daemon = scene.start_unwatched();
+    scene.run(&big_pods("web", count)).await;
+    scene.wait(10 * MINUTE).await;
+    (scene, daemon)
 }
 
 /// Those of the first zone.
@@ -64,10 +72,7 @@ async fn a_dry_offering_moves_nothing_unless_that_is_asked_for() {
 
 #[tokio::test(start_paused = true)]
 async fn a_zone_that_loses_both_of_its_types_at_once_is_sent_no_replacement() {
-    let mut scene = Scene::new();
-    let _daemon = scene.start_unwatched();
-    scene.run(&big_pods("web", 18)).await;
-    scene.wait(10 * MINUTE).await;
+    let (scene, _daemon) = with_settled_nodes(18).await;
     assert_eq!(nodes_by_type(&scene).len(), 2);
 
     scene.world.region.outage(&Offerings::spot_in(ZONES[0]));
@@ -77,10 +82,7 @@ async fn a_zone_that_loses_both_of_its_types_at_once_is_sent_no_replacement() {
 
 #[tokio::test(start_paused = true)]
 async fn a_zone_that_loses_one_type_gets_the_replacements_itself() {
-    let mut scene = Scene::new();
-    let _daemon = scene.start_unwatched();
-    scene.run(&big_pods("web", 6)).await;
-    scene.wait(10 * MINUTE).await;
+    let (scene, _daemon) = with_settled_nodes(6).await;
     let lost = scene.instances().remove(0).listed.offering;
     scene.world.region.outage(&Offerings::spot_in(lost.zone).of_type(lost.instance_type));
     scene.wait(3 * MINUTE).await;
@@ -89,10 +91,7 @@ async fn a_zone_that_loses_one_type_gets_the_replacements_itself() {
 
 #[tokio::test(start_paused = true)]
 async fn one_lost_node_of_each_type_does_not_make_a_zone_short() {
-    let mut scene = Scene::new();
-    let _daemon = scene.start_unwatched();
-    scene.run(&big_pods("web", 18)).await;
-    scene.wait(10 * MINUTE).await;
+    let (scene, _daemon) = with_settled_nodes(18).await;
     for nodes in nodes_by_type(&scene).values() {
         scene.world.region.reclaim(&nodes[0].listed.id);
     }
