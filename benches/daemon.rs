@@ -2,7 +2,7 @@
 //!
 //! Its targets are about the slowest case, so it prints its own figures where criterion would give a mean.
 
-#[path = "../tests/suite/provisioning/scene.rs"]
+#[path = "../crates/sim/tests/simulated/provisioning/scene.rs"]
 #[expect(dead_code, reason = "only its pool is used here")]
 mod scene;
 
@@ -19,20 +19,22 @@ use std::{
 };
 
 use scene::Scene;
-use spotlevel::internal::{
+use spotlevel_config::Config;
+use spotlevel_core::{
     catalogue,
-    clock::Clock,
-    cloud::{Cloud, FleetRequest, LaunchTemplate, Ownership, Purpose},
-    config::Config,
-    http,
-    model::*,
+    model::{LaunchTemplate, *},
     plan::{
         Machine, MachineId, Snapshot, Stage,
         moves::{self, Candidate},
     },
-    sim::{CloudOp, Workload, World},
+};
+use spotlevel_engine::{
+    clock::Clock,
+    cloud::{Cloud, FleetRequest, Ownership, Purpose},
     status::Status,
 };
+use spotlevel_http as http;
+use spotlevel_sim::{CloudOp, Workload, World};
 
 const NODES: usize = 5000;
 const PODS_PER_NODE: usize = 20;

@@ -1,8 +1,8 @@
 //! How fast the planner is, and how tightly it packs. Run with `cargo bench --bench planner`.
 
-#[path = "../tests/suite/planning/fixtures.rs"]
+#[path = "../crates/core/tests/planning/fixtures.rs"]
 pub mod fixtures;
-#[path = "../tests/suite/planning/workloads.rs"]
+#[path = "../crates/core/tests/planning/workloads.rs"]
 pub mod workloads;
 
 use std::{path::Path, process::Command};
@@ -10,7 +10,7 @@ use std::{path::Path, process::Command};
 use criterion::{Criterion, SamplingMode, criterion_group, criterion_main};
 use fixtures::{Editing, asking, hourly_cost, replicas};
 use itertools::Itertools;
-use spotlevel::internal::{
+use spotlevel_core::{
     model::{Operator, Pod, Selector, UsdPerHour},
     plan::{Memo, Replacement, Snapshot, Trial, plan},
 };

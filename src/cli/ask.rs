@@ -2,15 +2,14 @@
 
 use axum::http::{StatusCode, Uri};
 use serde::de::DeserializeOwned;
-
-use super::{outcome::Failure, runtime::block_on};
-use crate::{
-    config::DEFAULT_LISTEN,
-    http::{
-        ApiError,
-        client::{self, Asker},
-    },
+use spotlevel_config::DEFAULT_LISTEN;
+use spotlevel_http::{
+    ApiError,
+    client::{self, Asker},
 };
+
+use super::runtime::block_on;
+use crate::outcome::Failure;
 
 #[derive(Debug, clap::Args)]
 pub struct DaemonAddress {

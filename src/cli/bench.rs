@@ -4,15 +4,13 @@ use std::num::NonZeroUsize;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
-
-use super::outcome::{self, Failure, Outcome, Output};
-use crate::{
-    bench::{
-        self, Summary,
-        suite::{self, Host, KernelResult, Percentiles, Plan, Report},
-    },
-    model::TypeName,
+use spotlevel_bench::{
+    self as bench, Summary,
+    suite::{self, Host, KernelResult, Percentiles, Plan, Report},
 };
+use spotlevel_core::model::TypeName;
+
+use crate::outcome::{self, Failure, Outcome, Output};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:

@@ -3,17 +3,13 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
+use spotlevel_config::{self as config, ControlNamespace, kubernetes::parse_brakes};
+use spotlevel_core::model::{Brakes, Pause, PoolName, Revision, ZoneName, duration};
+use spotlevel_engine::cluster::{BRAKES_CONFIG_MAP, Cluster, ClusterError, ClusterResult, LEASE};
+use spotlevel_k8s::{ClusterChoice, KubeCluster};
 
-use super::{
-    outcome::{Failure, Outcome, Output, warn},
-    runtime::block_on,
-};
-use crate::{
-    cluster::{BRAKES_CONFIG_MAP, Cluster, ClusterError, ClusterResult, LEASE},
-    config::{self, ControlNamespace},
-    k8s::{ClusterChoice, KubeCluster, parse_brakes},
-    model::{Brakes, Pause, PoolName, Revision, ZoneName, duration},
-};
+use super::runtime::block_on;
+use crate::outcome::{Failure, Outcome, Output, warn};
 
 /// Each conflict means that another operator's change got through.
 const MOST_ATTEMPTS: usize = 20;

@@ -1,21 +1,21 @@
-//! `spotlevel catalogue`: writes the snapshot that `src/catalogue` embeds.
+//! `spotlevel catalogue`: writes the snapshot that `spotlevel-core` embeds.
 
 use std::path::PathBuf;
 
-use super::{
-    outcome::{Failure, Outcome, print_line},
-    runtime::block_on,
-};
-use crate::{
-    aws::Aws,
+use spotlevel_core::{
     catalogue::Snapshot,
-    cloud::Cloud,
     model::{Catalogue, RegionName},
+};
+
+use super::runtime::block_on;
+use crate::{
+    aws,
+    outcome::{Failure, Outcome, print_line},
 };
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
-  AWS_REGION=us-east-1 spotlevel catalogue src/catalogue/snapshot.json.gz
+  AWS_REGION=us-east-1 spotlevel catalogue crates/core/src/catalogue/snapshot.json.gz
   spotlevel catalogue --region eu-south-1 --region us-west-2 two-regions.json.gz")]
 pub struct Args {
     /// Where to write the snapshot
@@ -40,12 +40,13 @@ pub fn run(args: Args) -> Outcome {
 
 async fn read(mut regions: Vec<RegionName>) -> Result<Vec<Catalogue>, Failure> {
     if regions.is_empty() {
-        let enabled = Aws::from_environment(None).await?.regions().await?;
+        let enabled = aws::regions().await?;
         regions = enabled.into_iter().filter(is_commercial).collect();
     }
     let mut catalogues = Vec::new();
     for region in regions {
-        let catalogue = Aws::from_environment(Some(&region)).await?.catalogue().await?;
+        let (cloud, _) = aws::connect(Some(&region)).await?;
+        let catalogue = cloud.catalogue().await?;
         eprintln!("{region}: {} zones, {} types", catalogue.zones.len(), catalogue.types.len());
         if !catalogue.types.is_empty() {
             catalogues.push(catalogue);

@@ -2,18 +2,18 @@
 
 use itertools::Itertools;
 use serde::Serialize;
+use spotlevel_config::{Config, Reach, Settings};
+use spotlevel_core::model::{Catalogue, RegionName};
+use spotlevel_engine::cloud::CloudResult;
 
 use super::{
     files::{self, Classes, Files},
-    outcome::{self, Outcome, Output},
     preflight::Preflight,
     runtime,
 };
 use crate::{
     aws,
-    cloud::CloudResult,
-    config::{Config, Reach, Settings},
-    model::{Catalogue, RegionName},
+    outcome::{self, Outcome, Output},
 };
 
 /// A longer list of types is shown by family. The JSON always has them all.

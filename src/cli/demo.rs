@@ -2,13 +2,14 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+use spotlevel_config::DEFAULT_LISTEN;
+use spotlevel_core::model::duration;
+use spotlevel_http as http;
+use spotlevel_sim::demo;
 use tokio::sync::{mpsc, watch};
 
-use super::{
-    outcome::{self, Failure, Outcome},
-    runtime,
-};
-use crate::{config::DEFAULT_LISTEN, http, model::duration, sim::demo};
+use super::runtime;
+use crate::outcome::{self, Failure, Outcome};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  spotlevel demo\n  spotlevel demo --for 30s --listen 127.0.0.1:0")]

@@ -4,15 +4,13 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use jiff::Timestamp;
-
-use super::{
-    brakes::{BrakeOptions, zone_name},
-    outcome::{Outcome, warn},
-};
-use crate::{
+use spotlevel_core::{
     catalogue,
     model::{ZoneName, duration, labels},
 };
+
+use super::brakes::{BrakeOptions, zone_name};
+use crate::outcome::{Outcome, warn};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\

@@ -1,16 +1,12 @@
 //! `spotlevel explain`.
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use spotlevel_core::model::{ObjectKey, duration};
+use spotlevel_engine::status::Mode;
+use spotlevel_http::Explanation;
 
-use super::{
-    ask::{DaemonAddress, SIMULATED_NOTICE, printable},
-    outcome::{Outcome, Output},
-};
-use crate::{
-    http::Explanation,
-    model::{ObjectKey, duration},
-    status::Mode,
-};
+use super::ask::{DaemonAddress, SIMULATED_NOTICE, printable};
+use crate::outcome::{Outcome, Output};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:

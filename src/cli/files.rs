@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use super::outcome::Failure;
-use crate::{
+use spotlevel_config::{self as config, Config, Reach};
+use spotlevel_core::{
     catalogue,
-    cloud::{Cloud, CloudResult},
-    config::{self, Config, Reach},
     model::{Arch, Catalogue, Change, ClassName, Image, Market, RegionName, ResolvedClass},
 };
+use spotlevel_engine::cloud::{Cloud, CloudResult};
+
+use crate::outcome::Failure;
 
 /// It sells the most types, so a pool is least likely to match nothing there.
 const FALLBACK_REGION: &str = "us-east-1";

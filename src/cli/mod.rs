@@ -10,7 +10,6 @@ mod exclude_zone;
 mod explain;
 mod files;
 mod logging;
-mod outcome;
 mod pause;
 mod plan;
 mod preflight;
@@ -25,6 +24,8 @@ mod status;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+
+use crate::outcome;
 
 /// Measures EC2 Spot capacity per zone, and keeps a Kubernetes cluster level across zones
 #[derive(Debug, Parser)]

@@ -1,7 +1,9 @@
 //! `spotlevel pause`.
 
-use super::{brakes::BrakeOptions, outcome::Outcome};
-use crate::model::Pause;
+use spotlevel_core::model::Pause;
+
+use super::brakes::BrakeOptions;
+use crate::outcome::Outcome;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\

@@ -2,13 +2,14 @@
 
 use itertools::Itertools;
 use serde::Serialize;
+use spotlevel_config::{Config, Settings};
+use spotlevel_core::model::RegionName;
+use spotlevel_engine::cloud::{Finding, Verdict};
+use spotlevel_k8s as k8s;
 
-use super::outcome::{self, Failure, Outcome};
 use crate::{
-    aws::{self, Aws, Finding, Verdict},
-    config::{Config, Settings},
-    k8s,
-    model::RegionName,
+    aws,
+    outcome::{self, Failure, Outcome},
 };
 
 #[derive(Serialize)]
@@ -19,8 +20,7 @@ pub struct Preflight {
 
 impl Preflight {
     pub async fn run(config: &Config, region: &RegionName, dry_run: bool) -> Result<Self, Failure> {
-        let mut findings =
-            aws::preflight(&Aws::from_environment(Some(region)).await?, config, dry_run).await?;
+        let mut findings = aws::permissions(region, config, dry_run).await?;
         if config.settings.needs_cluster() {
             findings.extend(kubernetes_findings(&config.settings, dry_run).await);
         }

@@ -6,20 +6,23 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 use rand::SeedableRng;
 use serde::Serialize;
-
-use super::{
-    outcome::{self, Failure, Outcome, Output},
-    runtime,
-};
-use crate::{
-    aws,
-    clock::{Clock, Random},
-    cloud::paced,
-    config::{self, Config},
-    k8s,
+use spotlevel_config::{self as config, Config};
+use spotlevel_core::{
+    Random,
     model::{CapacityType, RegionName, TypeName, Usd},
+};
+use spotlevel_engine::{
+    clock::Clock,
+    cloud::paced,
     probe::{self, CapacityReport, HardwareRow, OfferingRow, ProfileRow, Survey},
     state::Store,
+};
+use spotlevel_k8s as k8s;
+
+use super::runtime;
+use crate::{
+    aws,
+    outcome::{self, Failure, Outcome, Output},
 };
 
 #[derive(Debug, clap::Args)]
@@ -45,7 +48,7 @@ pub struct Args {
     #[arg(long, value_name = "TYPE,...", value_delimiter = ',')]
     types: Vec<String>,
     /// How many vCPUs a zone is asked to deliver at once [default: 64]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(probe::MOST_TARGET_VCPUS)))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(config::profile::MOST_TARGET_VCPUS)))]
     target_vcpus: Option<u32>,
     /// Also launch Spot instances and end them at once, which costs a minute of each
     #[arg(long, requires = "config")]
@@ -101,7 +104,7 @@ impl Args {
             settings.probes.target_vcpus = Some(target);
             config.profiles.iter_mut().for_each(|profile| profile.target_vcpus = target);
         }
-        probe::check(&config).map_err(Failure::BadInput)?;
+        config::check_probes(&config).map_err(Failure::BadInput)?;
         Ok(config)
     }
 

@@ -1,10 +1,9 @@
 //! `spotlevel resume`.
 
-use super::{
-    brakes::{BrakeOptions, pool_name, zone_name},
-    outcome::{Outcome, warn},
-};
-use crate::model::{Brakes, PoolName, ZoneName};
+use spotlevel_core::model::{Brakes, PoolName, ZoneName};
+
+use super::brakes::{BrakeOptions, pool_name, zone_name};
+use crate::outcome::{Outcome, warn};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\

@@ -3,16 +3,14 @@
 use std::{io::IsTerminal, time::Duration};
 
 use itertools::Itertools;
+use spotlevel_core::model::{Brakes, Pause, PoolName, Retirement, Revision, duration, labels};
+use spotlevel_engine::cluster::{Cluster, ClusterError, LEASE, RETIREMENT_CONFIG_MAP, RetirementReport};
 
 use super::{
     brakes::{BrakeOptions, Lever, pool_name},
-    outcome::{Failure, Outcome, warn},
     runtime::block_on,
 };
-use crate::{
-    cluster::{Cluster, ClusterError, LEASE, RETIREMENT_CONFIG_MAP, RetirementReport},
-    model::{Brakes, Pause, PoolName, Retirement, Revision, duration, labels},
-};
+use crate::outcome::{Failure, Outcome, warn};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 

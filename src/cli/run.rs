@@ -7,20 +7,17 @@ use std::{
 };
 
 use futures::{StreamExt, stream::BoxStream};
+use spotlevel_config::{self as config, Config, ConfigError};
+use spotlevel_core::model::{RegionName, ReplicaName};
+use spotlevel_engine::{clock::Clock, daemon::Daemon};
+use spotlevel_http as http;
+use spotlevel_k8s as k8s;
 use tokio::sync::watch;
 
-use super::{
-    files,
-    outcome::{Failure, Outcome},
-    runtime,
-};
+use super::{files, runtime};
 use crate::{
     aws,
-    clock::Clock,
-    config::{self, Config, ConfigError},
-    daemon::Daemon,
-    http, k8s,
-    model::{RegionName, ReplicaName},
+    outcome::{Failure, Outcome},
 };
 
 #[derive(Debug, clap::Args)]
@@ -49,7 +46,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     // Before loading, so that a change made in between is not missed.
-    let reloads = args.config.clone().map_or_else(|| futures::stream::pending().boxed(), config::reloads);
+    let reloads =
+        args.config.clone().map_or_else(|| futures::stream::pending().boxed(), crate::reload::reloads);
     let config = args.config.as_deref().map(config::load).transpose()?.unwrap_or_default();
     if args.dry_run {
         files::require_dry_run_inputs(&config)?;

@@ -1,6 +1,6 @@
 //! What a command's I/O runs on: threads, signals and a listening socket.
 
-use super::outcome::Failure;
+use crate::outcome::Failure;
 
 /// Runs a command's I/O to its end.
 pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

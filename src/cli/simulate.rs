@@ -4,16 +4,14 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use itertools::Itertools;
-
-use super::outcome::{self, Failure, Outcome, Output};
-use crate::{
-    bench::{self, HardwareSettings},
-    model::duration,
-    sim::{
-        compare::{COLUMNS, Comparison, Contest, Policy, Standing},
-        scenario::{self, Scenario},
-    },
+use spotlevel_bench as bench;
+use spotlevel_core::model::duration;
+use spotlevel_sim::{
+    compare::{COLUMNS, Comparison, Contest, Policy, Standing},
+    scenario::{self, Scenario},
 };
+
+use crate::outcome::{self, Failure, Outcome, Output};
 
 const EXAMPLES: &str = "\
 Built-in scenarios:
@@ -79,8 +77,7 @@ pub fn run(args: Args) -> Outcome {
         [] => Policy::usual(!args.hardware.is_empty()),
         named => named.iter().copied().unique().collect(),
     };
-    let hardware = HardwareSettings { results: args.hardware };
-    let (performance, warnings) = bench::load_results(&hardware).map_err(Failure::BadInput)?;
+    let (performance, warnings) = bench::load_results(&args.hardware).map_err(Failure::BadInput)?;
     scenario.config.performance = performance;
     outcome::warn(&[scenario.config.warnings.clone(), warnings].concat());
     let sites = scenario.sites(args.traces.as_deref()).map_err(Failure::BadInput)?;

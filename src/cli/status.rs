@@ -2,18 +2,16 @@
 
 use itertools::Itertools;
 use jiff::Timestamp;
-
-use super::{
-    ask::{DaemonAddress, SIMULATED_NOTICE, printable},
-    outcome::{Failure, Outcome, Output, table},
-};
-use crate::{
-    http::{Overview, where_to_ask},
-    model::duration,
-    plan::Balance,
+use spotlevel_core::{model::duration, plan::Balance};
+use spotlevel_engine::{
+    latency::Latency,
     probe::{CapacityReport, WeightRow},
-    status::{Decision, Latency, ProvisionerReport, Status, WaitingGroup},
+    status::{Decision, ProvisionerReport, Status, WaitingGroup},
 };
+use spotlevel_http::{Overview, where_to_ask};
+
+use super::ask::{DaemonAddress, SIMULATED_NOTICE, printable};
+use crate::outcome::{Failure, Outcome, Output, table};
 
 const ROWS_SHOWN: usize = 8;
 const BAR_WIDTH: f64 = 30.0;

@@ -9,6 +9,5 @@ mod files;
 mod operate;
 mod planning;
 mod probing;
-mod provisioning;
 mod simulation;
 mod support;

@@ -7,23 +7,24 @@ use std::sync::Arc;
 use itertools::{Itertools, iproduct};
 use rand::SeedableRng;
 use report::Report;
-
-use super::{
-    files::{self, Classes, Files},
-    outcome::{Failure, Outcome, Output},
-    runtime,
-};
-use crate::{
-    aws,
-    clock::{Clock, Random},
-    config::{Config, StateSettings, WINDOWS},
+use spotlevel_config::{Config, StateSettings, WINDOWS};
+use spotlevel_core::{
+    Random,
     model::{
         Arch, CapacityType, ClusterState, FailureReason, ImageFamily, Labels, Market, Node, Weights,
         ZoneName, labels,
     },
     plan::{self, BalanceMode, Blocks, Exclusion, Lane, Machine, MachineId, Policy, Snapshot, Stage},
-    probe::Prober,
-    state::Store,
+};
+use spotlevel_engine::{clock::Clock, probe::Prober, state::Store};
+
+use super::{
+    files::{self, Classes, Files},
+    runtime,
+};
+use crate::{
+    aws,
+    outcome::{Failure, Outcome, Output},
 };
 
 #[derive(Debug, clap::Args)]

@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 use serde::Serialize;
-
-use crate::{
-    cli::outcome,
+use spotlevel_core::{
     model::{Arch, CapacityType, ObjectKey, Offering, PoolName, RegionName, TypeName, UsdPerHour, ZoneName},
     plan::{self, Balance, Machine, MachineId, Plan, PlannedNode, Snapshot, Stage, WaitReason, WaitingPod},
 };
+
+use crate::cli::outcome;
 
 /// Later nodes' reasons mostly repeat these.
 const MOST_REASONS_SHOWN: usize = 6;

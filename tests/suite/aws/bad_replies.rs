@@ -1,11 +1,9 @@
 //! Replies that AWS should never give, as from a proxy or a broken emulator.
 
 use axum::http::StatusCode;
-use spotlevel::internal::{
-    aws::Aws,
-    cloud::{Cloud, InstanceFilter, NO_ANSWER},
-    model::FailureReason,
-};
+use spotlevel_aws::Aws;
+use spotlevel_core::model::FailureReason;
+use spotlevel_engine::cloud::{Cloud, InstanceFilter, NO_ANSWER};
 
 use super::{CLUSTER, REGION, fleet};
 use crate::support::wire::sdk_config;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use spotlevel::internal::catalogue::Snapshot;
+use spotlevel_core::catalogue::Snapshot;
 
 use super::{REGION, config_file};
 use crate::support::{

@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use spotlevel::internal::{
-    catalogue::embedded_market,
+use spotlevel_config::Config;
+use spotlevel_core::{catalogue::embedded_market, model::labels::ARCH};
+use spotlevel_engine::{
     clock::Clock,
     cloud::{Cloud, FleetRequest, Purpose, Shutdown},
-    config::Config,
-    model::labels::ARCH,
-    sim::{Replica, Workload, World},
 };
+use spotlevel_sim::{Replica, Workload, World};
 
 use super::{
     OBSERVE, PROBE, PROVISION, REGION, config, fleet,

@@ -2,11 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use spotlevel::internal::{
-    cloud::{Cloud, EndCause, FleetRequest, InstanceFilter, InstanceState, Shutdown},
-    model::{CapacityType, FailureReason, InstanceId},
-    sim::{CloudFault, CloudOp, Fault, Offerings},
-};
+use spotlevel_core::model::{CapacityType, FailureReason, InstanceId};
+use spotlevel_engine::cloud::{Cloud, EndCause, FleetRequest, InstanceFilter, InstanceState, Shutdown};
+use spotlevel_sim::{CloudFault, CloudOp, Fault, Offerings};
 
 use super::{CLUSTER, REGION, fleet};
 use crate::support::wire::{When, Wire};

@@ -11,11 +11,9 @@ mod reading;
 
 use std::path::PathBuf;
 
-use spotlevel::internal::{
-    cloud::{FleetRequest, LaunchTemplate, Ownership, Purpose},
-    config::Config,
-    model::{CapacityType, Disk, Tags},
-};
+use spotlevel_config::Config;
+use spotlevel_core::model::{CapacityType, Disk, LaunchTemplate, Tags};
+use spotlevel_engine::cloud::{FleetRequest, Ownership, Purpose};
 use tempfile::TempDir;
 
 use crate::support::process::input;
@@ -87,5 +85,5 @@ fn config_file(sections: &[&str]) -> (TempDir, PathBuf) {
 
 fn config(sections: &[&str]) -> Config {
     let (_folder, path) = config_file(sections);
-    spotlevel::internal::config::load(&path).unwrap()
+    spotlevel_config::load(&path).unwrap()
 }

@@ -5,11 +5,13 @@ use std::{collections::BTreeSet, time::SystemTime};
 use aws_config::SdkConfig;
 use aws_sdk_cloudwatch::types::{Dimension, Statistic};
 use aws_sdk_ec2::types::Tag;
-use spotlevel::internal::{
-    aws::Aws,
+use spotlevel_aws::Aws;
+use spotlevel_core::{
     catalogue::embedded_market,
-    cloud::{Cloud, Datum, FleetRequest, InstanceFilter, InstanceState, NO_MATCH, NoticeKind, Shutdown},
     model::{Arch, CapacityType, ImageTerm, NodeClass, NodeIdentity, ResourceTerm},
+};
+use spotlevel_engine::cloud::{
+    Cloud, Datum, FleetRequest, InstanceFilter, InstanceState, NO_MATCH, NoticeKind, Shutdown,
 };
 
 use super::{CLUSTER, REGION, fleet};

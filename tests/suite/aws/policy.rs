@@ -8,7 +8,9 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use spotlevel::internal::{config::parse_strict, model::Tags, sim::SimRegion};
+use spotlevel_config::parse_strict;
+use spotlevel_core::model::Tags;
+use spotlevel_sim::SimRegion;
 
 use super::{CLUSTER, REGION};
 use crate::support::{

@@ -2,10 +2,8 @@
 
 use std::{collections::BTreeSet, path::Path, time::Duration};
 
-use spotlevel::internal::{
-    aws::{Finding, Verdict, preflight},
-    cloud::Cloud,
-};
+use spotlevel_aws::preflight;
+use spotlevel_engine::cloud::{Cloud, Finding, Verdict};
 
 use super::{
     OBSERVE, PROBE, PROVISION, REGION, config, config_file, fleet,

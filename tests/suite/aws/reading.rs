@@ -2,14 +2,11 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use spotlevel::internal::{
-    cloud::{Cloud, Datum, NO_MATCH, NoticeKind, ScoreQuery},
-    model::{
-        Arch, Device, FailureReason, ImageFamily, ImageTerm, ImageVariant, NodeClass, NodeIdentity,
-        ResourceTerm,
-    },
-    sim::{CloudFault, CloudOp, Fault},
+use spotlevel_core::model::{
+    Arch, Device, FailureReason, ImageFamily, ImageTerm, ImageVariant, NodeClass, NodeIdentity, ResourceTerm,
 };
+use spotlevel_engine::cloud::{Cloud, Datum, NO_MATCH, NoticeKind, ScoreQuery};
+use spotlevel_sim::{CloudFault, CloudOp, Fault};
 
 use super::{CLUSTER, REGION};
 use crate::support::wire::Wire;

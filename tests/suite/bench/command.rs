@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use serde_json::Value;
-use spotlevel::internal::bench::{HardwareSettings, load_results, suite::Host};
+use spotlevel_bench::{load_results, suite::Host};
+use spotlevel_config::HardwareSettings;
 
 use crate::support::process::{Running, finish, isolated, project_path, spotlevel, tool};
 

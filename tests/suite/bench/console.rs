@@ -1,7 +1,7 @@
 //! Reading a benchmark probe's console, which is untrusted.
 
 use sha2::{Digest, Sha256};
-use spotlevel::internal::probe::{ScriptFailure, read_console};
+use spotlevel_engine::probe::{ScriptFailure, read_console};
 
 const SUMMARY: &str = r#"{"suite":"1","host":{"vcpus":4},"threads":4,"kernels":[],"noisy":false}"#;
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use sha2::{Digest, Sha256};
-use spotlevel::internal::bench::Binary;
+use spotlevel_config::Binary;
 
 use crate::support::process::{finish, isolated, tool};
 

@@ -7,7 +7,7 @@ mod probes;
 mod results;
 
 use serde_json::{Value, json};
-use spotlevel::internal::bench::suite::{KERNELS, VERSION};
+use spotlevel_bench::suite::{KERNELS, VERSION};
 
 /// What a 4-vCPU machine reports if it does `multiple` times the reference in every kernel.
 fn summary(instance_type: &str, multiple: f64) -> Value {

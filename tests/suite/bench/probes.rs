@@ -7,14 +7,12 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use spotlevel::internal::{
-    bench::{Binary, Summary, suite::Host},
-    cloud::Purpose,
-    config::Config,
-    model::{Arch, Performance, Usd, WORK_LABEL},
-    sim::{
-        CloudFault, CloudOp, Fault, Offerings, Replica, SimInstance, Workload, World, provisioning_config,
-    },
+use spotlevel_bench::{Summary, suite::Host};
+use spotlevel_config::{Binary, Config};
+use spotlevel_core::model::{Arch, Performance, Usd, WORK_LABEL};
+use spotlevel_engine::cloud::Purpose;
+use spotlevel_sim::{
+    CloudFault, CloudOp, Fault, Offerings, Replica, SimInstance, Workload, World, provisioning_config,
 };
 
 use super::{console, machine, summary};

@@ -1,8 +1,9 @@
 //! `hardware.results`, and what the planner is told.
 
 use serde_json::json;
-use spotlevel::internal::{
-    bench::{HardwareSettings, Summary, load_results, mix_warning},
+use spotlevel_bench::{Summary, load_results, mix_warning};
+use spotlevel_config::HardwareSettings;
+use spotlevel_core::{
     catalogue::embedded_market,
     model::{InstanceType, Performance, WORK_LABEL, WorkMix},
 };

@@ -1,7 +1,7 @@
 //! Adopting spotlevel in steps: observing, a dry run, one pool at a time, and mistakes on the way.
 
 use serde_json::{Value, json};
-use spotlevel::internal::model::labels;
+use spotlevel_core::model::labels;
 
 use super::{
     fixtures::{NODE_POOLS, ZONE_A, ZONE_B, foreign_node, install_node_pool_crd, node_pool},

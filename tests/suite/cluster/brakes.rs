@@ -1,7 +1,7 @@
 //! The brakes, obeyed by a daemon whose leader keeps dying.
 
 use serde_json::json;
-use spotlevel::internal::model::Pause;
+use spotlevel_core::model::Pause;
 
 use super::{
     commands::{assert_fails, run_as},

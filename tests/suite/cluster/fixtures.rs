@@ -1,7 +1,7 @@
 //! Objects that several of these tests put into a cluster.
 
 use serde_json::{Value, json};
-use spotlevel::internal::model::{GIB, Node, Resources, labels};
+use spotlevel_core::model::{GIB, Node, Resources, labels};
 
 use crate::support::{kube::ControlPlane, process::eventually};
 

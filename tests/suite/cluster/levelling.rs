@@ -1,10 +1,8 @@
 //! The main job: 160 ARM64 pods, one Spot pool for each zone, and no spread rule.
 
-use spotlevel::internal::{
-    cloud::Purpose,
-    model::{Arch, labels},
-    sim::{Offerings, SimInstance},
-};
+use spotlevel_core::model::{Arch, labels};
+use spotlevel_engine::cloud::Purpose;
+use spotlevel_sim::{Offerings, SimInstance};
 
 use super::{
     fixtures::{PODS, ZONE_A, ZONE_B, protect_web},

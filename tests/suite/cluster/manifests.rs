@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use spotlevel::internal::{
-    k8s::ManifestReader,
-    model::{ClusterState, GIB, Labels, MIB, ObjectKey, Placement, Pod, PodOwner, Resources, Taint, labels},
+use spotlevel_config::kubernetes::ManifestReader;
+use spotlevel_core::model::{
+    ClusterState, GIB, Labels, MIB, ObjectKey, Placement, Pod, PodOwner, Resources, Taint, labels,
 };
 
 fn try_read(objects: &[Value]) -> Result<ClusterState, String> {

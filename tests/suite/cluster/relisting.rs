@@ -17,12 +17,10 @@ use axum::{
 };
 use futures::StreamExt;
 use serde_json::json;
-use spotlevel::internal::{
-    cluster::{Cluster, ClusterEvent, WatchScope},
-    config::ControlNamespace,
-    k8s::{ClusterChoice, KubeCluster},
-    model::Change,
-};
+use spotlevel_config::{ControlNamespace, WatchScope};
+use spotlevel_core::model::Change;
+use spotlevel_engine::cluster::{Cluster, ClusterEvent};
+use spotlevel_k8s::{ClusterChoice, KubeCluster};
 
 use super::commands::kubeconfig_for;
 

@@ -7,12 +7,9 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use spotlevel::internal::{
-    cloud::Purpose,
-    model::{ClusterState, Node, labels},
-    sim::SimInstance,
-    status::Status,
-};
+use spotlevel_core::model::{ClusterState, Node, labels};
+use spotlevel_engine::{cloud::Purpose, status::Status};
+use spotlevel_sim::SimInstance;
 
 use super::{
     commands::run_as,

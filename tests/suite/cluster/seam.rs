@@ -3,13 +3,11 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use spotlevel::internal::{
-    cluster::{
-        Cluster, ClusterError, Eviction, INTENTS_CONFIG_MAP, KubeEvent, LEASE, Lease, NodePatch, Subject,
-    },
-    k8s::KubeCluster,
-    model::{FINALIZER, Node, ObjectKey, Pod, Taint},
+use spotlevel_core::model::{FINALIZER, Node, ObjectKey, Pod, Taint};
+use spotlevel_engine::cluster::{
+    Cluster, ClusterError, Eviction, INTENTS_CONFIG_MAP, KubeEvent, LEASE, Lease, NodePatch, Subject,
 };
+use spotlevel_k8s::KubeCluster;
 
 use super::fixtures::{PODS, ZONE_A, foreign_node, pod, protect_web};
 use crate::support::{

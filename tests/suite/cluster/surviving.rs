@@ -1,7 +1,7 @@
 //! Interruptions, deleted Nodes and crashes.
 
 use serde_json::json;
-use spotlevel::internal::model::{FINALIZER, Node};
+use spotlevel_core::model::{FINALIZER, Node};
 
 use super::{
     commands::{assert_fails, unreachable_kubeconfig},

@@ -4,10 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::BoxStream};
 use serde_json::{Value, json};
-use spotlevel::internal::{
-    cluster::{Cluster, ClusterError, ClusterEvent, WatchScope},
-    model::{ClusterState, ObjectKey, Pause, Placement},
-};
+use spotlevel_config::WatchScope;
+use spotlevel_core::model::{ClusterState, ObjectKey, Pause, Placement};
+use spotlevel_engine::cluster::{Cluster, ClusterError, ClusterEvent};
 
 use super::fixtures::{NODE_POOLS, PODS, ZONE_A, foreign_node, install_node_pool_crd, node_pool, pod};
 use crate::support::kube::{ChartMode, ControlPlane, NODES};

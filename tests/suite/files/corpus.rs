@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use spotlevel::internal::{
+use spotlevel_core::{
     catalogue::{embedded_market, embedded_regions},
     model::NodeClass,
 };

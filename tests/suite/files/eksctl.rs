@@ -1,6 +1,6 @@
-use spotlevel::internal::{
+use spotlevel_config::parse_inputs;
+use spotlevel_core::{
     catalogue::embedded_market,
-    config::parse_inputs,
     launch::refusal,
     model::{Arch, CapacityType, ImageFamily, NodeIdentity, Pool, Taint},
 };

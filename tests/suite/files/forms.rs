@@ -3,10 +3,8 @@
 use std::fs::File;
 
 use serde_json::json;
-use spotlevel::internal::{
-    config::{parse_strict, read_inputs},
-    model::{ClusterState, GIB},
-};
+use spotlevel_config::{parse_strict, read_inputs};
+use spotlevel_core::model::{ClusterState, GIB};
 
 use super::{Folder, assert_has, column, node_pool, parsed, text_of};
 use crate::support::process::{finish, input, spotlevel};

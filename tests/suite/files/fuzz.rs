@@ -4,18 +4,21 @@ use std::{sync::Arc, time::Duration};
 
 use rand::SeedableRng;
 use sha2::{Digest, Sha256};
-use spotlevel::internal::{
-    bench::suite::{KERNELS, VERSION},
+use spotlevel_bench::suite::{KERNELS, VERSION};
+use spotlevel_config::{self as config, Config};
+use spotlevel_core::{
+    Random,
     catalogue::embedded_market,
-    clock::{Clock, Random},
-    cloud::{Message, Receipt},
-    config::{self, Config},
     launch::{self, NodeLaunch, Registration},
     model::{BudgetReason, ClusterInfo, Image, ImageFamily, InstanceType, Market, Pool, ResolvedClass},
+};
+use spotlevel_engine::{
+    clock::Clock,
+    cloud::{Message, Receipt},
     probe::{Prober, read_console},
-    sim::{EPOCH, Offerings, SimRegion},
     state::{Document, Store},
 };
+use spotlevel_sim::{EPOCH, Offerings, SimRegion};
 
 use super::{Folder, mutation::fuzz, text_of};
 

@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use spotlevel::internal::{
+use spotlevel_config::karpenter_pool;
+use spotlevel_core::{
     catalogue::embedded_market,
-    config::karpenter_pool,
     launch::refusal,
     model::{Allowance, BudgetReason, Consolidation, GIB, ImageTerm, NodeIdentity, labels},
 };

@@ -14,7 +14,7 @@ mod settings;
 use std::{path::PathBuf, process::Command};
 
 use serde_json::Value;
-use spotlevel::internal::config::{Inputs, parse_inputs};
+use spotlevel_config::{Inputs, parse_inputs};
 
 use crate::support::process::{input, spotlevel};
 

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
-use spotlevel::internal::clock::Random;
+use spotlevel_core::Random;
 
 #[rustfmt::skip]
 const NUMBERS: &[&str] = &[

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, process::Command};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
-use spotlevel::internal::config;
+use spotlevel_config as config;
 use tempfile::TempDir;
 
 use super::{

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use itertools::Itertools;
-use spotlevel::internal::status::{Mode, Status};
+use spotlevel_engine::status::{Mode, Status};
 
 use super::fixture::{assert_has_all, busy, busy_with_names, follower_of, on_loopback, serve};
 use crate::support::process::{Finished, finish, free_address, spotlevel};

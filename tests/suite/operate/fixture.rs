@@ -2,7 +2,9 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use spotlevel::internal::{config, http, status::Status};
+use spotlevel_config as config;
+use spotlevel_engine::status::Status;
+use spotlevel_http as http;
 use tokio::{net::TcpListener, runtime::Runtime, sync::watch};
 
 use crate::support::process::project_path;

@@ -3,10 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use itertools::Itertools;
-use spotlevel::internal::{
-    status::Status,
-    telemetry::{cloudwatch_data, metric_families, metrics_text},
-};
+use spotlevel_engine::{daemon::cloudwatch_data, status::Status};
+use spotlevel_http::telemetry::{metric_families, metrics_text};
 
 use super::fixture::{busy, busy_with_names, metric_names, project_text};
 

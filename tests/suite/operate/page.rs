@@ -6,7 +6,8 @@ use std::{
 };
 
 use axum::{Json, Router, http::StatusCode, response::Html, routing::get};
-use spotlevel::internal::{http::Overview, status::Status};
+use spotlevel_engine::status::Status;
+use spotlevel_http::Overview;
 
 use super::fixture::{assert_has_all, busy, busy_with_names, follower_of, on_loopback, serve};
 use crate::support::process::{finish, http_get, isolated, tool};

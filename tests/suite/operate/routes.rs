@@ -8,12 +8,9 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use spotlevel::internal::{
-    http::{self, MOST_CONNECTIONS},
-    model::ObjectKey,
-    plan::WaitReason,
-    status::{Status, WaitingReport},
-};
+use spotlevel_core::{model::ObjectKey, plan::WaitReason};
+use spotlevel_engine::status::{Status, WaitingReport};
+use spotlevel_http::{self as http, MOST_CONNECTIONS};
 use tokio::io::AsyncReadExt;
 
 use super::fixture::{assert_has_all, busy, follower_of, on_loopback, serve};

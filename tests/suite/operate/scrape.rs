@@ -3,7 +3,7 @@
 use std::{fs::File, net::SocketAddr};
 
 use serde_json::{Value, json};
-use spotlevel::internal::telemetry::metrics_text;
+use spotlevel_http::telemetry::metrics_text;
 use tempfile::TempDir;
 
 use super::{

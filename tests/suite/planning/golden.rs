@@ -3,7 +3,8 @@
 use std::{fmt::Write, sync::Arc};
 
 use itertools::Itertools;
-use spotlevel::internal::{catalogue::embedded_market, config, model::*, plan::*};
+use spotlevel_config as config;
+use spotlevel_core::{catalogue::embedded_market, model::*, plan::*};
 
 use super::helpers::*;
 use crate::support::process::input;

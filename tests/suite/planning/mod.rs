@@ -1,20 +1,14 @@
-//! The planner, on snapshots built in code, on the sample inputs, and against the real kube-scheduler.
+//! The planner, on the sample inputs and against the real kube-scheduler.
 
-mod addresses;
-mod adoption;
-mod balance;
-mod checker;
-mod constraints;
 mod differential;
+#[path = "../../../crates/core/tests/planning/fixtures.rs"]
+#[expect(dead_code, reason = "shared with the planner's own tests")]
 mod fixtures;
 mod golden;
-mod headroom;
+#[path = "../../../crates/core/tests/planning/helpers.rs"]
+#[expect(dead_code, reason = "shared with the planner's own tests")]
 mod helpers;
+#[path = "../../../crates/core/tests/planning/mixes.rs"]
 mod mixes;
-mod pools;
-mod properties;
-mod sizing;
-mod trials;
-mod types;
-mod volumes;
-mod workloads;
+#[path = "../../../crates/core/tests/planning/seeds.rs"]
+mod seeds;

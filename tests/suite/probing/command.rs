@@ -2,7 +2,8 @@
 
 use std::{path::PathBuf, process::Command};
 
-use spotlevel::internal::{model::Arch, sim::Offerings};
+use spotlevel_core::model::Arch;
+use spotlevel_sim::Offerings;
 
 use super::rig::{A, B, C};
 use crate::support::{

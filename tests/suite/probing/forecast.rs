@@ -1,9 +1,7 @@
 //! The forecast, scored against recordings.
 
-use spotlevel::internal::{
-    estimate::{Recording, replay},
-    sim::scenario::read_traces,
-};
+use spotlevel_core::estimate::{Recording, replay};
+use spotlevel_sim::scenario::read_traces;
 
 use super::rig::minutes;
 use crate::support::process::outside_data;

@@ -2,11 +2,11 @@
 
 use std::process::Command;
 
-use spotlevel::internal::{
+use spotlevel_core::{
     catalogue::embedded_market,
     model::{Evidence, TypeName},
-    sim::Offerings,
 };
+use spotlevel_sim::Offerings;
 
 use super::rig::*;
 use crate::support::{

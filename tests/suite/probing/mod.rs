@@ -1,16 +1,9 @@
-//! The prober: on a simulated region in virtual time, and as the built binary over the wire.
+//! The prober as the built binary over the wire, on recordings, and in its use of memory.
 
-mod budget;
 mod command;
-mod errors;
 mod forecast;
-mod leaks;
+mod killing;
 mod memory;
-mod pacing;
+#[path = "../../../crates/sim/tests/simulated/probing/rig.rs"]
+#[expect(dead_code, reason = "shared with the simulated tests")]
 mod rig;
-mod scores;
-mod settings;
-mod sharing;
-mod state;
-mod targets;
-mod weights;

@@ -1,7 +1,7 @@
 use std::{fs, path::Path};
 
 use serde_json::json;
-use spotlevel::internal::sim::scenario;
+use spotlevel_sim::scenario;
 
 use super::{figure, simulate};
 use crate::support::process::{finish, input, spotlevel};

@@ -1,19 +1,12 @@
-//! The simulator itself, and the commands built on it.
+//! The commands that are built on the simulator.
 
-mod cluster;
 mod comparison;
 mod demo;
-mod region;
 mod scenario_files;
-
-use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::support::process::{finish, spotlevel};
-
-const SECOND: Duration = Duration::from_secs(1);
-const MINUTE: Duration = Duration::from_secs(60);
 
 /// The JSON of `spotlevel simulate` on one seed. `options` are split at spaces.
 fn simulate(scenario: impl AsRef<std::ffi::OsStr>, options: &str) -> Value {

@@ -1,6 +1,6 @@
 use std::fs;
 
-use spotlevel::internal::sim::scenario::{self, BUILT_IN, Scenario};
+use spotlevel_sim::scenario::{self, BUILT_IN, Scenario};
 
 use super::{figure, simulate};
 use crate::support::process::{finish, spotlevel};

@@ -1,6 +1,6 @@
 //! Prints what `spotlevel bench --quick -o json` prints.
 
-#[path = "../../../../src/bench/suite/mod.rs"]
+#[path = "../../../../crates/bench/src/suite/mod.rs"]
 pub mod suite;
 
 fn main() {

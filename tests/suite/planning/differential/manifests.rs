@@ -1,7 +1,7 @@
 //! A random mix's objects, written as a user would write them.
 
 use serde_json::{Map, Value, json};
-use spotlevel::internal::model::*;
+use spotlevel_core::model::*;
 
 use crate::planning::mixes::Dice;
 

@@ -10,7 +10,7 @@ use std::{
 
 use itertools::Itertools;
 use scene::Scene;
-use spotlevel::internal::{model::*, plan::*};
+use spotlevel_core::{model::*, plan::*};
 
 use super::helpers::*;
 use crate::support::kube::ControlPlane;

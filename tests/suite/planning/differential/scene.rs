@@ -7,7 +7,8 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use spotlevel::internal::{k8s::ManifestReader, model::*, plan::*};
+use spotlevel_config::kubernetes::ManifestReader;
+use spotlevel_core::{model::*, plan::*};
 
 use super::manifests;
 use crate::{

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Map, Value, json};
-use spotlevel::internal::model::{Node, Resources};
+use spotlevel_core::model::{Node, Resources};
 
 pub const NODES: &str = "/api/v1/nodes";
 

@@ -8,11 +8,9 @@ use std::{
 };
 
 use serde_json::Value;
-use spotlevel::internal::{
-    config::ControlNamespace,
-    k8s::{ClusterChoice, KubeCluster},
-    model::Node,
-};
+use spotlevel_config::ControlNamespace;
+use spotlevel_core::model::Node;
+use spotlevel_k8s::{ClusterChoice, KubeCluster};
 use tempfile::TempDir;
 use tokio::runtime::Runtime;
 

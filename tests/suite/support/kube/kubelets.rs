@@ -9,12 +9,13 @@ use std::{
 use futures::{StreamExt, stream::BoxStream};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use spotlevel::internal::{
+use spotlevel_config::WatchScope;
+use spotlevel_core::model::{Change, ClusterState, InstanceId, NodeName, Pod, Uid};
+use spotlevel_engine::{
     cloud::Purpose,
-    cluster::{Cluster, ClusterEvent, WatchScope},
-    model::{Change, ClusterState, InstanceId, NodeName, Pod, Uid},
-    sim::{SimInstance, SimRegion, registered_node},
+    cluster::{Cluster, ClusterEvent},
 };
+use spotlevel_sim::{SimInstance, SimRegion, registered_node};
 use tokio::{task::JoinHandle, time::Instant};
 
 use super::{Admin, ControlPlane, NODES, node_object, ready_condition};

@@ -1,7 +1,7 @@
 //! Zones, types and offerings, as EC2 describes them.
 
 use serde_json::{Value, json};
-use spotlevel::internal::model::{Arch, Catalogue, Device, InstanceType, Zone};
+use spotlevel_core::model::{Arch, Catalogue, Device, InstanceType, Zone};
 
 pub fn zones(catalogue: &Catalogue) -> Vec<Value> {
     let zone = |it: &Zone| {

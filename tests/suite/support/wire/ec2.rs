@@ -3,9 +3,9 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use spotlevel::internal::{
-    cloud::{CLUSTER_TAG, Cloud, EndCause, Instance, InstanceFilter, InstanceState, ScoreQuery, Shutdown},
-    model::{Arch, CapacityType, NodeClass, Tags},
+use spotlevel_core::model::{Arch, CapacityType, NodeClass, Tags, tags::CLUSTER_TAG};
+use spotlevel_engine::cloud::{
+    Cloud, EndCause, Instance, InstanceFilter, InstanceState, ScoreQuery, Shutdown,
 };
 
 use super::{

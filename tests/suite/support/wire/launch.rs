@@ -3,10 +3,11 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use spotlevel::internal::{
-    cloud::{CLUSTER_TAG, Cloud, CloudError, FleetRequest, LaunchTemplate, Ownership, POOL_TAG, Refusal},
-    model::{Disk, InstanceId, MetadataOptions, Tags, TypeName},
+use spotlevel_core::model::{
+    Disk, InstanceId, LaunchTemplate, MetadataOptions, Tags, TypeName,
+    tags::{CLUSTER_TAG, POOL_TAG},
 };
+use spotlevel_engine::cloud::{Cloud, CloudError, FleetRequest, Ownership, Refusal};
 
 use super::{
     ec2::tag_set,

@@ -23,7 +23,10 @@ use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
 pub use request::{Request, list, text, texts};
 use server::Server;
 pub use server::{Hold, When};
-use spotlevel::internal::{aws::Aws, catalogue::embedded_market, clock::Clock, sim::SimRegion};
+use spotlevel_aws::Aws;
+use spotlevel_core::catalogue::embedded_market;
+use spotlevel_engine::clock::Clock;
+use spotlevel_sim::SimRegion;
 use tokio::sync::oneshot;
 
 use super::process;

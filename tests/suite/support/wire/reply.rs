@@ -5,7 +5,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde_json::{Value, json};
-use spotlevel::internal::{cloud::CloudError, model::FailureReason};
+use spotlevel_core::model::FailureReason;
+use spotlevel_engine::cloud::CloudError;
 
 use super::request::{Protocol, Request};
 

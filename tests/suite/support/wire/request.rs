@@ -3,7 +3,7 @@
 use axum::http::{HeaderMap, Uri};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
-use spotlevel::internal::model::Tags;
+use spotlevel_core::model::Tags;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {

@@ -13,7 +13,7 @@ use axum::{
     response::Response,
 };
 use serde_json::{Value, json};
-use spotlevel::internal::sim::SimRegion;
+use spotlevel_sim::SimRegion;
 use tokio::sync::oneshot;
 
 use super::{

@@ -1,10 +1,8 @@
 //! SSM, EKS, IAM, SQS, Pricing, zonal shift and CloudWatch on the simulated region.
 
 use serde_json::{Value, json};
-use spotlevel::internal::{
-    cloud::{Cloud, Message, Receipt},
-    model::{Arch, TypeName, UsdPerHour, ZoneId},
-};
+use spotlevel_core::model::{Arch, TypeName, UsdPerHour, ZoneId};
+use spotlevel_engine::cloud::{Cloud, Message, Receipt};
 
 use super::{
     ec2::image_id,

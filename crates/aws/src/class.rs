@@ -1,0 +1,108 @@
+//! Finds a node class's subnets, security groups and instance profile.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use aws_sdk_ec2::types::Filter;
+use spotlevel_core::model::{NodeClass, NodeIdentity, ResolvedClass, ResourceTerm, SecurityGroupId, Subnet};
+use spotlevel_engine::cloud::{CloudError, CloudResult, NO_MATCH};
+
+use super::{
+    Aws, images,
+    paging::all_pages,
+    tags::{filter, tag_filter},
+};
+
+pub(super) const DESCRIBE_SUBNETS: &str = "ec2:DescribeSubnets";
+pub(super) const DESCRIBE_GROUPS: &str = "ec2:DescribeSecurityGroups";
+pub(super) const LIST_PROFILES: &str = "iam:ListInstanceProfilesForRole";
+
+pub(super) async fn resolve(
+    aws: &Aws,
+    class: &NodeClass,
+    kubernetes_version: Option<&str>,
+) -> CloudResult<ResolvedClass> {
+    let (subnets, security_groups, images, instance_profile) = tokio::try_join!(
+        subnets(aws, class),
+        security_groups(aws, class),
+        images::resolve(aws, class, kubernetes_version),
+        instance_profile(aws, class),
+    )?;
+    Ok(ResolvedClass { subnets, security_groups, images, instance_profile })
+}
+
+pub(super) async fn subnets(aws: &Aws, class: &NodeClass) -> CloudResult<Vec<Subnet>> {
+    let subnet = |it: &aws_sdk_ec2::types::Subnet| {
+        Some(Subnet {
+            id: it.subnet_id()?.into(),
+            zone: it.availability_zone()?.into(),
+            free_addresses: it.available_ip_address_count()?.try_into().ok()?,
+        })
+    };
+    let mut found = BTreeMap::new();
+    for filters in class.subnets.iter().filter_map(|term| filters(term, "subnet-id", "tag:Name")) {
+        let request = aws.ec2.describe_subnets().set_filters(Some(filters)).max_results(1000);
+        let pages = all_pages(
+            DESCRIBE_SUBNETS,
+            |token| request.clone().set_next_token(token).send(),
+            |page| (page.subnets().iter().filter_map(subnet).collect(), page.next_token),
+        );
+        found.extend(pages.await?.into_iter().map(|subnet| (subnet.id.clone(), subnet)));
+    }
+    if found.is_empty() && !class.subnets.is_empty() {
+        return Err(no_match(DESCRIBE_SUBNETS, class, "selects no subnet"));
+    }
+    Ok(found.into_values().collect())
+}
+
+pub(super) async fn security_groups(aws: &Aws, class: &NodeClass) -> CloudResult<Vec<SecurityGroupId>> {
+    let id = |it: &aws_sdk_ec2::types::SecurityGroup| it.group_id().map(SecurityGroupId::from);
+    let mut found = BTreeSet::new();
+    for filters in class.security_groups.iter().filter_map(|term| filters(term, "group-id", "group-name")) {
+        let request = aws.ec2.describe_security_groups().set_filters(Some(filters)).max_results(1000);
+        let pages = all_pages(
+            DESCRIBE_GROUPS,
+            |token| request.clone().set_next_token(token).send(),
+            |page| (page.security_groups().iter().filter_map(id).collect(), page.next_token),
+        );
+        found.extend(pages.await?);
+    }
+    // With none, EC2 would quietly use the VPC's default group.
+    if found.is_empty() && !class.security_groups.is_empty() {
+        return Err(no_match(DESCRIBE_GROUPS, class, "selects no security group"));
+    }
+    Ok(found.into_iter().collect())
+}
+
+pub(super) async fn instance_profile(aws: &Aws, class: &NodeClass) -> CloudResult<Option<String>> {
+    let role = match &class.identity {
+        None => return Ok(None),
+        Some(NodeIdentity::InstanceProfile(profile)) => return Ok(Some(profile.clone())),
+        // IAM wants the bare name, without an ARN's prefix or a path.
+        Some(NodeIdentity::Role(role)) => role.rsplit('/').next().unwrap_or(role),
+    };
+    let request = aws.iam.list_instance_profiles_for_role().role_name(role);
+    let profiles = all_pages(
+        LIST_PROFILES,
+        |marker| request.clone().set_marker(marker).send(),
+        |page| (page.instance_profiles, page.marker),
+    );
+    // One named after its role was made to last. Others may belong to a node group or to Karpenter, and go with it.
+    let chosen = profiles.await?.into_iter().min_by_key(|it| {
+        (it.instance_profile_name != role, it.create_date, it.instance_profile_name.clone())
+    });
+    let homeless =
+        || no_match(LIST_PROFILES, class, &format!("names role `{role}`, which is in no instance profile"));
+    chosen.map(|it| Some(it.instance_profile_name)).ok_or_else(homeless)
+}
+
+/// `None` for a term that says nothing, which must not select all that the account has.
+pub(super) fn filters(term: &ResourceTerm, id_filter: &str, name_filter: &str) -> Option<Vec<Filter>> {
+    let id = term.id.iter().map(|id| filter(id_filter, id));
+    let name = term.name.iter().map(|name| filter(name_filter, name));
+    let tags = term.tags.iter().map(|(key, value)| tag_filter(key, value));
+    Some(id.chain(name).chain(tags).collect::<Vec<_>>()).filter(|filters| !filters.is_empty())
+}
+
+pub(super) fn no_match(action: &'static str, class: &NodeClass, what: &str) -> CloudError {
+    CloudError::new(action, NO_MATCH, format!("node class `{}` {what}", class.name))
+}

@@ -1,0 +1,128 @@
+//! A Karpenter NodePool.
+
+use std::collections::BTreeMap;
+
+use spotlevel_core::{
+    launch::check_label_value,
+    model::{
+        ClassName, Kubelet, Operator, Pool, Requirement,
+        labels::{self, Origin},
+    },
+};
+
+use super::{Version, disruption::disruption, open};
+use crate::{
+    common,
+    error::{Problem, suggestion},
+    yaml::Field,
+};
+
+const AUTO_MODE_GROUP: &str = "eks.amazonaws.com";
+
+/// A pool whose class has yet to be looked up.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodePool {
+    pub pool: Pool,
+    pub class: Option<ClassName>,
+    /// v1beta1 keeps these in the pool.
+    pub kubelet: Option<Kubelet>,
+    /// By label key.
+    pub requirement_lines: BTreeMap<String, u32>,
+}
+
+pub fn node_pool(root: &Field<'_>) -> Result<NodePool, Problem> {
+    let version = open(root)?;
+    let (metadata, spec) = (root.get("metadata"), root.get("spec"));
+    let (node_metadata, node) = (spec.get("template").get("metadata"), spec.get("template").get("spec"));
+    let mut pool = Pool { name: common::name(&metadata.get("name"))?, ..Pool::default() };
+    if !node.is_given() {
+        return Err(node.error("is missing; add it, with the pool's requirements and nodeClassRef"));
+    }
+    pool.priority = spec.get("weight").or_default()?;
+    pool.taints = common::taint_list(&node.get("taints"))?;
+    pool.startup_taints = common::taint_list(&node.get("startupTaints"))?;
+    pool.disruption = disruption(&spec.get("disruption"), &node, version)?;
+    common::read_annotations(&metadata.get("annotations"), &mut pool)?;
+    pool.annotations = common::read_annotations(&node_metadata.get("annotations"), &mut pool)?;
+    common::read_labels(&node_metadata.get("labels"), &mut pool)?;
+    node_metadata.pass_over(&["creationTimestamp"]);
+    read_size(&spec, &mut pool)?;
+
+    let mut requirement_lines = BTreeMap::new();
+    for item in node.get("requirements").items()? {
+        requirement_lines.insert(read_requirement(&item, &mut pool)?, item.line);
+    }
+
+    let reference = node.get("nodeClassRef");
+    reference.pass_over(&["kind", "apiVersion"]);
+    pool.auto_mode_labels |= reference.get("group").or_default::<String>()? == AUTO_MODE_GROUP;
+    let kubelet = kubelet(&node.get("kubelet"), version)?;
+    Ok(NodePool { pool, class: reference.get("name").optional()?, kubelet, requirement_lines })
+}
+
+fn kubelet(field: &Field<'_>, version: Version) -> Result<Option<Kubelet>, Problem> {
+    if version == Version::V1 {
+        field.not_honoured("v1 has kubelet settings in the EC2NodeClass, so move them there");
+    }
+    if version == Version::V1 || !field.is_given() {
+        return Ok(None);
+    }
+    let mut kubelet = Kubelet::default();
+    common::read_kubelet(field, &mut kubelet)?;
+    Ok(Some(kubelet))
+}
+
+fn read_size(spec: &Field<'_>, pool: &mut Pool) -> Result<(), Problem> {
+    pool.limits = common::amounts(&spec.get("limits"))?;
+    for (name, field) in spec.get("limits").entries()? {
+        let known = ["cpu", "memory", "nodes", "pods", "ephemeral-storage"];
+        // A misspelt limit would otherwise be no limit at all.
+        if !name.contains('/') && !name.starts_with("hugepages-") && !known.contains(&name.as_str()) {
+            field.warn(format!(
+                "no node has this resource, so it limits nothing; {}",
+                suggestion(&name, &known)
+            ));
+        }
+    }
+    pool.max_nodes = pool.limits.remove("nodes").map(|nodes| u32::try_from(nodes).unwrap_or(u32::MAX));
+    // A pool with replicas has that many nodes, whatever pods are waiting.
+    if let Some(replicas) = spec.get("replicas").optional::<u32>()? {
+        pool.min_nodes = replicas.min(pool.max_nodes.unwrap_or(replicas));
+        pool.max_nodes = Some(pool.min_nodes);
+    }
+    Ok(())
+}
+
+/// Returns the canonical key.
+fn read_requirement(item: &Field<'_>, pool: &mut Pool) -> Result<String, Problem> {
+    let written: String = item.get("key").required()?;
+    item.check(common::check_own_label(&written))?;
+    let key = labels::canonical(&written);
+    pool.auto_mode_labels |= written.starts_with(AUTO_MODE_GROUP) && written != key;
+
+    let values_field = item.get("values");
+    let values: Vec<String> = values_field.or_default()?;
+    let operator: String = item.get("operator").required()?;
+    let requirement = item.check(Requirement::parse(&key, &operator, values.clone()))?;
+    match &requirement.operator {
+        Operator::In(values) if values.is_empty() => {
+            return Err(item.error("In needs at least one value; add values"));
+        }
+        Operator::In(values) if labels::origin(&key) == Origin::Custom => {
+            values_field.check(values.iter().try_for_each(|value| check_label_value(value)))?;
+        }
+        Operator::In(values) if key == labels::CAPACITY_TYPE && values.contains("reserved") => {
+            values_field.warn("`reserved` is not honoured; spotlevel launches spot and on-demand only");
+        }
+        Operator::Exists | Operator::DoesNotExist if !values.is_empty() => {
+            values_field.not_honoured(&format!("{operator} takes no values"));
+        }
+        _ => {}
+    }
+    pool.requirements.push(requirement);
+    if let Some(count) = item.get("minValues").optional::<usize>()? {
+        let least = pool.min_values.entry(key.clone()).or_default();
+        *least = count.max(*least);
+    }
+    Ok(key)
+}

@@ -1,0 +1,135 @@
+//! The kinds of object that make up a cluster's state, and the change that each object is to it.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use spotlevel_core::model::{Brakes, Change, ObjectKey, Pause, Placement, Pod, PodSpec, Pool};
+
+use super::{
+    BudgetObject, ClaimObject, ConfigMapObject, CsiNodeObject, Named, NodeObject, PodObject, Shared,
+    StorageClassObject, VolumeObject, WorkloadObject, parse,
+};
+use crate::{WatchScope, karpenter_pool};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Node,
+    Pod,
+    DaemonSet,
+    PodBudget,
+    Claim,
+    Volume,
+    StorageClass,
+    CsiNode,
+    Namespace,
+    KarpenterPool,
+    Brakes,
+}
+
+impl Kind {
+    pub fn in_scope(scope: WatchScope) -> &'static [Self] {
+        match scope {
+            WatchScope::Brakes => &[Self::Brakes],
+            WatchScope::Nodes => &[Self::Node, Self::Brakes],
+            WatchScope::Everything => &[
+                Self::Node,
+                Self::Pod,
+                Self::DaemonSet,
+                Self::PodBudget,
+                Self::Claim,
+                Self::Volume,
+                Self::StorageClass,
+                Self::CsiNode,
+                Self::Namespace,
+                Self::KarpenterPool,
+                Self::Brakes,
+            ],
+        }
+    }
+
+    pub fn read(self, key: &ObjectKey, json: &str, shared: &mut Shared) -> Result<Change, String> {
+        fn some<T>(value: T) -> Option<Arc<T>> {
+            Some(Arc::new(value))
+        }
+        let key = key.clone();
+        Ok(match self {
+            Self::Node => parse::<NodeObject>(json)?.into_model().into(),
+            Self::Pod => Change::Pod(key, parse::<PodObject>(json)?.to_model(shared)?.map(Arc::new)),
+            Self::DaemonSet => {
+                Change::DaemonSet(key, some(parse::<WorkloadObject>(json)?.into_daemon_set(shared)?))
+            }
+            Self::PodBudget => Change::PodBudget(key, some(parse::<BudgetObject>(json)?.to_model())),
+            Self::Claim => Change::Claim(key, some(parse::<ClaimObject>(json)?.to_model())),
+            Self::Volume => Change::Volume(key.name, some(parse::<VolumeObject>(json)?.into_model())),
+            Self::StorageClass => {
+                Change::StorageClass(key.name, some(parse::<StorageClassObject>(json)?.into_model()))
+            }
+            Self::CsiNode => Change::NodeDrivers(
+                key.name.as_str().into(),
+                some(parse::<CsiNodeObject>(json)?.into_model()),
+            ),
+            Self::Namespace => Change::Namespace(
+                key.name.as_str().into(),
+                some(parse::<Named>(json)?.metadata.into_namespace_labels()),
+            ),
+            Self::KarpenterPool => {
+                let object: Value = parse(json)?;
+                if !object["metadata"]["deletionTimestamp"].is_null() {
+                    return Ok(self.gone(key));
+                }
+                let pool = karpenter_pool(&object).map_err(|error| error.to_string())?;
+                Change::KarpenterPool(key.name.as_str().into(), some(pool))
+            }
+            Self::Brakes => {
+                Change::Brakes(parse_brakes(&parse::<ConfigMapObject>(json)?.into_stored().value)?)
+            }
+        })
+    }
+
+    /// The careful reading of an object that cannot be understood.
+    pub fn unreadable(self, key: &ObjectKey, json: &str) -> Change {
+        match self {
+            // It causes no launch, and its node is not taken for empty.
+            Self::Pod => {
+                let object: Value = parse(json).unwrap_or_default();
+                let node = object["spec"]["nodeName"].as_str();
+                Change::from(Pod {
+                    key: key.clone(),
+                    uid: object["metadata"]["uid"].as_str().unwrap_or_default().into(),
+                    spec: Arc::new(PodSpec { do_not_disrupt: true, ..PodSpec::default() }),
+                    placement: node.map_or(Placement::OtherScheduler, |node| Placement::Bound(node.into())),
+                    ..Pod::default()
+                })
+            }
+            // Karpenter may still launch for it, so it counts as a pool with no constraints.
+            Self::KarpenterPool => {
+                let pool = Pool { name: key.name.as_str().into(), ..Pool::default() };
+                Change::KarpenterPool(pool.name.clone(), Some(Arc::new(pool)))
+            }
+            // Someone meant to stop something.
+            Self::Brakes => Change::Brakes(Brakes { paused: Some(Pause::All), ..Brakes::default() }),
+            _ => self.gone(key.clone()),
+        }
+    }
+
+    pub fn gone(self, key: ObjectKey) -> Change {
+        match self {
+            Self::Node => Change::Node(key.name.as_str().into(), None),
+            Self::Pod => Change::Pod(key, None),
+            Self::DaemonSet => Change::DaemonSet(key, None),
+            Self::PodBudget => Change::PodBudget(key, None),
+            Self::Claim => Change::Claim(key, None),
+            Self::Volume => Change::Volume(key.name, None),
+            Self::StorageClass => Change::StorageClass(key.name, None),
+            Self::CsiNode => Change::NodeDrivers(key.name.as_str().into(), None),
+            Self::Namespace => Change::Namespace(key.name.as_str().into(), None),
+            Self::KarpenterPool => Change::KarpenterPool(key.name.as_str().into(), None),
+            Self::Brakes => Change::Brakes(Brakes::default()),
+        }
+    }
+}
+
+/// An empty document is no brakes.
+pub fn parse_brakes(document: &str) -> Result<Brakes, String> {
+    if document.trim().is_empty() { Ok(Brakes::default()) } else { parse(document) }
+}

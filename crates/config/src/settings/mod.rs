@@ -1,0 +1,127 @@
+//! The keys of spotlevel.yaml. Nothing that costs money is on by default.
+
+mod benchmark;
+mod metrics;
+mod probes;
+mod provisioner;
+
+use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf};
+
+pub use benchmark::{BenchmarkSettings, Binary, DownloadUrl, HardwareSettings, Sha256Hex};
+pub use metrics::{CloudWatchSettings, MetricsSettings};
+pub use probes::{LaunchProbeSettings, ProbeSettings, Resource};
+pub use provisioner::ProvisionerSettings;
+use serde::Deserialize;
+use spotlevel_core::model::{ClusterName, Namespace, ObjectKey, RegionName, ZoneName};
+
+pub const DEFAULT_LISTEN: SocketAddr =
+    SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 19723);
+
+/// Paths are absolute once loaded.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Settings {
+    pub region: Option<RegionName>,
+    pub cluster: ClusterSettings,
+    pub listen: SocketAddr,
+    pub state: StateSettings,
+    pub pools: Vec<PathBuf>,
+    pub probes: ProbeSettings,
+    pub hardware: HardwareSettings,
+    pub provisioner: ProvisionerSettings,
+    pub interruption_queue: Option<String>,
+    pub metrics: MetricsSettings,
+    pub cloudwatch: CloudWatchSettings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            region: None,
+            cluster: ClusterSettings::default(),
+            listen: DEFAULT_LISTEN,
+            state: StateSettings::default(),
+            pools: Vec::new(),
+            probes: ProbeSettings::default(),
+            hardware: HardwareSettings::default(),
+            provisioner: ProvisionerSettings::default(),
+            interruption_queue: None,
+            metrics: MetricsSettings::default(),
+            cloudwatch: CloudWatchSettings::default(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ClusterSettings {
+    /// Owns what is launched, so anything that launches needs it.
+    pub name: Option<ClusterName>,
+    pub endpoint: Option<String>,
+    pub certificate_authority: Option<String>,
+    pub service_cidr: Option<String>,
+    pub version: Option<String>,
+    pub observe: bool,
+    /// The zones to level where no pool says.
+    pub zones: BTreeSet<ZoneName>,
+    /// Holds the Lease, the intents and the brakes.
+    pub namespace: ControlNamespace,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(transparent)]
+pub struct ControlNamespace(pub Namespace);
+
+impl Default for ControlNamespace {
+    fn default() -> Self {
+        Self("kube-system".into())
+    }
+}
+
+impl ControlNamespace {
+    pub fn key(&self, name: &str) -> ObjectKey {
+        ObjectKey::new(self.0.clone(), name)
+    }
+}
+
+/// At most one. With neither, what is learned is kept in memory only.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct StateSettings {
+    pub file: Option<PathBuf>,
+    pub config_map: Option<ObjectKey>,
+}
+
+/// Which objects a daemon follows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WatchScope {
+    Brakes,
+    /// Nodes and the brakes.
+    Nodes,
+    Everything,
+}
+
+impl Settings {
+    pub fn watches_cluster(&self) -> bool {
+        self.cluster.observe || self.provisioner.enabled
+    }
+
+    pub fn needs_cluster(&self) -> bool {
+        self.watches_cluster() || self.state.config_map.is_some()
+    }
+
+    /// Of a daemon that has a cluster. It always follows the brakes, since a reload can turn paid probes on.
+    pub fn watch_scope(&self, dry_run: bool) -> WatchScope {
+        match () {
+            () if self.provisioner.enabled || dry_run => WatchScope::Everything,
+            () if self.cluster.observe => WatchScope::Nodes,
+            () => WatchScope::Brakes,
+        }
+    }
+
+    /// Without a cluster there is no Lease, and a daemon that only reads must not write one.
+    pub fn elects_leader(&self) -> bool {
+        let acts = self.provisioner.enabled || self.probes.costs_money() || self.state.config_map.is_some();
+        self.needs_cluster() && acts
+    }
+}

@@ -1,0 +1,124 @@
+//! Everything that spotlevel knows about a cluster at one moment.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::{
+    Brakes, Claim, DaemonSet, Labels, Namespace, Node, NodeDrivers, NodeName, ObjectKey, ObjectName, Pod,
+    PodBudget, Pool, PoolName, Revision, StorageClass, Volume,
+};
+
+/// One object as it now is, or `None` where it is gone.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    Node(NodeName, Option<Arc<Node>>),
+    Pod(ObjectKey, Option<Arc<Pod>>),
+    DaemonSet(ObjectKey, Option<Arc<DaemonSet>>),
+    PodBudget(ObjectKey, Option<Arc<PodBudget>>),
+    Claim(ObjectKey, Option<Arc<Claim>>),
+    Volume(ObjectName, Option<Arc<Volume>>),
+    StorageClass(ObjectName, Option<Arc<StorageClass>>),
+    NodeDrivers(NodeName, Option<Arc<NodeDrivers>>),
+    Namespace(Namespace, Option<Arc<Labels>>),
+    KarpenterPool(PoolName, Option<Arc<Pool>>),
+    Brakes(Brakes),
+}
+
+impl From<Node> for Change {
+    fn from(node: Node) -> Self {
+        Self::Node(node.name.clone(), Some(Arc::new(node)))
+    }
+}
+
+impl From<Pod> for Change {
+    fn from(pod: Pod) -> Self {
+        Self::Pod(pod.key.clone(), Some(Arc::new(pod)))
+    }
+}
+
+/// Change it only through [`ClusterState::apply`], which keeps the indexes true.
+#[derive(Clone, Debug, Default)]
+pub struct ClusterState {
+    pub nodes: BTreeMap<NodeName, Arc<Node>>,
+    pub pods: BTreeMap<ObjectKey, Arc<Pod>>,
+    pub daemon_sets: BTreeMap<ObjectKey, Arc<DaemonSet>>,
+    pub pod_budgets: BTreeMap<ObjectKey, Arc<PodBudget>>,
+    pub claims: BTreeMap<ObjectKey, Arc<Claim>>,
+    pub volumes: BTreeMap<ObjectName, Arc<Volume>>,
+    pub storage_classes: BTreeMap<ObjectName, Arc<StorageClass>>,
+    pub node_drivers: BTreeMap<NodeName, Arc<NodeDrivers>>,
+    pub namespaces: BTreeMap<Namespace, Arc<Labels>>,
+    /// The NodePool objects of a Karpenter in the same cluster.
+    pub karpenter_pools: BTreeMap<PoolName, Arc<Pool>>,
+    pub brakes: Brakes,
+    bound: BTreeMap<NodeName, Arc<BTreeMap<ObjectKey, Arc<Pod>>>>,
+    unbound: BTreeSet<ObjectKey>,
+}
+
+impl ClusterState {
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::Pod(key, pod) => self.apply_pod(key, pod),
+            Change::Node(key, value) => drop(put(&mut self.nodes, key, value)),
+            Change::DaemonSet(key, value) => drop(put(&mut self.daemon_sets, key, value)),
+            Change::PodBudget(key, value) => drop(put(&mut self.pod_budgets, key, value)),
+            Change::Claim(key, value) => drop(put(&mut self.claims, key, value)),
+            Change::Volume(key, value) => drop(put(&mut self.volumes, key, value)),
+            Change::StorageClass(key, value) => drop(put(&mut self.storage_classes, key, value)),
+            Change::NodeDrivers(key, value) => drop(put(&mut self.node_drivers, key, value)),
+            Change::Namespace(key, value) => drop(put(&mut self.namespaces, key, value)),
+            Change::KarpenterPool(key, value) => drop(put(&mut self.karpenter_pools, key, value)),
+            Change::Brakes(brakes) => self.brakes = brakes,
+        }
+    }
+
+    pub fn pods_on(&self, node: &NodeName) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.bound.get(node).into_iter().flat_map(|pods| pods.values())
+    }
+
+    pub fn unbound_pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.unbound.iter().filter_map(|key| self.pods.get(key))
+    }
+
+    fn apply_pod(&mut self, key: ObjectKey, pod: Option<Arc<Pod>>) {
+        let before = put(&mut self.pods, key.clone(), pod.clone());
+        self.unbound.remove(&key);
+        if let Some(node) = before.as_ref().and_then(|before| before.node())
+            && let Some(pods) = self.bound.get_mut(node)
+        {
+            Arc::make_mut(pods).remove(&key);
+            if pods.is_empty() {
+                self.bound.remove(node);
+            }
+        }
+        let Some(pod) = pod else { return };
+        match pod.node() {
+            Some(node) => drop(Arc::make_mut(self.bound.entry(node.clone()).or_default()).insert(key, pod)),
+            None => drop(self.unbound.insert(key)),
+        }
+    }
+}
+
+impl FromIterator<Change> for ClusterState {
+    fn from_iter<I: IntoIterator<Item = Change>>(changes: I) -> Self {
+        let mut state = Self::default();
+        changes.into_iter().for_each(|change| state.apply(change));
+        state
+    }
+}
+
+fn put<K: Ord, V>(map: &mut BTreeMap<K, V>, key: K, value: Option<V>) -> Option<V> {
+    match value {
+        Some(value) => map.insert(key, value),
+        None => map.remove(&key),
+    }
+}
+
+/// A value in the API server, with the resourceVersion at which it was read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stored<T> {
+    pub value: T,
+    pub revision: Revision,
+}

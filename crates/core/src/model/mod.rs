@@ -1,0 +1,59 @@
+//! Plain data shared by every part: zones, types, pools, pods and nodes. No I/O.
+
+mod brakes;
+mod capacity;
+mod catalogue;
+mod cluster_state;
+pub mod duration;
+mod evidence;
+mod ids;
+pub mod labels;
+mod launch_template;
+mod market;
+mod modelled_price;
+mod money;
+mod node;
+mod node_class;
+mod performance;
+mod pod;
+mod pool;
+mod removal;
+mod resources;
+mod selector;
+mod storage;
+pub mod tags;
+mod taint;
+mod weights;
+
+pub use brakes::{Brakes, Pause, Retirement};
+pub use catalogue::{Arch, CapacityType, Catalogue, Device, InstanceType, Offering, QuotaClass, Zone};
+pub use cluster_state::{Change, ClusterState, Stored};
+pub use evidence::{Evidence, FailureReason, LaunchSource};
+pub use ids::{
+    ClassName, ClientToken, ClusterName, DriverName, GroupName, ImageId, InstanceId, IntentId, Namespace,
+    NodeName, ObjectKey, ObjectName, PoolName, ProfileName, RegionName, ReplicaName, ResourceName, Revision,
+    SecurityGroupId, SubnetId, TemplateName, TypeName, Uid, ZoneId, ZoneName,
+};
+pub use labels::Labels;
+pub use launch_template::LaunchTemplate;
+pub use market::{Market, OnDemandPrices, SpotPrices};
+pub use modelled_price::modelled_price;
+pub use money::{Usd, UsdPerHour};
+pub use node::{FINALIZER, Node};
+pub use node_class::{
+    ClusterInfo, Disk, Image, ImageFamily, ImageTerm, ImageVariant, Kubelet, MetadataOptions, NodeClass,
+    NodeIdentity, ResolvedClass, ResourceTerm, Subnet, Tags,
+};
+pub use performance::{
+    Measurement, Performance, Scores, WORK_LABEL, WorkMix, WorkRate, distance_from_compared_size,
+};
+pub use pod::{
+    DaemonSet, HostPort, Placement, Pod, PodBudget, PodOwner, PodSpec, PodTerm, Preference, Spread,
+};
+pub use pool::{Allowance, Budget, BudgetReason, Consolidation, Disruption, Pool, Window, group_of};
+pub use removal::Removal;
+pub use resources::{GIB, MIB, Resources, parse_quantity};
+pub use selector::{Operator, Requirement, Selector};
+pub use storage::{Claim, EBS_DRIVER, NodeDrivers, StorageClass, Volume};
+pub use taint::{Taint, TaintEffect, Toleration};
+pub use weights::{Outlook, Weights, ZoneOutlook};

@@ -1,0 +1,203 @@
+//! A pool: which nodes may be launched, how many, and when they may be removed.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+
+use super::{
+    CapacityType, Catalogue, GroupName, InstanceType, Labels, NodeClass, Offering, Operator, PoolName,
+    Requirement, ResourceName, Taint, WorkMix, Zone,
+    labels::{self, Origin},
+};
+use crate::named_enum;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pool {
+    pub name: PoolName,
+    /// Karpenter's `weight`. Higher goes first.
+    pub priority: u32,
+    /// Keys are [`labels::canonical`]. A pool that names no capacity type is on-demand.
+    pub requirements: Vec<Requirement>,
+    /// How many distinct values of a label a launch must offer.
+    pub min_values: BTreeMap<String, usize>,
+    pub labels: Labels,
+    pub annotations: Labels,
+    /// Nodes also get their type labels under `eks.amazonaws.com/`.
+    pub auto_mode_labels: bool,
+    pub taints: Vec<Taint>,
+    pub startup_taints: Vec<Taint>,
+    /// Caps on total capacity, in the units of [`super::Resources::get`].
+    pub limits: BTreeMap<ResourceName, i64>,
+    /// Kept even when empty.
+    pub min_nodes: u32,
+    pub max_nodes: Option<u32>,
+    /// Holds the kubelet settings too. Without one, a pool can be planned and probed but not launched.
+    pub class: Option<Arc<NodeClass>>,
+    pub disruption: Disruption,
+    pub balance_group: Option<GroupName>,
+    pub work_mix: WorkMix,
+}
+
+named_enum! {
+    pub enum Consolidation {
+        WhenEmpty = "WhenEmpty",
+        WhenEmptyOrUnderutilized = "WhenEmptyOrUnderutilized",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Disruption {
+    pub consolidation: Consolidation,
+    /// How long a node's pods must have stayed the same. `None` is never.
+    pub consolidate_after: Option<Duration>,
+    pub expire_after: Option<Duration>,
+    /// After this long, a drain deletes the pods that it could not evict.
+    pub termination_grace_period: Option<Duration>,
+    pub budgets: Vec<Budget>,
+}
+
+/// Karpenter's defaults.
+impl Default for Disruption {
+    fn default() -> Self {
+        Self {
+            consolidation: Consolidation::WhenEmptyOrUnderutilized,
+            consolidate_after: Some(Duration::ZERO),
+            expire_after: Some(Duration::from_secs(720 * 3600)),
+            termination_grace_period: None,
+            budgets: vec![Budget { nodes: Allowance::Percent(10), reasons: BTreeSet::new(), window: None }],
+        }
+    }
+}
+
+named_enum! {
+    pub enum BudgetReason {
+        Empty = "Empty",
+        Underutilized = "Underutilized",
+        Drifted = "Drifted",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Allowance {
+    Nodes(u32),
+    Percent(u32),
+}
+
+/// How many of a pool's nodes may be leaving at once.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Budget {
+    pub nodes: Allowance,
+    /// Empty means every reason.
+    pub reasons: BTreeSet<BudgetReason>,
+    /// `None` is always.
+    pub window: Option<Window>,
+}
+
+/// Open for `duration` after each firing of a UTC schedule.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Window {
+    pub schedule: croner::Cron,
+    pub duration: Duration,
+}
+
+impl Window {
+    pub fn is_open(&self, now: Timestamp) -> bool {
+        chrono::DateTime::from_timestamp((now - self.duration).as_second(), 0)
+            .and_then(|earliest| self.schedule.find_next_occurrence(&earliest, false).ok())
+            .is_some_and(|firing| firing.timestamp() <= now.as_second())
+    }
+}
+
+impl Disruption {
+    /// The smallest budget in force for a pool of `nodes`.
+    pub fn allowed(&self, reason: BudgetReason, nodes: u32, now: Timestamp) -> u32 {
+        self.budgets
+            .iter()
+            .filter(|budget| budget.reasons.is_empty() || budget.reasons.contains(&reason))
+            .filter(|budget| budget.window.as_ref().is_none_or(|window| window.is_open(now)))
+            .map(|budget| match budget.nodes {
+                Allowance::Nodes(count) => count,
+                Allowance::Percent(percent) => nodes.saturating_mul(percent).div_ceil(100),
+            })
+            .min()
+            .unwrap_or(u32::MAX)
+    }
+}
+
+/// Nodes with the same lasting taints are balanced together.
+pub fn group_of(taints: &[Taint]) -> GroupName {
+    let name = taints.iter().filter(|taint| taint.is_lasting()).sorted().join(",");
+    if name.is_empty() { "default".into() } else { name.into() }
+}
+
+impl Pool {
+    pub fn group(&self) -> GroupName {
+        self.balance_group.clone().unwrap_or_else(|| group_of(&self.taints))
+    }
+
+    pub fn requirements_on(&self, origin: Origin) -> impl Iterator<Item = &Requirement> {
+        self.requirements.iter().filter(move |requirement| labels::origin(&requirement.key) == origin)
+    }
+
+    pub fn permits_type(&self, instance_type: &InstanceType) -> bool {
+        let labels = labels::of_type(instance_type);
+        self.requirements_on(Origin::Type).all(|requirement| requirement.matches(&labels))
+    }
+
+    pub fn types<'a>(&'a self, catalogue: &'a Catalogue) -> impl Iterator<Item = &'a Arc<InstanceType>> {
+        catalogue.types.values().filter(|instance_type| self.permits_type(instance_type))
+    }
+
+    /// By the requirements alone: subnets and offerings can narrow it further.
+    pub fn zones<'a>(&'a self, catalogue: &'a Catalogue) -> impl Iterator<Item = &'a Zone> {
+        catalogue.zones.values().filter(|zone| {
+            let labels = labels::of_zone(&catalogue.region, zone);
+            let named = self
+                .requirements_on(Origin::Zone)
+                .any(|it| it.key != labels::REGION && matches!(it.operator, Operator::In(_)));
+            (named || !zone.local) && self.requirements_on(Origin::Zone).all(|it| it.matches(&labels))
+        })
+    }
+
+    /// Spot first.
+    pub fn capacity_types(&self) -> Vec<CapacityType> {
+        if self.requirements_on(Origin::CapacityType).next().is_none() {
+            return vec![CapacityType::OnDemand];
+        }
+        let allowed = |kind: &CapacityType| {
+            self.requirements_on(Origin::CapacityType).all(|it| it.allows(Some(kind.as_str())))
+        };
+        CapacityType::ALL.iter().copied().filter(allowed).collect()
+    }
+
+    /// The labels that a launch of `offering` fixes. A planned node adds values for the pool's custom requirements.
+    pub fn node_labels(&self, catalogue: &Catalogue, offering: &Offering) -> Labels {
+        let mut all = self.labels.clone();
+        if let Some(instance_type) = catalogue.types.get(&offering.instance_type) {
+            for (key, value) in labels::of_type(instance_type) {
+                if self.auto_mode_labels {
+                    all.extend(labels::auto_mode_spelling(&key).map(|spelling| (spelling, value.clone())));
+                }
+                all.insert(key, value);
+            }
+        }
+        if let Some(zone) = catalogue.zones.get(&offering.zone) {
+            all.extend(labels::of_zone(&catalogue.region, zone));
+        }
+        for (legacy, current) in labels::LEGACY_KEYS {
+            all.extend(all.get(current).cloned().map(|value| (legacy.to_owned(), value)));
+        }
+        all.insert(labels::CAPACITY_TYPE.to_owned(), offering.capacity_type.to_string());
+        all.insert(labels::POOL.to_owned(), self.name.to_string());
+        all.insert(labels::KARPENTER_POOL.to_owned(), self.name.to_string());
+        all.extend(
+            self.class.as_ref().map(|class| (labels::KARPENTER_CLASS.to_owned(), class.name.to_string())),
+        );
+        all
+    }
+}

@@ -1,0 +1,48 @@
+//! The reasons for which a node is removed.
+
+use crate::named_enum;
+
+named_enum! {
+    /// Why a node goes.
+    pub enum Removal {
+        Empty = "empty",
+        Underused = "underused",
+        Cheaper = "cheaper",
+        BackToSpot = "back-to-spot",
+        Rebalance = "rebalance",
+        AtRisk = "at-risk",
+        Drifted = "drifted",
+        Expired = "expired",
+        Retired = "retired",
+        Interrupted = "interrupted",
+        Maintenance = "maintenance",
+        Deleted = "deleted",
+        NotReady = "not-ready",
+        NeverJoined = "never-joined",
+        Vanished = "vanished",
+    }
+}
+
+impl Removal {
+    /// Done only for cost, balance or risk, so never by force.
+    pub fn is_optional(self) -> bool {
+        matches!(
+            self,
+            Self::Empty | Self::Underused | Self::Cheaper | Self::BackToSpot | Self::Rebalance | Self::AtRisk
+        )
+    }
+
+    /// Whether a pod is evicted only once another node can take it.
+    pub fn waits_for_room(self) -> bool {
+        self.is_optional() || matches!(self, Self::Drifted | Self::Expired | Self::Maintenance)
+    }
+
+    pub fn urgency(self) -> u8 {
+        match self {
+            Self::Interrupted => 3,
+            Self::Deleted => 2,
+            Self::Maintenance => 1,
+            _ => 0,
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! From a snapshot to decisions. Pure: no I/O, clock or randomness.
+//!
+//! `supply` is what the pools can launch, `demand` what the pods ask for, and `world` the cluster as a
+//! round changes it. `round` joins the three. `check` verifies a plan with none of them.
+
+mod balance;
+mod check;
+mod decision;
+mod demand;
+mod levels;
+pub mod moves;
+mod reason;
+mod round;
+mod snapshot;
+mod space;
+mod supply;
+mod topology;
+mod trial;
+mod view;
+mod world;
+
+pub use balance::{Balance, ZoneLoad, balances};
+pub use check::check;
+pub use decision::{Host, Plan, PlannedNode, WaitReason, WaitingPod};
+pub use reason::{NodeReason, PoolCause, PoolReason, TypeReason, ZoneCause, ZoneReason};
+pub use round::plan;
+pub use snapshot::{
+    BalanceMode, Blocks, Exclusion, Lane, Machine, MachineId, Policy, Scope, Snapshot, Stage,
+};
+pub use supply::Memo;
+pub use trial::{Replacement, Trial};
+pub use view::NodeView;

@@ -1,0 +1,213 @@
+//! Which nodes to remove or replace, and why.
+
+mod at_risk;
+mod consolidate;
+mod due;
+mod level;
+mod rebalance;
+mod subject;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+
+use self::subject::Subject;
+use super::{Balance, MachineId, PlannedNode, Replacement, Snapshot, Stage, Trial};
+use crate::model::{
+    Arch, BudgetReason, Disruption, GroupName, NodeName, ObjectKey, PoolName, Removal, ZoneName,
+};
+
+/// Bounds the time spent on nodes whose pods have nowhere better to go.
+const FAILED_TRIES: usize = 200;
+
+/// A serving node, with what a snapshot does not show of it.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub machine: MachineId,
+    pub launched: Timestamp,
+    /// When its pods last changed.
+    pub quiet_since: Timestamp,
+    /// Why it must go, whatever its load.
+    pub due: Option<(Removal, String)>,
+    /// An earlier move of it was abandoned.
+    pub tried_before: bool,
+    /// Not to be touched just now.
+    pub resting: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    pub rebalance: bool,
+    pub replace_at_risk: bool,
+    pub steady_for: Duration,
+}
+
+/// The groups whose rebalancing has begun and not finished. Carried from one round to the next.
+pub type Levelling = BTreeSet<(GroupName, Arch)>;
+
+#[derive(Clone, Debug)]
+pub struct Move {
+    pub machine: MachineId,
+    pub reason: Removal,
+    pub why: String,
+    /// To be Ready before the drain starts.
+    pub replacements: Vec<PlannedNode>,
+}
+
+/// A node that is due to go but cannot.
+#[derive(Clone, Debug)]
+pub struct Held {
+    pub node: NodeName,
+    pub reason: Removal,
+    pub blocker: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Moves {
+    pub moves: Vec<Move>,
+    pub held: Vec<Held>,
+    pub levelling: Levelling,
+    /// When time alone may change the answer.
+    pub look_again: Option<Timestamp>,
+}
+
+/// Moves that can all be made together, within the pools' budgets. Those that launch nothing come first.
+pub fn choose(snapshot: &Snapshot, candidates: &[Candidate], rules: Rules, levelling: Levelling) -> Moves {
+    let subjects = Subject::all(snapshot, candidates);
+    let mut search = Search {
+        snapshot,
+        rules,
+        trial: Trial::new(snapshot),
+        tallies: tallies(snapshot),
+        taken: BTreeSet::new(),
+        result: Moves { levelling, ..Moves::default() },
+    };
+    search.replace_due(&subjects);
+    let mut by_group: BTreeMap<_, Vec<&Subject<'_>>> = BTreeMap::new();
+    for subject in subjects.iter().filter(|it| it.is_movable_by_choice()) {
+        by_group.entry((subject.group.clone(), subject.instance_type.arch)).or_default().push(subject);
+    }
+    for members in by_group.values_mut() {
+        members.sort_by(|a, b| a.load.total_cmp(&b.load).then(b.price.0.total_cmp(&a.price.0)));
+        search.remove_surplus(members);
+    }
+    search.result.levelling.retain(|key| by_group.contains_key(key));
+    for members in by_group.values() {
+        if rules.replace_at_risk {
+            search.replace_at_risk(members);
+        }
+        search.rebalance(members);
+        search.replace_dear(members);
+    }
+    search.result
+}
+
+struct Search<'a> {
+    snapshot: &'a Snapshot,
+    rules: Rules,
+    trial: Trial<'a>,
+    tallies: BTreeMap<&'a PoolName, Tally>,
+    taken: BTreeSet<&'a MachineId>,
+    result: Moves,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    /// What a percentage budget is taken of.
+    joined: u32,
+    /// Leaving or NotReady.
+    disrupted: u32,
+    /// What the pool's minimum is held against.
+    staying: u32,
+    in_transit: bool,
+}
+
+fn tallies(snapshot: &Snapshot) -> BTreeMap<&PoolName, Tally> {
+    let mut tallies: BTreeMap<_, Tally> = BTreeMap::new();
+    for machine in &snapshot.machines {
+        let tally = tallies.entry(&machine.pool).or_default();
+        let node = machine.node.as_ref().and_then(|name| snapshot.cluster.nodes.get(name));
+        let leaving = matches!(machine.stage, Stage::Replacing | Stage::Draining);
+        let joined = machine.stage != Stage::Starting && node.is_some();
+        tally.joined += u32::from(joined);
+        tally.disrupted += u32::from(joined && (leaving || node.is_some_and(|node| !node.ready)));
+        tally.staying += u32::from(!leaving);
+        tally.in_transit |= machine.stage != Stage::Serving;
+    }
+    tallies
+}
+
+impl<'a> Search<'a> {
+    fn is_free(&self, subject: &Subject<'a>) -> bool {
+        !self.taken.contains(&subject.machine.id) && !self.trial.is_awaited(&subject.machine.id)
+    }
+
+    fn has_budget(&self, subject: &Subject<'a>, reason: Removal) -> bool {
+        let charged_as = match reason {
+            Removal::Empty => BudgetReason::Empty,
+            Removal::Drifted | Removal::Expired | Removal::Retired => BudgetReason::Drifted,
+            _ => BudgetReason::Underutilized,
+        };
+        let tally = self.tallies[&subject.machine.pool];
+        let allowed =
+            |disruption: &Disruption| disruption.allowed(charged_as, tally.joined, self.snapshot.now);
+        tally.disrupted
+            < subject.pool.map_or_else(|| allowed(&Disruption::default()), |pool| allowed(&pool.disruption))
+    }
+
+    /// Whether `moment` has come. If not, asks to be called again when it does.
+    fn has_come(&mut self, moment: Timestamp) -> bool {
+        if self.snapshot.now < moment {
+            self.result.look_again = Some(self.result.look_again.map_or(moment, |known| known.min(moment)));
+        }
+        self.snapshot.now >= moment
+    }
+
+    /// A node that has only just been launched is never moved, so nothing goes back and forth.
+    fn is_settled(&self, subject: &Subject<'a>) -> bool {
+        self.snapshot.now >= subject.candidate.launched + self.rules.steady_for
+    }
+
+    /// Whether running pods may be moved onto Spot there.
+    fn is_steady(&self, zone: &ZoneName, arch: Arch) -> bool {
+        let outlook = self.snapshot.weights.zone(zone, arch);
+        !outlook.short
+            && outlook.last_trouble.is_none_or(|at| self.snapshot.now >= at + self.rules.steady_for)
+    }
+
+    /// Tries a move that `accept` judges by the balances before and after. No move takes a pool
+    /// below its minimum, or hands pods to a pool that the user ranks lower.
+    fn attempt(
+        &mut self,
+        subject: &Subject<'a>,
+        replacement: &Replacement,
+        accept: impl FnOnce(&[PlannedNode], &[Balance], &[Balance]) -> bool,
+    ) -> Result<Option<Vec<PlannedNode>>, ObjectKey> {
+        let (before, pools) = (self.trial.balances().to_vec(), &self.snapshot.pools);
+        let (minimum, priority) = subject.pool.map_or((0, 0), |pool| (pool.min_nodes, pool.priority));
+        let staying = self.tallies[&subject.machine.pool].staying;
+        self.trial.vacate(&subject.machine.id, replacement, |nodes, after| {
+            let same_pool = nodes.iter().filter(|node| node.pool == subject.machine.pool).count() as u32;
+            let ranks = |node: &PlannedNode| {
+                pools.iter().any(|pool| pool.name == node.pool && pool.priority >= priority)
+            };
+            let allowed = staying + same_pool > minimum && nodes.iter().all(ranks);
+            (allowed || subject.candidate.due.is_some()) && accept(nodes, &before, after)
+        })
+    }
+
+    fn take(&mut self, subject: &Subject<'a>, reason: Removal, why: String, replacements: Vec<PlannedNode>) {
+        self.taken.insert(&subject.machine.id);
+        if let Some(tally) = self.tallies.get_mut(&subject.machine.pool) {
+            tally.disrupted += 1;
+            tally.staying +=
+                replacements.iter().filter(|node| node.pool == subject.machine.pool).count() as u32;
+            tally.staying -= 1;
+            tally.in_transit = true;
+        }
+        self.result.moves.push(Move { machine: subject.machine.id.clone(), reason, why, replacements });
+    }
+}

@@ -1,0 +1,138 @@
+//! A node as a thing to move: how full it is, what it costs, and what pins it.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use jiff::Timestamp;
+
+use super::Candidate;
+use crate::{
+    model::{
+        GroupName, InstanceType, Namespace, Node, Pod, PodBudget, PodOwner, Pool, Removal, Resources,
+        UsdPerHour, ZoneName, group_of,
+    },
+    plan::{Exclusion, Machine, Snapshot},
+};
+
+/// The scheduler and the workloads' controllers need this long to react, whatever a pool says.
+const LEAST_QUIET: Duration = Duration::from_secs(15);
+
+pub struct Subject<'a> {
+    pub candidate: &'a Candidate,
+    pub machine: &'a Machine,
+    pub node: &'a Node,
+    /// `None` once it has left the config.
+    pub pool: Option<&'a Pool>,
+    pub instance_type: &'a InstanceType,
+    pub group: GroupName,
+    pub price: UsdPerHour,
+    /// The pods that would have to move.
+    pub pods: usize,
+    pub requested: Resources,
+    /// The larger of the parts of its CPU and its memory that those pods request.
+    pub load: f64,
+    pub pin: Option<Pin>,
+}
+
+pub enum Pin {
+    /// It may allow evictions again soon, and does not cover every pod.
+    Budget(String),
+    Lasting(String),
+}
+
+type BudgetsByNamespace<'a> = BTreeMap<&'a Namespace, Vec<&'a PodBudget>>;
+
+impl<'a> Subject<'a> {
+    pub fn all(snapshot: &'a Snapshot, candidates: &'a [Candidate]) -> Vec<Self> {
+        let machines: BTreeMap<_, _> =
+            snapshot.machines.iter().map(|machine| (&machine.id, machine)).collect();
+        let mut budgets = BudgetsByNamespace::new();
+        for budget in snapshot.cluster.pod_budgets.values() {
+            budgets.entry(&budget.key.namespace).or_default().push(budget);
+        }
+        candidates
+            .iter()
+            .filter_map(|it| Self::new(snapshot, it, machines.get(&it.machine)?, &budgets))
+            .collect()
+    }
+
+    fn new(
+        snapshot: &'a Snapshot,
+        candidate: &'a Candidate,
+        machine: &'a Machine,
+        budgets: &BudgetsByNamespace<'_>,
+    ) -> Option<Self> {
+        let node = snapshot.cluster.nodes.get(machine.node.as_ref()?).filter(|node| node.ready)?;
+        let pool = snapshot.pools.iter().find(|pool| pool.name == machine.pool).map(AsRef::as_ref);
+        let pods: Vec<&Pod> =
+            snapshot.cluster.pods_on(&node.name).filter(|pod| pod.is_movable()).map(AsRef::as_ref).collect();
+        let mut requested = Resources::default();
+        pods.iter().for_each(|pod| requested += &pod.spec.requests);
+        let part = |name| requested.get(name) as f64 / node.allocatable.get(name).max(1) as f64;
+        let shifted = snapshot.blocks.zones.get(&machine.offering.zone) == Some(&Exclusion::ZonalShift);
+        let pin = match () {
+            () if node.do_not_disrupt() => Some(Pin::Lasting("the node is marked do-not-disrupt".to_owned())),
+            () if shifted => Some(Pin::Lasting("its zone is under a zonal shift".to_owned())),
+            () => pods
+                .iter()
+                .find_map(|pod| lasting_pin(pod))
+                .or_else(|| pods.iter().find_map(|pod| budget_pin(pod, budgets))),
+        };
+        Some(Self {
+            candidate,
+            machine,
+            node,
+            pool,
+            instance_type: snapshot.market.catalogue.types.get(&machine.offering.instance_type)?,
+            group: pool.map_or_else(|| group_of(&node.taints), Pool::group),
+            price: snapshot.market.price_or_estimate(&machine.offering),
+            pods: pods.len(),
+            load: part("cpu").max(part("memory")),
+            requested,
+            pin,
+        })
+    }
+
+    pub fn zone(&self) -> &'a ZoneName {
+        &self.machine.offering.zone
+    }
+
+    pub fn is_half_empty(&self) -> bool {
+        self.load < 0.5
+    }
+
+    /// A pool that has left the config keeps its nodes.
+    pub fn is_movable_by_choice(&self) -> bool {
+        let retiring = matches!(self.candidate.due, Some((Removal::Retired, _)));
+        self.pool.is_some() && self.pin.is_none() && !self.candidate.resting && !retiring
+    }
+
+    /// When its pool lets it be consolidated, if ever.
+    pub fn consolidatable_at(&self) -> Option<Timestamp> {
+        Some(self.candidate.quiet_since + self.pool?.disruption.consolidate_after?.max(LEAST_QUIET))
+    }
+}
+
+fn lasting_pin(pod: &Pod) -> Option<Pin> {
+    let why = match () {
+        () if pod.spec.do_not_disrupt => "is marked do-not-disrupt",
+        () if pod.spec.owner == PodOwner::Nobody => "has no controller, so evicting it would lose it",
+        () => return None,
+    };
+    Some(Pin::Lasting(format!("pod {} {why}", pod.key)))
+}
+
+fn budget_pin(pod: &Pod, budgets: &BudgetsByNamespace<'_>) -> Option<Pin> {
+    let mut covering = budgets.get(&pod.key.namespace)?.iter().filter(|budget| budget.covers(pod));
+    let budget = covering.next()?;
+    if let Some(second) = covering.next() {
+        let both = format!("{} and {}", budget.key, second.key);
+        return Some(Pin::Lasting(format!(
+            "pod {} is under PodDisruptionBudgets {both}, so it cannot be evicted",
+            pod.key
+        )));
+    }
+    let blocks = budget.disruptions_allowed == 0 && (pod.ready || !budget.always_evicts_unready);
+    blocks.then(|| {
+        Pin::Budget(format!("PodDisruptionBudget {} allows no eviction of pod {}", budget.key, pod.key))
+    })
+}

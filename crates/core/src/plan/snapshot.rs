@@ -1,0 +1,155 @@
+//! Everything that a planning round may look at.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Memo;
+use crate::{
+    model::{
+        Arch, CapacityType, ClassName, ClusterState, FailureReason, InstanceId, IntentId, Labels, Market,
+        Namespace, NodeName, ObjectKey, Offering, Performance, Pod, Pool, PoolName, QuotaClass,
+        ResolvedClass, Resources, Selector, SubnetId, TypeName, Weights, ZoneName,
+    },
+    named_enum,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub now: Timestamp,
+    pub cluster: Arc<ClusterState>,
+    pub pools: Vec<Arc<Pool>>,
+    pub market: Arc<Market>,
+    pub weights: Arc<Weights>,
+    pub performance: Arc<Performance>,
+    /// A class that is absent is taken to have an image for every type and a roomy subnet in every zone.
+    pub classes: BTreeMap<ClassName, Arc<ResolvedClass>>,
+    /// spotlevel's own. A Node that none of them names is someone else's.
+    pub machines: Vec<Machine>,
+    /// What real nodes reported, which beats the estimate.
+    pub observed_allocatable: BTreeMap<(PoolName, TypeName), Resources>,
+    pub blocks: Blocks,
+    pub policy: Policy,
+    /// Keep one between rounds. It changes their speed, never their result.
+    pub memo: Memo,
+}
+
+/// One of spotlevel's nodes, from the intent to launch it until its instance has ended.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Machine {
+    pub id: MachineId,
+    /// The pool may have left the config since.
+    pub pool: PoolName,
+    /// Before launch, the first choice of type.
+    pub offering: Offering,
+    pub subnet: Option<SubnetId>,
+    pub node: Option<NodeName>,
+    /// The values chosen for the pool's custom requirements.
+    pub custom_labels: Labels,
+    pub stage: Stage,
+    /// The pods that it was launched for, which are tried on it first. Packed afresh, they might not all fit.
+    pub planned_for: Vec<ObjectKey>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum MachineId {
+    Instance(InstanceId),
+    /// The nth node of a launch whose instances are not known yet.
+    Intended(IntentId, u32),
+}
+
+impl fmt::Display for MachineId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Instance(id) => id.fmt(f),
+            Self::Intended(intent, nth) => write!(f, "{intent}/{nth}"),
+        }
+    }
+}
+
+named_enum! {
+    /// Every stage counts toward its pool's limits. Only the first two count toward balance and take pods.
+    pub enum Stage {
+        /// Taken to be what it will become: Ready, with its final labels, only its pool's lasting taints,
+        /// and its DaemonSets and devices.
+        Starting = "starting",
+        /// Taken as its Node is.
+        Serving = "serving",
+        /// Its pods hold room on other nodes, but cause no launch.
+        Replacing = "replacing",
+        /// Its pods need a node as waiting pods do.
+        Draining = "draining",
+    }
+}
+
+/// What must not be tried just now.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Blocks {
+    /// Cooling down after a failure.
+    pub offerings: BTreeMap<Offering, FailureReason>,
+    /// Cooling down after whole fleets failed, so that a dry zone is not tried type by type.
+    pub lanes: BTreeMap<Lane, FailureReason>,
+    pub subnets: BTreeSet<SubnetId>,
+    pub quotas: BTreeSet<(QuotaClass, CapacityType)>,
+    /// With the cause, in words.
+    pub pools: BTreeMap<PoolName, String>,
+    /// These zones have no share either.
+    pub zones: BTreeMap<ZoneName, Exclusion>,
+}
+
+/// All of one pool's types of one architecture, in one zone, at one capacity type.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lane {
+    pub pool: PoolName,
+    pub zone: ZoneName,
+    pub arch: Arch,
+    pub capacity_type: CapacityType,
+}
+
+named_enum! {
+    pub enum Exclusion {
+        Config = "config",
+        Operator = "operator",
+        ZonalShift = "zonal-shift",
+    }
+}
+
+named_enum! {
+    #[derive(Default)]
+    pub enum BalanceMode {
+        #[default]
+        BestEffort = "best-effort",
+        Strict = "strict",
+        Weighted = "weighted",
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    pub mode: BalanceMode,
+    /// Leaves other provisioners' nodes out of the balance.
+    pub ignore_other_nodes: bool,
+    pub scope: Scope,
+    /// The zones to level where no pool says. Empty means those that have a Node.
+    pub observed_zones: BTreeSet<ZoneName>,
+}
+
+/// The waiting pods that spotlevel launches for. Empty parts restrict nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scope {
+    pub namespaces: BTreeSet<Namespace>,
+    pub labels: Labels,
+}
+
+impl Scope {
+    pub fn covers(&self, pod: &Pod) -> bool {
+        (self.namespaces.is_empty() || self.namespaces.contains(&pod.key.namespace))
+            && Selector::exactly(&self.labels).matches(&pod.labels)
+    }
+}

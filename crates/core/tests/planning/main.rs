@@ -1,0 +1,19 @@
+//! The planner, on snapshots built in code.
+
+mod addresses;
+mod adoption;
+mod balance;
+mod checker;
+mod constraints;
+mod fixtures;
+mod headroom;
+mod helpers;
+mod mixes;
+mod pools;
+mod properties;
+mod seeds;
+mod sizing;
+mod trials;
+mod types;
+mod volumes;
+mod workloads;

@@ -1,0 +1,90 @@
+//! The seam to AWS. `aws` implements it on the SDK, and `sim` on a simulated region.
+
+mod error;
+mod fleet;
+mod instance;
+mod notice;
+mod paced;
+mod permission;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use async_trait::async_trait;
+pub use error::{CloudError, NO_ANSWER, NO_CREDENTIALS, NO_MATCH, NO_REGION};
+pub use fleet::{FleetReply, FleetRequest, Refusal, StoredTemplate};
+pub use instance::{EndCause, Instance, InstanceFilter, InstanceState, Ownership, Purpose, Shutdown};
+pub use notice::{Message, Notice, NoticeKind, Receipt};
+pub use paced::{CallCount, CallMeter, paced};
+pub use permission::{Finding, Verdict};
+use serde::{Deserialize, Serialize};
+use spotlevel_core::model::{
+    Catalogue, ClusterInfo, ClusterName, InstanceId, NodeClass, OnDemandPrices, ResolvedClass, SpotPrices,
+    TemplateName, TypeName, ZoneId,
+};
+
+pub type CloudResult<T> = Result<T, CloudError>;
+
+/// One region of one account. A listing is whole or an error, never partial.
+#[async_trait]
+pub trait Cloud: Send + Sync {
+    async fn catalogue(&self) -> CloudResult<Catalogue>;
+
+    async fn spot_prices(&self, types: &BTreeSet<TypeName>) -> CloudResult<SpotPrices>;
+
+    async fn on_demand_prices(&self) -> CloudResult<OnDemandPrices>;
+
+    /// 1 to 10 for each zone. A zone left out is unknown, not low.
+    async fn placement_scores(&self, query: &ScoreQuery) -> CloudResult<BTreeMap<ZoneId, u8>>;
+
+    async fn cluster_info(&self, cluster: &ClusterName) -> CloudResult<ClusterInfo>;
+
+    /// `kubernetes_version` picks the EKS images, and is not needed for others.
+    async fn resolve_class(
+        &self,
+        class: &NodeClass,
+        kubernetes_version: Option<&str>,
+    ) -> CloudResult<ResolvedClass>;
+
+    /// One attempt at one instant fleet, creating its launch template if need be.
+    async fn launch(&self, request: &FleetRequest) -> CloudResult<FleetReply>;
+
+    /// Ended instances stay listed for a while, and new ones may not be listed yet.
+    async fn instances(&self, filter: &InstanceFilter) -> CloudResult<Vec<Instance>>;
+
+    /// One unknown ID fails the whole call.
+    async fn terminate(&self, instances: &[InstanceId], shutdown: Shutdown) -> CloudResult<()>;
+
+    async fn console_output(&self, instance: &InstanceId) -> CloudResult<String>;
+
+    async fn templates(&self, cluster: &ClusterName) -> CloudResult<Vec<StoredTemplate>>;
+
+    /// Succeeds if it is already gone.
+    async fn delete_template(&self, template: &TemplateName) -> CloudResult<()>;
+
+    /// Waits up to 20 seconds for messages. `queue` is a name or a URL.
+    async fn receive(&self, queue: &str) -> CloudResult<Vec<Message>>;
+
+    async fn acknowledge(&self, queue: &str, receipts: &[Receipt]) -> CloudResult<()>;
+
+    /// The zones that traffic is being shifted away from.
+    async fn shifted_zones(&self, cluster_arn: &str) -> CloudResult<BTreeSet<ZoneId>>;
+
+    /// Split into as many calls as CloudWatch's limits need.
+    async fn put_metrics(&self, namespace: &str, data: &[Datum]) -> CloudResult<()>;
+}
+
+/// AWS allows an account only a few distinct ones a day.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ScoreQuery {
+    pub types: BTreeSet<TypeName>,
+    pub target_vcpus: u32,
+}
+
+/// One CloudWatch value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Datum {
+    pub name: String,
+    pub dimensions: Vec<(String, String)>,
+    pub value: f64,
+}

@@ -1,0 +1,232 @@
+//! Keeps calls under EC2's rate limits, and counts them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use spotlevel_core::model::{
+    Catalogue, ClusterInfo, ClusterName, FailureReason, InstanceId, NodeClass, OnDemandPrices, ResolvedClass,
+    SpotPrices, TemplateName, TypeName, ZoneId, duration,
+};
+
+use super::{
+    Cloud, CloudResult, Datum, FleetReply, FleetRequest, Instance, InstanceFilter, Message, Purpose, Receipt,
+    ScoreQuery, Shutdown, StoredTemplate,
+};
+use crate::clock::Clock;
+
+#[derive(Clone, Copy)]
+struct Limit {
+    burst: f64,
+    per_second: f64,
+}
+
+// EC2's buckets belong to the whole account, so these take about half of each.
+const READ: Limit = Limit { burst: 50.0, per_second: 10.0 };
+const CHANGE: Limit = Limit { burst: 25.0, per_second: 2.5 };
+const TERMINATE: Limit = Limit { burst: 50.0, per_second: 4.0 };
+/// Fleets may also drain the bucket of RunInstances, which is this small.
+const LAUNCH: Limit = Limit { burst: 5.0, per_second: 2.0 };
+
+/// The launch tokens that a probe must leave for real launches.
+const KEPT_FROM_PROBES: f64 = 3.0;
+/// Each throttled call halves the rate, down to this share of it.
+const SLOWEST: f64 = 1.0 / 8.0;
+/// How long the rate takes to climb back from nothing.
+const RECOVERY_SECONDS: f64 = 120.0;
+
+struct Bucket {
+    limit: Limit,
+    tokens: f64,
+    /// The share of the limit's rate that is in use.
+    pace: f64,
+    updated: Timestamp,
+    count: CallCount,
+}
+
+impl Bucket {
+    /// Takes a token if that leaves `kept`, or says how long until it would.
+    fn take(&mut self, kept: f64, now: Timestamp) -> Option<Duration> {
+        let elapsed = duration::between(self.updated, now).as_secs_f64();
+        self.updated = now;
+        self.tokens = (self.tokens + elapsed * self.limit.per_second * self.pace).min(self.limit.burst);
+        self.pace = (self.pace + elapsed / RECOVERY_SECONDS).min(1.0);
+        let missing = kept + 1.0 - self.tokens;
+        if missing > 0.0 {
+            let wait = Duration::from_secs_f64(missing / (self.limit.per_second * self.pace));
+            return Some(wait.max(Duration::from_millis(1)));
+        }
+        self.tokens -= 1.0;
+        None
+    }
+
+    fn record(&mut self, failure: Option<FailureReason>) {
+        self.count.calls += 1;
+        self.count.errors += u64::from(failure.is_some());
+        if failure == Some(FailureReason::Throttled) {
+            self.count.throttles += 1;
+            self.tokens = 0.0;
+            self.pace = (self.pace / 2.0).max(SLOWEST);
+        }
+    }
+}
+
+/// Reads the counts of a paced cloud.
+#[derive(Clone, Default)]
+pub struct CallMeter(Arc<Mutex<BTreeMap<&'static str, Bucket>>>);
+
+impl CallMeter {
+    pub fn counts(&self) -> Vec<CallCount> {
+        self.buckets().values().map(|bucket| bucket.count.clone()).collect()
+    }
+
+    fn buckets(&self) -> MutexGuard<'_, BTreeMap<&'static str, Bucket>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub fn paced(cloud: Arc<dyn Cloud>, clock: Clock) -> (Arc<dyn Cloud>, CallMeter) {
+    let meter = CallMeter::default();
+    (Arc::new(Paced { cloud, clock, meter: meter.clone() }), meter)
+}
+
+struct Paced {
+    cloud: Arc<dyn Cloud>,
+    clock: Clock,
+    meter: CallMeter,
+}
+
+impl Paced {
+    /// Holds no place in a queue, so a caller that is dropped, or not polled for a while, delays nobody.
+    async fn admit(&self, operation: &'static str, limit: Limit, kept: f64) {
+        let take = || {
+            let now = self.clock.now();
+            let full = || Bucket {
+                limit,
+                tokens: limit.burst,
+                pace: 1.0,
+                updated: now,
+                count: CallCount { operation: operation.to_owned(), ..CallCount::default() },
+            };
+            self.meter.buckets().entry(operation).or_insert_with(full).take(kept, now)
+        };
+        while let Some(wait) = take() {
+            self.clock.sleep(wait).await;
+        }
+    }
+
+    fn record(&self, operation: &'static str, failure: Option<FailureReason>) {
+        if let Some(bucket) = self.meter.buckets().get_mut(operation) {
+            bucket.record(failure);
+        }
+    }
+
+    async fn call<T>(
+        &self,
+        operation: &'static str,
+        limit: Limit,
+        call: impl Future<Output = CloudResult<T>>,
+    ) -> CloudResult<T> {
+        self.admit(operation, limit, 0.0).await;
+        let outcome = call.await;
+        self.record(operation, outcome.as_ref().err().map(|error| error.reason));
+        outcome
+    }
+}
+
+#[async_trait]
+impl Cloud for Paced {
+    async fn catalogue(&self) -> CloudResult<Catalogue> {
+        self.call("catalogue", READ, self.cloud.catalogue()).await
+    }
+
+    async fn spot_prices(&self, types: &BTreeSet<TypeName>) -> CloudResult<SpotPrices> {
+        self.call("spot_prices", READ, self.cloud.spot_prices(types)).await
+    }
+
+    async fn on_demand_prices(&self) -> CloudResult<OnDemandPrices> {
+        self.call("on_demand_prices", READ, self.cloud.on_demand_prices()).await
+    }
+
+    async fn placement_scores(&self, query: &ScoreQuery) -> CloudResult<BTreeMap<ZoneId, u8>> {
+        self.call("placement_scores", READ, self.cloud.placement_scores(query)).await
+    }
+
+    async fn cluster_info(&self, cluster: &ClusterName) -> CloudResult<ClusterInfo> {
+        self.call("cluster_info", READ, self.cloud.cluster_info(cluster)).await
+    }
+
+    async fn resolve_class(
+        &self,
+        class: &NodeClass,
+        kubernetes_version: Option<&str>,
+    ) -> CloudResult<ResolvedClass> {
+        self.call("resolve_class", READ, self.cloud.resolve_class(class, kubernetes_version)).await
+    }
+
+    async fn launch(&self, request: &FleetRequest) -> CloudResult<FleetReply> {
+        let kept = if request.ownership.purpose == Purpose::Node { 0.0 } else { KEPT_FROM_PROBES };
+        self.admit("launch", LAUNCH, kept).await;
+        let outcome = self.cloud.launch(request).await;
+        let failure = match &outcome {
+            // EC2 can also throttle inside a reply that otherwise succeeded.
+            Ok(reply) => {
+                reply.refused.iter().map(|it| it.error.reason).find(|it| *it == FailureReason::Throttled)
+            }
+            Err(error) => Some(error.reason),
+        };
+        self.record("launch", failure);
+        outcome
+    }
+
+    async fn instances(&self, filter: &InstanceFilter) -> CloudResult<Vec<Instance>> {
+        self.call("instances", READ, self.cloud.instances(filter)).await
+    }
+
+    async fn terminate(&self, instances: &[InstanceId], shutdown: Shutdown) -> CloudResult<()> {
+        self.call("terminate", TERMINATE, self.cloud.terminate(instances, shutdown)).await
+    }
+
+    async fn console_output(&self, instance: &InstanceId) -> CloudResult<String> {
+        self.call("console_output", READ, self.cloud.console_output(instance)).await
+    }
+
+    async fn templates(&self, cluster: &ClusterName) -> CloudResult<Vec<StoredTemplate>> {
+        self.call("templates", READ, self.cloud.templates(cluster)).await
+    }
+
+    async fn delete_template(&self, template: &TemplateName) -> CloudResult<()> {
+        self.call("delete_template", CHANGE, self.cloud.delete_template(template)).await
+    }
+
+    async fn receive(&self, queue: &str) -> CloudResult<Vec<Message>> {
+        self.call("receive", READ, self.cloud.receive(queue)).await
+    }
+
+    async fn acknowledge(&self, queue: &str, receipts: &[Receipt]) -> CloudResult<()> {
+        self.call("acknowledge", READ, self.cloud.acknowledge(queue, receipts)).await
+    }
+
+    async fn shifted_zones(&self, cluster_arn: &str) -> CloudResult<BTreeSet<ZoneId>> {
+        self.call("shifted_zones", READ, self.cloud.shifted_zones(cluster_arn)).await
+    }
+
+    async fn put_metrics(&self, namespace: &str, data: &[Datum]) -> CloudResult<()> {
+        self.call("put_metrics", CHANGE, self.cloud.put_metrics(namespace, data)).await
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CallCount {
+    /// A method of the Cloud seam. One can take several requests.
+    pub operation: String,
+    pub calls: u64,
+    pub errors: u64,
+    pub throttles: u64,
+}

@@ -1,0 +1,12 @@
+//! The daemon, written against the two seams `cloud` and `cluster`, and the same in production and in simulation.
+
+pub mod clock;
+pub mod cloud;
+pub mod cluster;
+pub mod daemon;
+pub mod jobs;
+pub mod latency;
+pub mod probe;
+pub mod provision;
+pub mod state;
+pub mod status;

@@ -1,0 +1,134 @@
+//! What the prober knows, for the status routes and the metrics.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use spotlevel_core::{
+    model::{
+        Arch, FailureReason, LaunchSource, Offering, ProfileName, TypeName, Usd, UsdPerHour, ZoneId, ZoneName,
+    },
+    named_enum,
+};
+
+use crate::latency::Latency;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CapacityReport {
+    /// A row for each zone and profile.
+    pub zones: Vec<ProfileRow>,
+    /// A row for each zone and architecture.
+    pub weights: Vec<WeightRow>,
+    /// Only offerings that were probed or launched of late, up to `metrics.maxOfferings`.
+    pub offerings: Vec<OfferingRow>,
+    /// Offerings left out by that cap.
+    pub offerings_omitted: u64,
+    /// Newest first.
+    pub recent_probes: Vec<ProbeRecord>,
+    pub spent_today: Usd,
+    /// `None` while nothing that costs money is enabled.
+    pub daily_budget: Option<Usd>,
+    pub budget_exhausted: bool,
+    pub last_success: BTreeMap<ProbeKind, Timestamp>,
+    pub launch_latency: Latency,
+    pub hardware: Vec<HardwareRow>,
+    /// What is wrong just now, each with its fix.
+    pub problems: Vec<String>,
+}
+
+named_enum! {
+    pub enum ProbeKind {
+        Score = "score",
+        Price = "price",
+        Launch = "launch",
+        Benchmark = "benchmark",
+    }
+}
+
+named_enum! {
+    pub enum ScoreState {
+        Fresh = "fresh",
+        Stale = "stale",
+        /// AWS would not take the query.
+        Refused = "refused",
+        Unknown = "unknown",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProfileRow {
+    pub zone: ZoneName,
+    pub zone_id: ZoneId,
+    pub arch: Arch,
+    pub profile: ProfileName,
+    /// Only while it is fresh.
+    pub score: Option<u8>,
+    pub score_state: ScoreState,
+    /// The zone's, for this architecture.
+    pub weight: f64,
+    /// Of the profile's cheapest type.
+    pub price_per_vcpu: Option<UsdPerHour>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WeightRow {
+    pub zone: ZoneName,
+    pub zone_id: ZoneId,
+    pub arch: Arch,
+    pub weight: f64,
+    pub short: bool,
+    /// Oldest first, bounded.
+    pub history: Vec<(Timestamp, f64)>,
+    pub reclaims: u64,
+    pub rebalance_advisories: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct OfferingRow {
+    #[serde(flatten)]
+    pub offering: Offering,
+    pub arch: Arch,
+    pub price: Option<UsdPerHour>,
+    /// Spot only.
+    pub forecast: Option<Forecast>,
+    pub attempts: BTreeMap<LaunchSource, u64>,
+    pub failures: BTreeMap<LaunchSource, BTreeMap<FailureReason, u64>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Forecast {
+    pub launch_chance: f64,
+    pub uncertainty: f64,
+    pub reclaims_per_node_hour: f64,
+    pub evidence: f64,
+    pub last_evidence: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProbeRecord {
+    pub at: Timestamp,
+    pub offering: Offering,
+    pub asked: u32,
+    pub launched: u32,
+    pub failure: Option<FailureReason>,
+    /// Why the probe was spent here.
+    pub reason: String,
+}
+
+/// For a type that is in use or being probed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HardwareRow {
+    pub instance_type: TypeName,
+    pub arch: Arch,
+    pub work_per_vcpu: f64,
+    pub measured: bool,
+    /// At its cheapest Spot price: reference vCPU-hours for a dollar.
+    pub work_per_usd: Option<f64>,
+}

@@ -1,0 +1,123 @@
+//! The sweep: ends probes that a crash or a lost reply left behind, and deletes old probe templates.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use jiff::{Timestamp, tz::Offset};
+use spotlevel_core::model::{ClusterName, InstanceId, Usd};
+
+use super::{Concern, Event, Prober, Task, instances, launch::LIFETIME};
+use crate::cloud::{Cloud, CloudResult, Instance, InstanceFilter, InstanceState, Purpose};
+
+const EVERY: Duration = Duration::from_secs(5 * 60);
+/// With paid probes off, only an earlier config can have left any.
+const EVERY_WHILE_OFF: Duration = Duration::from_secs(6 * 3600);
+/// By then a launch shows in listings.
+pub const LISTING_LAG: Duration = Duration::from_secs(30);
+/// For a probe whose deadline tag is missing, or later than any that spotlevel sets.
+const LONGEST_LIFE: Duration = Duration::from_secs(3600);
+const TEMPLATE_LIFE: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Default)]
+pub struct Sweeper {
+    /// The last sweep ended all that it should. Until then, nothing more is launched.
+    pub is_clear: bool,
+    /// Running probes that stopping must end.
+    pub outstanding: BTreeSet<InstanceId>,
+    /// Some launch got no answer, so stopping looks for its instances.
+    pub in_doubt: bool,
+    /// The latest deadline that the last sweep acted on.
+    ended_up_to: Timestamp,
+    last_tidied: Option<Timestamp>,
+    has_swept: bool,
+}
+
+impl Prober {
+    /// Ends the probes whose deadline is `by` or earlier.
+    pub(super) fn sweep(&mut self, by: Timestamp) {
+        let settings = &self.config.settings;
+        let may_change =
+            (settings.probes.costs_money() || settings.provisioner.enabled) && !self.store.is_read_only();
+        let Some(cluster) = settings.cluster.name.clone().filter(|_| may_change) else {
+            return self.problems.clear(Concern::Task(Task::Sweep));
+        };
+        let (cloud, now) = (self.cloud.clone(), self.clock.now());
+        self.sweeper.ended_up_to = by;
+        let tidy = self.sweeper.last_tidied.is_none_or(|last| last + TEMPLATE_LIFE / 4 <= now);
+        if tidy {
+            self.sweeper.last_tidied = Some(now);
+        }
+        self.begin(Task::Sweep, async move {
+            let swept = end_overdue(cloud.as_ref(), &cluster, by).await;
+            if tidy && let Err(error) = delete_old_templates(cloud.as_ref(), &cluster, now).await {
+                tracing::warn!("old probe launch templates stay: {error}");
+            }
+            Event::Swept(swept)
+        });
+    }
+
+    pub(super) fn swept(&mut self, outcome: CloudResult<Vec<Instance>>) {
+        let every = if self.config.settings.probes.costs_money() { EVERY } else { EVERY_WHILE_OFF };
+        let now = self.clock.now();
+        let was_clear = std::mem::replace(&mut self.sweeper.is_clear, outcome.is_ok());
+        let Some(probes) = self.conclude(Task::Sweep, outcome, every) else { return };
+        for ended in probes.iter().filter(|it| has_ended(it)) {
+            self.sweeper.outstanding.remove(&ended.id);
+        }
+        let remaining = probes.iter().filter(|it| !has_ended(it)).filter_map(deadline_of);
+        for deadline in remaining {
+            // One that was just ended is looked at again too, in case it outlived the call.
+            let next = if deadline > self.sweeper.ended_up_to { deadline } else { now + LISTING_LAG };
+            self.agenda.no_later_than(Task::Sweep, next);
+        }
+        if !was_clear {
+            self.agenda.no_later_than(Task::Launch, now);
+        }
+        if !std::mem::replace(&mut self.sweeper.has_swept, true) {
+            self.agenda.no_later_than(Task::Sweep, now + LIFETIME.max(LISTING_LAG));
+            self.count_listed_spending(&probes, now);
+        }
+    }
+
+    /// EC2 lists ended instances for about an hour, which bounds a crash loop even where no state is kept.
+    fn count_listed_spending(&mut self, probes: &[Instance], now: Timestamp) {
+        let day = |moment| Offset::UTC.to_datetime(moment).date();
+        let of_today = probes.iter().filter(|it| day(it.launched) == day(now));
+        let spent = of_today.map(|it| self.probe_cost(&it.offering).0).sum();
+        self.learned.spend.raise_to(Usd(spent), now);
+    }
+}
+
+fn has_ended(instance: &Instance) -> bool {
+    matches!(instance.state, InstanceState::Ended(_))
+}
+
+fn deadline_of(probe: &Instance) -> Option<Timestamp> {
+    let latest = probe.launched.checked_add(LONGEST_LIFE).ok();
+    probe.ownership.as_ref()?.deadline.into_iter().chain(latest).min()
+}
+
+/// Gives this cluster's probes as they were listed.
+async fn end_overdue(cloud: &dyn Cloud, cluster: &ClusterName, by: Timestamp) -> CloudResult<Vec<Instance>> {
+    let mut probes = cloud.instances(&InstanceFilter::OwnedBy(cluster.clone())).await?;
+    // The filter is not trusted with this: EC2 reads `*` and `?` in a name as wildcards.
+    probes.retain(|it| {
+        it.ownership.as_ref().is_some_and(|it| it.cluster == *cluster && it.purpose != Purpose::Node)
+    });
+    let overdue = probes.iter().filter(|it| !has_ended(it) && deadline_of(it).is_some_and(|it| it <= by));
+    let mut overdue: Vec<_> = overdue.map(|it| it.id.clone()).collect();
+    if !overdue.is_empty() {
+        tracing::info!(instances = ?overdue, "ending leftover probes");
+    }
+    instances::end_each(cloud, &mut overdue).await?;
+    Ok(probes)
+}
+
+/// A launch creates its template again if it is still needed.
+async fn delete_old_templates(cloud: &dyn Cloud, cluster: &ClusterName, now: Timestamp) -> CloudResult<()> {
+    for template in cloud.templates(cluster).await? {
+        if template.pool.is_none() && template.created < now - TEMPLATE_LIFE {
+            cloud.delete_template(&template.name).await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,166 @@
+//! What a drain should do next. Deciding changes nothing.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use spotlevel_core::model::{InstanceId, Node, Pod, PodOwner, Removal, Taint, duration};
+
+use super::{Drain, POLL, mark::marking};
+use crate::{
+    cluster::NodePatch,
+    provision::{Context, Provisioner},
+};
+
+/// Lets a pod that was bound just before the cordon show up in the watch.
+const CORDON_SETTLE: Duration = Duration::from_secs(2);
+/// Lets load balancers notice that the node has left.
+const SHORTEST_DRAIN: Duration = Duration::from_secs(10);
+/// A drain by choice that evicts nothing for this long gives its node back, and its place in the budget.
+const PATIENCE: Duration = Duration::from_secs(10 * 60);
+/// Past its grace period, a pod is waiting only for a kubelet that is not answering.
+const STUCK_POD: Duration = Duration::from_secs(60);
+const DETACH_TIMEOUT: Duration = Duration::from_secs(3 * 60);
+/// `system-cluster-critical`. Other pods may need these to shut down.
+const CRITICAL_PRIORITY: i32 = 2_000_000_000;
+
+pub enum Step {
+    Mark(NodePatch),
+    Wait,
+    Blocked(String),
+    Evict(Vec<Arc<Pod>>),
+    /// With the time that each has left.
+    Delete(Vec<(Arc<Pod>, Duration)>),
+    Abandon {
+        why: String,
+        failed: bool,
+    },
+    Terminate(&'static str),
+}
+
+impl Provisioner {
+    pub(super) fn next_step(&self, id: &InstanceId, drain: &Drain, node: &Node, cx: &Context<'_>) -> Step {
+        let owned = &self.owned[id];
+        let force_at = cx.pool(&owned.pool).and_then(|pool| pool.disruption.termination_grace_period);
+        let force_at = force_at.filter(|_| !drain.reason.is_optional()).map(|period| drain.since + period);
+        let pods: Vec<&Arc<Pod>> =
+            cx.cluster.pods_on(&node.name).filter(|pod| must_leave(pod, drain, cx.now)).collect();
+        if let Some(step) = self.call_off(id, drain, node, &pods, force_at.is_some(), cx) {
+            return step;
+        }
+        if cx.is_frozen() {
+            return Step::Blocked("everything is paused".to_owned());
+        }
+        if let Some(patch) = marking(drain, node) {
+            return Step::Mark(patch);
+        }
+        let hurried = drain.reason == Removal::Interrupted;
+        let cordoned_for = |wait| hurried || drain.cordon_seen.is_some_and(|seen| cx.now >= seen + wait);
+        if force_at.is_some_and(|deadline| cx.now >= deadline) {
+            return Step::Terminate("its terminationGracePeriod is over");
+        }
+        if pods.is_empty() {
+            let staying: usize = cx.cluster.pods_on(&node.name).map(|pod| pod.claims.len()).sum();
+            let attached =
+                node.attached_volumes as usize > staying && cx.now < drain.last_progress + DETACH_TIMEOUT;
+            return match () {
+                () if attached && node.ready => Step::Blocked("its volumes are still detaching".to_owned()),
+                () if cordoned_for(SHORTEST_DRAIN) => Step::Terminate("it is drained"),
+                () => Step::Wait,
+            };
+        }
+        if !cordoned_for(CORDON_SETTLE) || drain.next_eviction.is_none_or(|next| cx.now < next) {
+            return Step::Wait;
+        }
+        let running: Vec<&Arc<Pod>> =
+            pods.iter().copied().filter(|pod| pod.terminating_until.is_none()).collect();
+        let overdue = running.iter().filter_map(|pod| {
+            let left = duration::between(cx.now, force_at?);
+            (left <= pod.spec.grace_period + POLL).then(|| ((*pod).clone(), left))
+        });
+        let overdue: Vec<_> = overdue.collect();
+        if !overdue.is_empty() {
+            return Step::Delete(overdue);
+        }
+        self.evictions(drain, &pods, &running)
+    }
+
+    /// Only what spotlevel chose to start can be called off.
+    fn call_off(
+        &self,
+        id: &InstanceId,
+        drain: &Drain,
+        node: &Node,
+        pods: &[&Arc<Pod>],
+        forced: bool,
+        cx: &Context<'_>,
+    ) -> Option<Step> {
+        let owned = &self.owned[id];
+        let abandon = |why: &str, failed| Some(Step::Abandon { why: why.to_owned(), failed });
+        let stalled = cx.now >= drain.last_progress + PATIENCE
+            && pods.iter().all(|pod| pod.terminating_until.is_none());
+        let pinned = || node.do_not_disrupt() || pods.iter().any(|pod| !is_evictable(pod, drain));
+        match drain.reason {
+            Removal::Interrupted | Removal::Maintenance | Removal::Deleted => None,
+            _ if !self.may_disrupt(cx) => abandon("disruption is paused or halted", false),
+            _ if cx.is_shifted(&owned.offering.zone) => abandon("its zone is under a zonal shift", false),
+            Removal::NotReady if node.ready => abandon("it is Ready again", false),
+            Removal::NotReady => None,
+            Removal::Retired if !cx.brakes().retires(&owned.pool) => {
+                abandon("the retirement was lifted", false)
+            }
+            Removal::Empty if pods.iter().any(|pod| pod.is_movable()) => abandon("a pod has arrived", false),
+            reason if reason.is_optional() && pinned() => {
+                abandon("it now has a do-not-disrupt mark, or a pod with no controller", false)
+            }
+            _ if stalled && !forced && !pods.is_empty() => {
+                abandon(drain.blocker.as_deref().unwrap_or("its pods could not be evicted"), true)
+            }
+            _ => None,
+        }
+    }
+
+    fn evictions(&self, drain: &Drain, pods: &[&Arc<Pod>], running: &[&Arc<Pod>]) -> Step {
+        let evictable = |pod: &Pod| is_evictable(pod, drain);
+        let ordinary_left = pods.iter().any(|pod| pod.spec.priority < CRITICAL_PRIORITY && evictable(pod));
+        let in_turn = |pod: &Pod| {
+            pod.spec.priority < CRITICAL_PRIORITY || !ordinary_left || drain.reason == Removal::Interrupted
+        };
+        let has_room =
+            |pod: &Pod| !drain.reason.waits_for_room() || self.rounds.has_room_for(&pod.key, drain.since);
+        let ready: Vec<_> = running
+            .iter()
+            .filter(|pod| evictable(pod) && in_turn(pod) && has_room(pod))
+            .map(|pod| (*pod).clone())
+            .collect();
+        if !ready.is_empty() {
+            return Step::Evict(ready);
+        }
+        if let Some(pod) = running.iter().find(|pod| !evictable(pod)) {
+            let why = if pod.spec.do_not_disrupt { "is marked do-not-disrupt" } else { "has no controller" };
+            return Step::Blocked(format!("pod {} {why}", pod.key));
+        }
+        match running.iter().find(|pod| !has_room(pod)) {
+            Some(pod) if self.rounds.planned_since(drain.since) => {
+                Step::Blocked(format!("no Ready node has room for pod {} yet", pod.key))
+            }
+            _ => Step::Wait,
+        }
+    }
+}
+
+/// A pod that nothing would make again is given up only with a node that is going anyway.
+fn is_evictable(pod: &Pod, drain: &Drain) -> bool {
+    let going_anyway = drain.reason.urgency() > 0 || drain.reason == Removal::NotReady;
+    !pod.spec.do_not_disrupt && (going_anyway || pod.spec.owner != PodOwner::Nobody)
+}
+
+fn must_leave(pod: &Pod, drain: &Drain, now: Timestamp) -> bool {
+    // Evicting a pod that tolerates the cordon would only bring it back.
+    let returned = pod.created > drain.since
+        && !Taint::no_schedule("node.kubernetes.io/unschedulable").repels(&pod.spec.tolerations);
+    // A dead kubelet's pods are not running, whatever their budgets think.
+    let dead = drain.reason == Removal::NotReady && !pod.ready && now >= drain.since + STUCK_POD;
+    let written_off =
+        dead && !pod.spec.do_not_disrupt || pod.terminating_until.is_some_and(|end| now >= end + STUCK_POD);
+    matches!(pod.spec.owner, PodOwner::Controller | PodOwner::Nobody) && !returned && !written_off
+}

@@ -1,0 +1,91 @@
+//! What spotlevel keeps on each of its Nodes: labels, taints, its finalizer and the mark that it has joined.
+
+use std::sync::Arc;
+
+use spotlevel_core::model::{FINALIZER, Node, Pool, labels};
+
+use super::{
+    Context, Provisioner,
+    drift::FINGERPRINT_ANNOTATION,
+    owned::{Owned, PATCH_RETRY, Phase},
+};
+use crate::cluster::NodePatch;
+
+const JOINED_ANNOTATION: &str = "spotlevel/joined";
+/// Thousands at once would make the API server, and every launch, wait behind them.
+const PATCHES_IN_FLIGHT: usize = 100;
+
+pub fn has_joined(node: &Node) -> bool {
+    node.annotations.contains_key(JOINED_ANNOTATION)
+}
+
+pub fn is_registered(node: &Node) -> bool {
+    node.finalizers.contains(FINALIZER)
+        && node.taints.iter().all(|taint| taint.key != labels::UNREGISTERED_TAINT)
+}
+
+impl Provisioner {
+    pub(super) fn keep_nodes_up(&mut self, cx: &Context<'_>) {
+        let patches: Vec<_> = (self.owned.values())
+            .filter(|owned| !owned.is_going())
+            .filter_map(|owned| {
+                let node =
+                    owned.node(cx).filter(|node| !node.deleting && !owned.awaits_patch(node, cx.now))?;
+                Some((owned.id.clone(), node, upkeep(owned, node, cx)?))
+            })
+            .take(PATCHES_IN_FLIGHT.saturating_sub(self.owned.values().filter(|it| it.patching).count()))
+            .collect();
+        // A patch that failed is tried again once its wait is over.
+        if self.owned.values().any(|it| it.node(cx).is_some_and(|node| it.awaits_patch(node, cx.now))) {
+            self.pass_by(cx.now + PATCH_RETRY);
+        }
+        for (id, node, patch) in patches {
+            self.patch(&id, node, patch, cx);
+        }
+    }
+}
+
+/// What the Node lacks, if anything.
+fn upkeep(owned: &Owned, node: &Node, cx: &Context<'_>) -> Option<NodePatch> {
+    let pool = cx.pool(&owned.pool);
+    if !is_registered(node) {
+        return Some(registration(owned, node, pool.map(Arc::as_ref), cx));
+    }
+    let mut patch = NodePatch::default();
+    if matches!(owned.phase, Phase::Serving) && !has_joined(node) {
+        patch.annotations.insert(JOINED_ANNOTATION.to_owned(), Some(format!("{:.0}", cx.now)));
+    }
+    // Karpenter's pool of this name can come and go during a handover.
+    let labelled = !cx.cluster.karpenter_pools.contains_key(&owned.pool);
+    if labelled != node.labels.contains_key(labels::KARPENTER_POOL) {
+        patch.labels.insert(labels::KARPENTER_POOL.to_owned(), labelled.then(|| owned.pool.to_string()));
+    }
+    (patch != NodePatch::default()).then_some(patch)
+}
+
+fn registration(owned: &Owned, node: &Node, pool: Option<&Pool>, cx: &Context<'_>) -> NodePatch {
+    let mut patch = NodePatch {
+        taints: Some(
+            node.taints.iter().filter(|taint| taint.key != labels::UNREGISTERED_TAINT).cloned().collect(),
+        ),
+        finalizers: Some(node.finalizers.iter().cloned().chain([FINALIZER.to_owned()]).collect()),
+        ..NodePatch::default()
+    };
+    // A Node that only lost its finalizer keeps the rest as it is.
+    let Some(pool) = pool.filter(|_| !has_joined(node)) else { return patch };
+    let present = |(key, value): (String, String)| (key, Some(value));
+    patch.labels =
+        cx.node_labels(pool, &owned.offering, &owned.custom_labels).into_iter().map(present).collect();
+    patch.annotations = pool.annotations.clone().into_iter().map(present).collect();
+    let fingerprint = owned.fingerprint.as_ref().or(cx.account.fingerprints.get(&pool.name));
+    patch.annotations.extend(fingerprint.map(|it| (FINGERPRINT_ANNOTATION.to_owned(), Some(it.to_string()))));
+    // Custom user data does not register the pool's taints.
+    if let Some(taints) = &mut patch.taints {
+        let missing = pool
+            .taints
+            .iter()
+            .filter(|it| !node.taints.iter().any(|has| (&has.key, has.effect) == (&it.key, it.effect)));
+        taints.extend(missing.cloned());
+    }
+    patch
+}

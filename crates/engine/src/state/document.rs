@@ -1,0 +1,71 @@
+//! The format of the learned state.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use spotlevel_core::estimate::Estimator;
+
+use super::{BenchmarkLog, Ledger, QueryLog};
+
+/// Raised by any change that an older spotlevel would misread or lose.
+pub const VERSION: u64 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Document {
+    pub spend: Ledger,
+    #[serde(default)]
+    pub score_queries: QueryLog,
+    #[serde(default)]
+    pub evidence: Estimator,
+    #[serde(default)]
+    pub benchmarks: BenchmarkLog,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unreadable {
+    Damaged(String),
+    Newer(u64),
+}
+
+impl Document {
+    pub fn parse(bytes: &[u8]) -> Result<Self, Unreadable> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: std::num::NonZeroU64,
+        }
+        let damaged = |error: serde_json::Error| Unreadable::Damaged(error.to_string());
+        let version = serde_json::from_slice::<Header>(bytes).map_err(damaged)?.version.get();
+        if version > VERSION {
+            return Err(Unreadable::Newer(version));
+        }
+        let document: Self = serde_json::from_slice(bytes).map_err(damaged)?;
+        if document.is_sound() {
+            Ok(document)
+        } else {
+            Err(Unreadable::Damaged("it holds an amount that is out of range".to_owned()))
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        #[derive(Serialize)]
+        struct Versioned<'a> {
+            version: u64,
+            #[serde(flatten)]
+            document: &'a Document,
+        }
+        serde_json::to_string(&Versioned { version: VERSION, document: self })
+            .expect("plain data always serialises")
+    }
+
+    /// Adds what the store holds to what this process has learned.
+    pub fn merge(&mut self, stored: Self, now: Timestamp) {
+        self.spend.merge(stored.spend, now);
+        self.benchmarks.merge(stored.benchmarks);
+        self.score_queries.merge(stored.score_queries);
+        self.evidence.merge(stored.evidence, now);
+    }
+
+    fn is_sound(&self) -> bool {
+        self.spend.is_sound() && self.evidence.is_sound()
+    }
+}

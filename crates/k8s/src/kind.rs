@@ -1,0 +1,30 @@
+//! How each watched kind is asked for.
+
+use spotlevel_config::{ControlNamespace, kubernetes::Kind};
+use spotlevel_engine::cluster::BRAKES_CONFIG_MAP;
+
+use super::resource::{self, Right, Verb};
+
+pub fn right(kind: Kind, verb: Verb, namespace: &ControlNamespace) -> Right {
+    match kind {
+        Kind::Node => resource::NODES.to(verb),
+        Kind::Pod => resource::PODS.to(verb),
+        Kind::DaemonSet => resource::DAEMON_SETS.to(verb),
+        Kind::PodBudget => resource::POD_BUDGETS.to(verb),
+        Kind::Claim => resource::CLAIMS.to(verb),
+        Kind::Volume => resource::VOLUMES.to(verb),
+        Kind::StorageClass => resource::STORAGE_CLASSES.to(verb),
+        Kind::CsiNode => resource::CSI_NODES.to(verb),
+        Kind::Namespace => resource::NAMESPACES.to(verb),
+        Kind::KarpenterPool => resource::NODE_POOLS.to(verb),
+        Kind::Brakes => resource::CONFIG_MAPS.to(verb).on(&namespace.key(BRAKES_CONFIG_MAP)),
+    }
+}
+
+/// Query parameters that leave out what the model has no place for.
+pub fn filter(kind: Kind) -> &'static [(&'static str, &'static str)] {
+    match kind {
+        Kind::Pod => &[("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed")],
+        _ => &[],
+    }
+}

@@ -1,0 +1,24 @@
+//! The Cluster seam on kube. No Kubernetes type leaves this module.
+
+mod api;
+mod follow;
+mod kind;
+mod lease;
+mod resource;
+mod rights;
+mod seam;
+mod watch;
+
+use std::sync::Arc;
+
+pub use api::ClusterChoice;
+pub use resource::Right;
+pub use rights::missing_rights;
+pub use seam::KubeCluster;
+use spotlevel_config::ControlNamespace;
+use spotlevel_engine::cluster::{Cluster, ClusterResult};
+
+/// From `KUBECONFIG` or the service account. Fails unless the API server answers.
+pub async fn connect(namespace: &ControlNamespace) -> ClusterResult<Arc<dyn Cluster>> {
+    Ok(Arc::new(KubeCluster::connect(&ClusterChoice::default(), namespace).await?))
+}

@@ -1,0 +1,128 @@
+//! Where each kind of object lives in the API, and the right that a call on it takes.
+
+use std::fmt;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use spotlevel_core::{
+    model::{Namespace, ObjectKey, ObjectName},
+    named_enum,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Resource {
+    /// Empty for the core group.
+    pub group: &'static str,
+    pub version: &'static str,
+    pub plural: &'static str,
+    pub subresource: Option<&'static str>,
+}
+
+const fn v1(group: &'static str, plural: &'static str) -> Resource {
+    Resource { group, version: "v1", plural, subresource: None }
+}
+
+pub const NODES: Resource = v1("", "nodes");
+pub const PODS: Resource = v1("", "pods");
+pub const EVICTIONS: Resource = Resource { subresource: Some("eviction"), ..PODS };
+pub const NAMESPACES: Resource = v1("", "namespaces");
+pub const CLAIMS: Resource = v1("", "persistentvolumeclaims");
+pub const VOLUMES: Resource = v1("", "persistentvolumes");
+pub const CONFIG_MAPS: Resource = v1("", "configmaps");
+pub const EVENTS: Resource = v1("", "events");
+pub const DAEMON_SETS: Resource = v1("apps", "daemonsets");
+pub const POD_BUDGETS: Resource = v1("policy", "poddisruptionbudgets");
+pub const STORAGE_CLASSES: Resource = v1("storage.k8s.io", "storageclasses");
+pub const CSI_NODES: Resource = v1("storage.k8s.io", "csinodes");
+pub const LEASES: Resource = v1("coordination.k8s.io", "leases");
+pub const ACCESS_REVIEWS: Resource = v1("authorization.k8s.io", "selfsubjectaccessreviews");
+pub const NODE_POOLS: Resource = v1("karpenter.sh", "nodepools");
+
+named_enum! {
+    pub enum Verb {
+        Get = "get",
+        List = "list",
+        Watch = "watch",
+        Create = "create",
+        Patch = "patch",
+        Delete = "delete",
+    }
+}
+
+/// One thing that RBAC allows or not, which is also the address of the call that does it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Right {
+    pub(super) resource: Resource,
+    pub(super) namespace: Option<Namespace>,
+    pub(super) name: Option<ObjectName>,
+    pub(super) verb: Verb,
+}
+
+impl Resource {
+    pub fn to(self, verb: Verb) -> Right {
+        Right { verb, resource: self, namespace: None, name: None }
+    }
+}
+
+impl Right {
+    pub(super) fn within(self, namespace: &Namespace) -> Self {
+        Self { namespace: Some(namespace.clone()), ..self }
+    }
+
+    pub(super) fn named(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    pub(super) fn on(self, key: &ObjectKey) -> Self {
+        self.within(&key.namespace).named(key.name.as_str())
+    }
+
+    /// The path and query. A list or watch of one name selects it by field, which RBAC reads as that name.
+    pub(super) fn url(&self, query: &[(&str, &str)]) -> String {
+        let Resource { group, version, plural, subresource } = self.resource;
+        let mut segments = if group.is_empty() { vec!["api", version] } else { vec!["apis", group, version] };
+        segments.extend(self.namespace.iter().flat_map(|namespace| ["namespaces", namespace.as_str()]));
+        segments.push(plural);
+        let mut parameters: Vec<_> =
+            query.iter().map(|(key, value)| format!("{key}={}", escape(value))).collect();
+        match (&self.name, self.verb) {
+            (Some(name), Verb::List | Verb::Watch) => {
+                parameters.push(format!("fieldSelector={}", escape(&format!("metadata.name={name}"))));
+            }
+            (name, _) => segments.extend(name.iter().map(ObjectName::as_str)),
+        }
+        let path: String =
+            segments.into_iter().chain(subresource).map(|it| format!("/{}", escape(it))).collect();
+        if parameters.is_empty() { path } else { format!("{path}?{}", parameters.join("&")) }
+    }
+}
+
+fn escape(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// In the words of `kubectl auth can-i`.
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Resource { group, plural, subresource, .. } = self.resource;
+        write!(f, "{} {plural}", self.verb)?;
+        if !group.is_empty() {
+            write!(f, ".{group}")?;
+        }
+        if let Some(part) = subresource.or(self.name.as_ref().map(ObjectName::as_str)) {
+            write!(f, "/{part}")?;
+        }
+        self.namespace.iter().try_for_each(|namespace| write!(f, " in namespace {namespace}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_leave_its_place_in_the_url() {
+        let get = CONFIG_MAPS.to(Verb::Get).on(&ObjectKey::new("a/b", "c?watch=1"));
+        assert_eq!(get.url(&[]), "/api/v1/namespaces/a%2Fb/configmaps/c%3Fwatch%3D1");
+    }
+}

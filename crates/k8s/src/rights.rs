@@ -1,0 +1,76 @@
+//! The Kubernetes rights that a config needs, and which of them are missing.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+use spotlevel_config::{Settings, kubernetes::Kind};
+use spotlevel_core::model::ObjectKey;
+use spotlevel_engine::cluster::{ClusterResult, INTENTS_CONFIG_MAP, LEASE, RETIREMENT_CONFIG_MAP};
+
+use super::{
+    api::{Api, ClusterChoice},
+    kind,
+    resource::{ACCESS_REVIEWS, CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODES, PODS, Resource, Right, Verb},
+};
+
+/// Asks the API server about each right that the daemon would use with these settings. Changes nothing.
+pub async fn missing_rights(settings: &Settings, dry_run: bool) -> ClusterResult<Vec<Right>> {
+    let api = Api::connect(&ClusterChoice::default()).await?;
+    let mut missing = Vec::new();
+    for right in needed_rights(settings, dry_run) {
+        if !is_allowed(&api, &right).await? {
+            missing.push(right);
+        }
+    }
+    Ok(missing)
+}
+
+fn needed_rights(settings: &Settings, dry_run: bool) -> BTreeSet<Right> {
+    let namespace = &settings.cluster.namespace;
+    let mut rights = BTreeSet::new();
+    for kind in Kind::in_scope(settings.watch_scope(dry_run)) {
+        rights.extend([Verb::List, Verb::Watch].map(|verb| kind::right(*kind, verb, namespace)));
+    }
+    if dry_run {
+        rights.extend(settings.state.config_map.iter().map(|key| CONFIG_MAPS.to(Verb::Get).on(key)));
+        return rights;
+    }
+    rights.extend(settings.state.config_map.iter().flat_map(|key| to_keep(CONFIG_MAPS, key)));
+    if settings.elects_leader() {
+        rights.extend(to_keep(LEASES, &namespace.key(LEASE)));
+    }
+    if settings.provisioner.enabled {
+        rights.extend(to_keep(CONFIG_MAPS, &namespace.key(INTENTS_CONFIG_MAP)));
+        rights.extend(to_keep(CONFIG_MAPS, &namespace.key(RETIREMENT_CONFIG_MAP)));
+        rights.extend([
+            NODES.to(Verb::Patch),
+            NODES.to(Verb::Delete),
+            PODS.to(Verb::Delete),
+            EVICTIONS.to(Verb::Create),
+            EVENTS.to(Verb::Create),
+        ]);
+    }
+    rights
+}
+
+/// RBAC cannot tie `create` to a name.
+fn to_keep(resource: Resource, key: &ObjectKey) -> [Right; 3] {
+    [
+        resource.to(Verb::Create).within(&key.namespace),
+        resource.to(Verb::Get).on(key),
+        resource.to(Verb::Patch).on(key),
+    ]
+}
+
+async fn is_allowed(api: &Api, right: &Right) -> ClusterResult<bool> {
+    let review = json!({"spec": {"resourceAttributes": {
+        "verb": right.verb,
+        "group": right.resource.group,
+        "resource": right.resource.plural,
+        "subresource": right.resource.subresource,
+        "namespace": right.namespace,
+        "name": right.name,
+    }}});
+    let answer: Value = api.parse(&api.write(&ACCESS_REVIEWS.to(Verb::Create), &review).await?)?;
+    Ok(answer["status"]["allowed"] == true)
+}

@@ -1,0 +1,253 @@
+//! The Cluster seam: latency, faults, and each call's meaning.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use jiff::Timestamp;
+use spotlevel_config::WatchScope;
+use spotlevel_core::model::{
+    Change, ClusterState, Labels, Node, NodeName, ObjectKey, Pod, Revision, Stored, Uid,
+};
+use spotlevel_engine::cluster::{
+    Cluster, ClusterError, ClusterEvent, ClusterResult, Eviction, KubeEvent, Lease, NodePatch,
+};
+use tokio::sync::mpsc;
+
+use super::{Kubernetes, SimCluster};
+
+/// A method of the Cluster seam.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClusterOp {
+    PatchNode,
+    DeleteNode,
+    Evict,
+    DeletePod,
+    Publish,
+    ReadDocument,
+    WriteDocument,
+    ReadLease,
+    WriteLease,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ClusterFault {
+    /// The call has no effect.
+    Fail(ClusterError),
+    /// The call takes effect, and then fails as unavailable.
+    LoseReply,
+    /// The call takes effect this much later.
+    Delay(Duration),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Write {
+    pub at: Timestamp,
+    pub operation: ClusterOp,
+    /// A node's name, or `namespace/name`.
+    pub subject: String,
+}
+
+pub fn covers(scope: WatchScope, event: &ClusterEvent) -> bool {
+    match event {
+        ClusterEvent::Changed(Change::Brakes(_)) => true,
+        ClusterEvent::Changed(Change::Node(..)) => scope != WatchScope::Brakes,
+        ClusterEvent::Changed(_) => scope == WatchScope::Everything,
+        ClusterEvent::BrakesUnreadable(_) | ClusterEvent::Synced | ClusterEvent::Stale(_) => true,
+    }
+}
+
+fn listing(state: &ClusterState) -> impl Iterator<Item = Change> {
+    fn each<K: Clone, V: Clone>(
+        objects: &BTreeMap<K, V>,
+        change: fn(K, Option<V>) -> Change,
+    ) -> impl Iterator<Item = Change> {
+        objects.iter().map(move |(key, value)| change(key.clone(), Some(value.clone())))
+    }
+    itertools::chain!(
+        [Change::Brakes(state.brakes.clone())],
+        each(&state.nodes, Change::Node),
+        each(&state.pods, Change::Pod),
+        each(&state.daemon_sets, Change::DaemonSet),
+        each(&state.pod_budgets, Change::PodBudget),
+        each(&state.claims, Change::Claim),
+        each(&state.volumes, Change::Volume),
+        each(&state.storage_classes, Change::StorageClass),
+        each(&state.node_drivers, Change::NodeDrivers),
+        each(&state.namespaces, Change::Namespace),
+        each(&state.karpenter_pools, Change::KarpenterPool),
+    )
+}
+
+fn merge(labels: &mut Labels, patch: &BTreeMap<String, Option<String>>) {
+    for (key, value) in patch {
+        match value {
+            Some(value) => labels.insert(key.clone(), value.clone()),
+            None => labels.remove(key),
+        };
+    }
+}
+
+fn swap<T>(
+    store: &mut BTreeMap<ObjectKey, Stored<T>>,
+    key: &ObjectKey,
+    expected: Option<&Revision>,
+    new: Stored<T>,
+) -> ClusterResult<Revision> {
+    if store.get(key).map(|stored| &stored.revision) != expected {
+        return Err(ClusterError::Conflict);
+    }
+    let revision = new.revision.clone();
+    store.insert(key.clone(), new);
+    Ok(revision)
+}
+
+impl Kubernetes {
+    fn log(&mut self, operation: ClusterOp, subject: impl ToString) {
+        self.writes.push(Write { at: self.agenda.now, operation, subject: subject.to_string() });
+    }
+
+    fn patch(&mut self, seen: &Node, patch: &NodePatch) -> ClusterResult<Node> {
+        let current = self.state.nodes.get(&seen.name).ok_or(ClusterError::NotFound)?;
+        let replaces_a_list = patch.taints.is_some() || patch.finalizers.is_some();
+        if current.uid != seen.uid || (replaces_a_list && current.revision != seen.revision) {
+            return Err(ClusterError::Conflict);
+        }
+        self.log(ClusterOp::PatchNode, &seen.name);
+        let patched = self.edit_node(&seen.name, |node| {
+            merge(&mut node.labels, &patch.labels);
+            merge(&mut node.annotations, &patch.annotations);
+            patch.taints.iter().for_each(|taints| node.taints.clone_from(taints));
+            patch.finalizers.iter().for_each(|finalizers| node.finalizers.clone_from(finalizers));
+            node.cordoned = patch.cordoned.unwrap_or(node.cordoned);
+        });
+        patched.ok_or(ClusterError::NotFound)
+    }
+
+    fn evict(&mut self, seen: &Pod) -> Eviction {
+        if let Some(pod) = self.pod(&seen.key, &seen.uid).filter(|pod| pod.terminating_until.is_none()) {
+            if let Some(objection) = self.objection(&pod) {
+                return Eviction::Refused(objection);
+            }
+            self.tally.evicted += u64::from(pod.is_movable());
+            self.log(ClusterOp::Evict, &pod.key);
+            self.terminate_pod(&pod, pod.spec.grace_period);
+        }
+        Eviction::Accepted
+    }
+}
+
+impl SimCluster {
+    async fn call<T>(
+        &self,
+        operation: ClusterOp,
+        effect: impl FnOnce(&mut Kubernetes) -> ClusterResult<T>,
+    ) -> ClusterResult<T> {
+        let (latency, fault) = self.0.look(|cluster| {
+            let fault = cluster.faults.strike(operation, |_| true, cluster.agenda.now, &mut cluster.random);
+            (cluster.timing.latency, fault)
+        });
+        let delay = if let Some(ClusterFault::Delay(delay)) = fault { delay } else { Duration::ZERO };
+        self.0.clock.sleep(latency / 2 + delay).await;
+        let outcome = match fault {
+            Some(ClusterFault::Fail(error)) => Err(error),
+            Some(ClusterFault::LoseReply) => self
+                .0
+                .edit(effect)
+                .and(Err(ClusterError::Unavailable("the simulated reply was lost".to_owned()))),
+            Some(ClusterFault::Delay(_)) | None => self.0.edit(effect),
+        };
+        self.0.clock.sleep(latency / 2).await;
+        outcome
+    }
+}
+
+#[async_trait]
+impl Cluster for SimCluster {
+    fn watch(&self, scope: WatchScope) -> BoxStream<'static, ClusterEvent> {
+        let (watcher, events) = mpsc::unbounded_channel();
+        self.0.look(|cluster| {
+            // During a stall, what is withheld is older than the listing, and must not pass for current.
+            let synced = cluster.withheld.is_none().then_some(ClusterEvent::Synced);
+            let listed = listing(&cluster.state).map(ClusterEvent::Changed).chain(synced);
+            if listed.filter(|event| covers(scope, event)).all(|event| watcher.send(event).is_ok()) {
+                cluster.watchers.push((scope, watcher));
+            }
+        });
+        self.0.follow(events)
+    }
+
+    async fn patch_node(&self, node: &Node, patch: &NodePatch) -> ClusterResult<Node> {
+        self.call(ClusterOp::PatchNode, |cluster| cluster.patch(node, patch)).await
+    }
+
+    async fn delete_node(&self, name: &NodeName, uid: &Uid) -> ClusterResult<()> {
+        self.call(ClusterOp::DeleteNode, |cluster| {
+            if cluster.state.nodes.get(name).is_some_and(|node| node.uid == *uid) {
+                cluster.log(ClusterOp::DeleteNode, name);
+                cluster.edit_node(name, |node| node.deleting = true);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn evict(&self, pod: &Pod) -> ClusterResult<Eviction> {
+        self.call(ClusterOp::Evict, |cluster| Ok(cluster.evict(pod))).await
+    }
+
+    async fn delete_pod(&self, pod: &Pod, grace: Duration) -> ClusterResult<()> {
+        self.call(ClusterOp::DeletePod, |cluster| {
+            if let Some(pod) = cluster.pod(&pod.key, &pod.uid) {
+                cluster.tally.deleted += u64::from(pod.is_movable());
+                cluster.log(ClusterOp::DeletePod, &pod.key);
+                cluster.terminate_pod(&pod, grace);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn publish(&self, event: &KubeEvent) -> ClusterResult<()> {
+        self.call(ClusterOp::Publish, |cluster| {
+            cluster.events.push(event.clone());
+            Ok(())
+        })
+        .await
+    }
+
+    async fn read_document(&self, key: &ObjectKey) -> ClusterResult<Option<Stored<String>>> {
+        self.call(ClusterOp::ReadDocument, |cluster| Ok(cluster.documents.get(key).cloned())).await
+    }
+
+    async fn write_document(
+        &self,
+        key: &ObjectKey,
+        text: &str,
+        expected: Option<&Revision>,
+    ) -> ClusterResult<Revision> {
+        self.call(ClusterOp::WriteDocument, |cluster| {
+            let new = Stored { value: text.to_owned(), revision: cluster.new_revision() };
+            swap(&mut cluster.documents, key, expected, new)
+                .inspect(|_| cluster.log(ClusterOp::WriteDocument, key))
+        })
+        .await
+    }
+
+    async fn read_lease(&self, key: &ObjectKey) -> ClusterResult<Option<Stored<Lease>>> {
+        self.call(ClusterOp::ReadLease, |cluster| Ok(cluster.leases.get(key).cloned())).await
+    }
+
+    async fn write_lease(
+        &self,
+        key: &ObjectKey,
+        lease: &Lease,
+        expected: Option<&Revision>,
+    ) -> ClusterResult<Revision> {
+        self.call(ClusterOp::WriteLease, |cluster| {
+            let new = Stored { value: lease.clone(), revision: cluster.new_revision() };
+            swap(&mut cluster.leases, key, expected, new)
+        })
+        .await
+    }
+}

@@ -1,0 +1,79 @@
+//! The policies that can be compared.
+
+use spotlevel_config::Config;
+use spotlevel_core::{
+    model::{Performance, Spread, labels},
+    named_enum,
+    plan::BalanceMode,
+};
+
+use crate::{Workload, rival::Model};
+
+named_enum! {
+    pub enum Policy {
+        Spotlevel = "spotlevel",
+        Strict = "spotlevel-strict",
+        Weighted = "spotlevel-weighted",
+        /// No scores and no probes.
+        Blind = "spotlevel-blind",
+        /// Not told the hardware results.
+        Unaware = "spotlevel-unaware",
+        Karpenter = "karpenter",
+        KarpenterTuned = "karpenter-tuned",
+        KarpenterHardSpread = "karpenter-hard-spread",
+        ClusterAutoscaler = "cluster-autoscaler",
+    }
+}
+
+impl Policy {
+    /// What is compared when none is named.
+    pub fn usual(with_hardware: bool) -> Vec<Self> {
+        let usual = |policy: &Self| *policy != Self::Weighted && (with_hardware || *policy != Self::Unaware);
+        Self::ALL.iter().copied().filter(usual).collect()
+    }
+
+    /// `None` where the real daemon runs.
+    pub(super) fn model(self) -> Option<Model> {
+        match self {
+            Self::Spotlevel | Self::Strict | Self::Weighted | Self::Blind | Self::Unaware => None,
+            Self::Karpenter => Some(Model::Karpenter),
+            Self::KarpenterTuned => Some(Model::KarpenterTuned),
+            Self::KarpenterHardSpread => Some(Model::KarpenterMerged),
+            Self::ClusterAutoscaler => Some(Model::ClusterAutoscaler),
+        }
+    }
+
+    /// The name to show beside a figure.
+    pub fn label(self) -> String {
+        if self.model().is_some() { format!("{self} (model)") } else { self.to_string() }
+    }
+
+    pub(super) fn configure(self, mut config: Config) -> Config {
+        match self {
+            Self::Strict => config.settings.provisioner.balance = BalanceMode::Strict,
+            Self::Weighted => config.settings.provisioner.balance = BalanceMode::Weighted,
+            Self::Blind => {
+                config.settings.probes.max_score_queries = 0;
+                config.settings.probes.launch.enabled = false;
+            }
+            Self::Unaware => config.performance = Performance::default(),
+            _ => {}
+        }
+        config
+    }
+
+    /// Two of the models need every workload to spread itself over the zones.
+    pub(super) fn prepare(self, workload: Workload) -> Workload {
+        let hard = match self {
+            Self::KarpenterTuned => false,
+            Self::KarpenterHardSpread => true,
+            _ => return workload,
+        };
+        let (topology_key, selector) = (labels::ZONE.to_owned(), workload.selector());
+        let rule = Spread { topology_key, max_skew: 1, hard, selector, ..Spread::default() };
+        workload.with(|spec| {
+            spec.spread.retain(|own| own.topology_key != labels::ZONE || own.hard);
+            spec.spread.push(rule);
+        })
+    }
+}

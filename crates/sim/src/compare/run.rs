@@ -1,0 +1,74 @@
+//! One policy, in one region, on one seed.
+
+use std::time::Duration;
+
+use super::{
+    Figures, Policy,
+    observer::{Observer, Point, SAMPLE_EVERY},
+};
+use crate::{
+    EPOCH, in_virtual_time,
+    rival::Rival,
+    scenario::{Scenario, Site, Step},
+};
+
+/// About as many as a plot is wide in pixels.
+const POINTS: u32 = 500;
+
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub scenario: &'a Scenario,
+    pub site: &'a Site,
+    pub policy: Policy,
+    pub seed: u64,
+    pub plotted: bool,
+}
+
+impl Run<'_> {
+    pub fn play(self) -> Result<(Figures, Vec<Point>), String> {
+        let (figures, points) = in_virtual_time(self.play_in_virtual_time())?;
+        // A daemon whose status is watched ticks more often, and asking for plots must not change the figures.
+        if self.plotted && self.policy.model().is_none() {
+            return Ok((Self { plotted: false, ..self }.play()?.0, points));
+        }
+        Ok((figures, points))
+    }
+
+    async fn play_in_virtual_time(self) -> Result<(Figures, Vec<Point>), String> {
+        let Self { scenario, site, policy, seed, plotted } = self;
+        let mut world = scenario.world(site, seed);
+        let mut daemon = None;
+        match policy.model() {
+            Some(model) => drop(tokio::spawn(Rival::new(model, &world, &scenario.config.pools, seed).run())),
+            None => daemon = Some(world.start(&policy.configure(scenario.config.clone()))),
+        }
+        let status = daemon.as_mut().and_then(|daemon| daemon.take_status()).filter(|_| plotted);
+        let mut script = scenario.script(site, seed).into_iter().peekable();
+        let mut observer = Observer::new(&scenario.config, site);
+        let samples = site.duration.div_duration_f64(SAMPLE_EVERY).ceil() as u32;
+        let mut points = Vec::new();
+        for sample in 1..=samples {
+            let at: Duration = (SAMPLE_EVERY * sample).min(site.duration);
+            while let Some((due, step)) = script.next_if(|(due, _)| *due < at) {
+                if EPOCH + due > world.clock.now() {
+                    world.clock.sleep_until(EPOCH + due).await;
+                }
+                match step {
+                    Step::Deploy(workload) => Step::Deploy(policy.prepare(workload)).apply(&world),
+                    other => other.apply(&world),
+                }
+            }
+            world.clock.sleep_until(EPOCH + at).await;
+            observer.sample(&world);
+            if plotted && sample % samples.div_ceil(POINTS) == 0 {
+                let status = status.as_ref().map(|status| status.borrow().clone()).unwrap_or_default();
+                points.push(observer.point(&world, at, &status));
+            }
+        }
+        let figures = observer.figures(&world);
+        if let Some(daemon) = &mut daemon {
+            daemon.stop().await.map_err(|error| format!("{policy} stopped on seed {seed}: {error}"))?;
+        }
+        Ok((figures, points))
+    }
+}

@@ -1,0 +1,111 @@
+//! Instant fleets: client tokens, templates, and the reasons for which EC2 refuses a launch.
+
+use std::{sync::Arc, time::Duration};
+
+use spotlevel_core::model::{CapacityType, InstanceType, Offering, SubnetId};
+use spotlevel_engine::cloud::{CloudResult, FleetReply, FleetRequest, Purpose, Refusal, StoredTemplate};
+
+use super::{CloudOp, Event, Region};
+
+/// AWS does not say how long it honours a token.
+const TOKEN_LIFETIME: Duration = Duration::from_secs(6 * 3600);
+
+pub struct Fleet {
+    request: Arc<FleetRequest>,
+    reply: FleetReply,
+}
+
+impl Region {
+    /// With a `refusal` code, every type is refused with it.
+    pub(super) fn launch(
+        &mut self,
+        request: &FleetRequest,
+        refusal: Option<&str>,
+    ) -> CloudResult<FleetReply> {
+        if let Some(earlier) = self.tokens.get(&request.token) {
+            return if *earlier.request == *request {
+                Ok(earlier.reply.clone())
+            } else {
+                Err(CloudOp::Launch.error("IdempotentParameterMismatch"))
+            };
+        }
+        self.keep_template(request);
+        if self.settings.subnets.get(&request.subnet).is_none_or(|subnet| subnet.zone != request.zone) {
+            return Err(CloudOp::Launch.error("InvalidSubnetID.NotFound"));
+        }
+        let request = Arc::new(request.clone());
+        let reply = self.fill(&request, refusal);
+        if reply.launched.len() < request.count as usize {
+            match request.ownership.purpose {
+                Purpose::Node => self.instances.bill.failed_launches += 1,
+                Purpose::Probe | Purpose::Benchmark => self.instances.bill.failed_probes += 1,
+            }
+        }
+        self.agenda.after(TOKEN_LIFETIME, Event::ForgetToken(request.token.clone()));
+        self.tokens.insert(request.token.clone(), Fleet { request, reply: reply.clone() });
+        Ok(reply)
+    }
+
+    pub(super) fn keep_template(&mut self, request: &FleetRequest) {
+        let (name, pool) = (request.template.name(), request.template.pool.clone());
+        let stored = StoredTemplate { name: name.clone(), pool, created: self.agenda.now };
+        self.templates.entry(name).or_insert((request.template.cluster.clone(), stored));
+    }
+
+    /// Takes all that it can of each type in turn, and names only the types that it tried.
+    fn fill(&mut self, request: &Arc<FleetRequest>, refusal: Option<&str>) -> FleetReply {
+        let mut reply = FleetReply::default();
+        let mut types = request.types.iter().peekable();
+        while let Some(&name) = types.peek().filter(|_| reply.launched.len() < request.count as usize) {
+            let offering = request.offering(name);
+            match refusal.map_or_else(|| self.admit(&offering, &request.subnet), Err) {
+                Ok(it) => {
+                    reply.launched.push((self.start(offering, it, Some(request.clone())), name.clone()))
+                }
+                Err(code) => {
+                    let error = CloudOp::Launch.error(code);
+                    reply.refused.push(Refusal { instance_type: Some(name.clone()), error });
+                    types.next();
+                }
+            }
+        }
+        reply
+    }
+
+    /// The type, if one more instance of it can start. Else EC2's code.
+    fn admit(&self, offering: &Offering, subnet: &SubnetId) -> Result<Arc<InstanceType>, &'static str> {
+        let wanted = self.offered(offering).ok_or("Unsupported")?;
+        let (class, kind) = (wanted.name.quota_class(), offering.capacity_type);
+        if let Some(quota) = self.settings.quotas.get(&(class, kind)) {
+            let used =
+                self.live_vcpus(|live, it| live.capacity_type == kind && it.name.quota_class() == class);
+            if used + wanted.vcpus > *quota {
+                return Err(match kind {
+                    CapacityType::Spot => "MaxSpotInstanceCountExceeded",
+                    CapacityType::OnDemand => "VcpuLimitExceeded",
+                });
+            }
+        }
+        if self.free_addresses(subnet) == 0 {
+            return Err("InsufficientFreeAddressesInSubnet");
+        }
+        if self.room(offering, wanted) == 0 {
+            return Err("InsufficientInstanceCapacity");
+        }
+        Ok(wanted.clone())
+    }
+
+    /// A type is sold as Spot in a zone only where it has a Spot price.
+    pub(super) fn offered(&self, offering: &Offering) -> Option<&Arc<InstanceType>> {
+        let catalogue = &self.market.catalogue;
+        let sold = catalogue.offers(&offering.zone, &offering.instance_type)
+            && (offering.capacity_type == CapacityType::OnDemand || self.market.price(offering).is_some());
+        catalogue.types.get(&offering.instance_type).filter(|_| sold)
+    }
+
+    pub(super) fn free_addresses(&self, subnet: &SubnetId) -> u32 {
+        let used =
+            self.instances.live.values().filter(|it| it.listed.subnet.as_ref() == Some(subnet)).count();
+        self.settings.subnets.get(subnet).map_or(0, |subnet| subnet.addresses.saturating_sub(used as u32))
+    }
+}

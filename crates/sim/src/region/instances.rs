@@ -1,0 +1,252 @@
+//! Instances from launch to end, and what they cost.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use futures::stream::BoxStream;
+use jiff::Timestamp;
+use spotlevel_core::model::{CapacityType, InstanceId, InstanceType, Offering, Usd, UsdPerHour, duration};
+use spotlevel_engine::cloud::{EndCause, FleetRequest, Instance, InstanceState, NoticeKind, Purpose};
+use tokio::sync::mpsc;
+
+use super::{Event, Offerings, Region, SimRegion};
+
+const SPOT_WARNING: Duration = Duration::from_secs(120);
+const HOUR: Duration = Duration::from_secs(3600);
+const LEAST_BILLED: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub struct SimInstance {
+    /// As a listing shows it.
+    pub listed: Instance,
+    pub instance_type: Arc<InstanceType>,
+    /// `None` for a foreign instance.
+    pub request: Option<Arc<FleetRequest>>,
+    /// When its Spot warning was given.
+    pub warned: Option<Timestamp>,
+    pub ended: Option<Timestamp>,
+    price: UsdPerHour,
+    /// Its cost up to the last change of price.
+    accrued: (Timestamp, Usd),
+}
+
+impl SimInstance {
+    pub fn purpose(&self) -> Option<Purpose> {
+        self.listed.ownership.as_ref().map(|ownership| ownership.purpose)
+    }
+
+    pub fn is_in(&self, set: &Offerings) -> bool {
+        set.contains(&self.listed.offering, self.instance_type.arch)
+    }
+
+    fn cost_until(&self, moment: Timestamp) -> Usd {
+        let (since, before) = self.accrued;
+        Usd(before.0 + self.price.0 * duration::between(since, moment).div_duration_f64(HOUR))
+    }
+
+    fn cost(&self, now: Timestamp) -> Usd {
+        let launched = self.listed.launched;
+        // EC2 waives the bill for an instance that it takes back within its first hour.
+        let waived = self.listed.state == InstanceState::Ended(EndCause::Reclaimed) && now < launched + HOUR;
+        if waived { Usd(0.0) } else { self.cost_until(now.max(launched + LEAST_BILLED)) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Lifecycle {
+    Launched(Arc<SimInstance>),
+    Warned(InstanceId),
+    /// Or stopped.
+    Ended(InstanceId),
+}
+
+/// Totals since the region began. Foreign instances are left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Bill {
+    pub nodes: Usd,
+    /// Launch and benchmark probes.
+    pub probes: Usd,
+    pub nodes_launched: u64,
+    /// Nodes that were given a Spot warning.
+    pub interruptions: u64,
+    /// Fleets for nodes that launched fewer than they asked for.
+    pub failed_launches: u64,
+    pub failed_probes: u64,
+}
+
+impl Bill {
+    fn charge(&mut self, instance: &SimInstance, now: Timestamp) {
+        match instance.purpose() {
+            Some(Purpose::Node) => self.nodes.0 += instance.cost(now).0,
+            Some(Purpose::Probe | Purpose::Benchmark) => self.probes.0 += instance.cost(now).0,
+            None => {}
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Instances {
+    pub live: BTreeMap<InstanceId, SimInstance>,
+    /// Stopped, or ended within the hour.
+    pub ended: BTreeMap<InstanceId, SimInstance>,
+    pub live_counts: BTreeMap<Offering, u32>,
+    /// Without the cost of the live ones.
+    pub bill: Bill,
+    launched: u64,
+    followers: Vec<mpsc::UnboundedSender<Lifecycle>>,
+}
+
+impl Instances {
+    pub fn get(&self, id: &InstanceId) -> Option<&SimInstance> {
+        self.live.get(id).or_else(|| self.ended.get(id))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &SimInstance> {
+        self.live.values().chain(self.ended.values())
+    }
+
+    fn announce(&mut self, news: &Lifecycle) {
+        self.followers.retain(|follower| follower.send(news.clone()).is_ok());
+    }
+}
+
+impl Region {
+    pub(super) fn start(
+        &mut self,
+        offering: Offering,
+        instance_type: Arc<InstanceType>,
+        request: Option<Arc<FleetRequest>>,
+    ) -> InstanceId {
+        let now = self.agenda.now;
+        self.instances.launched += 1;
+        let id = InstanceId::from(format!("i-{:017x}", self.instances.launched));
+        *self.instances.live_counts.entry(offering.clone()).or_default() += 1;
+        let instance = SimInstance {
+            price: self.market.price_or_estimate(&offering),
+            accrued: (now, Usd(0.0)),
+            listed: Instance {
+                id: id.clone(),
+                offering,
+                subnet: request.as_ref().map(|request| request.subnet.clone()),
+                image: request.as_ref().map(|request| request.template.image.clone()).unwrap_or_default(),
+                launched: now,
+                state: InstanceState::Live,
+                ownership: request.as_ref().map(|request| request.ownership.clone()),
+            },
+            instance_type,
+            request,
+            warned: None,
+            ended: None,
+        };
+        let power_off = Event::End(id.clone(), EndCause::Other);
+        match instance.purpose() {
+            Some(Purpose::Node) => self.instances.bill.nodes_launched += 1,
+            Some(Purpose::Probe) => self.agenda.after(self.settings.probe_lifetime, power_off),
+            Some(Purpose::Benchmark) => self.agenda.after(self.settings.benchmark_lifetime, power_off),
+            None => {}
+        }
+        self.instances.announce(&Lifecycle::Launched(Arc::new(instance.clone())));
+        self.instances.live.insert(id.clone(), instance);
+        id
+    }
+
+    pub(super) fn reclaim(&mut self, id: &InstanceId) {
+        let Some(instance) = self.instances.live.get_mut(id) else { return };
+        if instance.warned.is_some() || instance.listed.offering.capacity_type != CapacityType::Spot {
+            return;
+        }
+        instance.warned = Some(self.agenda.now);
+        self.instances.bill.interruptions += u64::from(instance.purpose() == Some(Purpose::Node));
+        self.instances.announce(&Lifecycle::Warned(id.clone()));
+        self.notify(id, NoticeKind::SpotWarning);
+        self.agenda.after(SPOT_WARNING, Event::End(id.clone(), EndCause::Reclaimed));
+    }
+
+    pub(super) fn end(&mut self, id: &InstanceId, cause: EndCause) {
+        self.stop(id);
+        let stopped = self.instances.ended.get_mut(id).filter(|it| it.listed.state == InstanceState::Stopped);
+        if let Some(instance) = stopped {
+            instance.listed.state = InstanceState::Ended(cause);
+            self.instances.bill.charge(instance, instance.ended.unwrap_or(self.agenda.now));
+            self.agenda.after(HOUR, Event::ForgetInstance(id.clone()));
+        }
+    }
+
+    fn stop(&mut self, id: &InstanceId) {
+        let Some(mut instance) = self.instances.live.remove(id) else { return };
+        self.instances.live_counts.entry(instance.listed.offering.clone()).and_modify(|count| *count -= 1);
+        instance.listed.state = InstanceState::Stopped;
+        instance.ended = Some(self.agenda.now);
+        self.instances.ended.insert(id.clone(), instance);
+        self.instances.announce(&Lifecycle::Ended(id.clone()));
+        self.notify(id, NoticeKind::Stopping);
+    }
+
+    pub(super) fn reprice(&mut self) {
+        for instance in self.instances.live.values_mut() {
+            instance.accrued = (self.agenda.now, instance.cost_until(self.agenda.now));
+            instance.price = self.market.price_or_estimate(&instance.listed.offering);
+        }
+    }
+}
+
+impl SimRegion {
+    /// Oldest first, whether or not listings show them yet.
+    pub fn live_instances(&self) -> Vec<SimInstance> {
+        self.0.look(|region| region.instances.live.values().cloned().collect())
+    }
+
+    /// The live ones, then those that are stopped or ended within the hour.
+    pub fn known_instances(&self) -> Vec<SimInstance> {
+        self.0.look(|region| region.instances.all().cloned().collect())
+    }
+
+    pub fn instance(&self, id: &InstanceId) -> Option<SimInstance> {
+        self.0.look(|region| region.instances.get(id).cloned())
+    }
+
+    /// An instance that no spotlevel launched. `None` if the catalogue has no such type.
+    pub fn add_foreign_instance(&self, offering: &Offering) -> Option<InstanceId> {
+        self.0.edit(|region| {
+            let instance_type = region.market.catalogue.types.get(&offering.instance_type)?.clone();
+            Some(region.start(offering.clone(), instance_type, None))
+        })
+    }
+
+    /// Gives a Spot instance its warning, and ends it two minutes later.
+    pub fn reclaim(&self, id: &InstanceId) {
+        self.0.edit(|region| region.reclaim(id));
+    }
+
+    /// At once, with no warning.
+    pub fn end_instance(&self, id: &InstanceId, cause: EndCause) {
+        self.0.edit(|region| region.end(id, cause));
+    }
+
+    pub fn stop_instance(&self, id: &InstanceId) {
+        self.0.edit(|region| region.stop(id));
+    }
+
+    pub fn bill(&self) -> Bill {
+        self.0.look(|region| {
+            let mut bill = region.instances.bill;
+            for instance in
+                region.instances.all().filter(|it| !matches!(it.listed.state, InstanceState::Ended(_)))
+            {
+                bill.charge(instance, instance.ended.unwrap_or(region.agenda.now));
+            }
+            bill
+        })
+    }
+
+    /// Begins with the instances that are live now.
+    pub fn lifecycle(&self) -> BoxStream<'static, Lifecycle> {
+        let (follower, news) = mpsc::unbounded_channel();
+        self.0.look(|region| {
+            let mut live = region.instances.live.values().cloned().map(Arc::new);
+            if live.all(|instance| follower.send(Lifecycle::Launched(instance)).is_ok()) {
+                region.instances.followers.push(follower);
+            }
+        });
+        self.0.follow(news)
+    }
+}

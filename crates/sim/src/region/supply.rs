@@ -1,0 +1,136 @@
+//! The hidden truth about capacity.
+
+use std::collections::BTreeMap;
+
+use spotlevel_core::model::{Arch, CapacityType, InstanceType, Offering, TypeName, ZoneName};
+
+use super::{Region, SimRegion};
+
+/// A set of offerings. Each `None` matches anything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Offerings {
+    pub zone: Option<ZoneName>,
+    pub arch: Option<Arch>,
+    pub instance_type: Option<TypeName>,
+    pub capacity_type: Option<CapacityType>,
+}
+
+impl Offerings {
+    pub fn spot() -> Self {
+        Self { capacity_type: Some(CapacityType::Spot), ..Self::default() }
+    }
+
+    pub fn spot_in(zone: impl Into<ZoneName>) -> Self {
+        Self { zone: Some(zone.into()), ..Self::spot() }
+    }
+
+    pub fn arch(self, arch: Arch) -> Self {
+        Self { arch: Some(arch), ..self }
+    }
+
+    pub fn of_type(self, instance_type: impl Into<TypeName>) -> Self {
+        Self { instance_type: Some(instance_type.into()), ..self }
+    }
+
+    pub fn contains(&self, offering: &Offering, arch: Arch) -> bool {
+        self.zone.as_ref().is_none_or(|zone| *zone == offering.zone)
+            && self.arch.is_none_or(|own| own == arch)
+            && self.instance_type.as_ref().is_none_or(|name| *name == offering.instance_type)
+            && self.capacity_type.is_none_or(|kind| kind == offering.capacity_type)
+    }
+
+    fn single(&self) -> Option<Offering> {
+        Some(Offering {
+            zone: self.zone.clone()?,
+            instance_type: self.instance_type.clone()?,
+            capacity_type: self.capacity_type?,
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Supply {
+    /// How many instances of an offering can run at once. One that is absent is ample.
+    depths: BTreeMap<Offering, u32>,
+    /// Caps that several offerings share.
+    vcpu_limits: Vec<(Offerings, u32)>,
+}
+
+impl Region {
+    /// How many more instances could start now.
+    pub(super) fn room(&self, offering: &Offering, instance_type: &InstanceType) -> u32 {
+        let by_depth = self.supply.depths.get(offering).map(|depth| {
+            depth.saturating_sub(self.instances.live_counts.get(offering).copied().unwrap_or(0))
+        });
+        let limits = self.supply.vcpu_limits.iter();
+        let by_limits =
+            limits.filter(|(set, _)| set.contains(offering, instance_type.arch)).map(|(set, limit)| {
+                let used = self.live_vcpus(|offering, it| set.contains(offering, it.arch));
+                limit.saturating_sub(used) / instance_type.vcpus
+            });
+        by_limits.chain(by_depth).min().unwrap_or(u32::MAX)
+    }
+
+    pub(super) fn live_vcpus(&self, counts: impl Fn(&Offering, &InstanceType) -> bool) -> u32 {
+        let live = self.instances.live.values().filter(|it| counts(&it.listed.offering, &it.instance_type));
+        live.map(|it| it.instance_type.vcpus).sum()
+    }
+
+    fn offerings(&self, set: &Offerings) -> Vec<Offering> {
+        if let Some(single) = set.single() {
+            return vec![single];
+        }
+        let catalogue = &self.market.catalogue;
+        itertools::iproduct!(catalogue.zones.keys(), catalogue.types.values(), CapacityType::ALL)
+            .map(|(zone, it, kind)| {
+                (
+                    Offering { zone: zone.clone(), instance_type: it.name.clone(), capacity_type: *kind },
+                    it.arch,
+                )
+            })
+            .filter_map(|(offering, arch)| set.contains(&offering, arch).then_some(offering))
+            .collect()
+    }
+}
+
+impl SimRegion {
+    /// How many instances of each offering can run at once, where `None` is ample. Running ones stay.
+    pub fn set_depth(&self, set: &Offerings, depth: Option<u32>) {
+        self.0.look(|region| {
+            for offering in region.offerings(set) {
+                match depth {
+                    Some(depth) => region.supply.depths.insert(offering, depth),
+                    None => region.supply.depths.remove(&offering),
+                };
+            }
+        });
+    }
+
+    /// Caps the vCPUs that the offerings can run between them. `None` lifts that cap.
+    pub fn limit_vcpus(&self, set: &Offerings, limit: Option<u32>) {
+        self.0.look(|region| {
+            region.supply.vcpu_limits.retain(|(limited, _)| limited != set);
+            region.supply.vcpu_limits.extend(limit.map(|limit| (set.clone(), limit)));
+        });
+    }
+
+    /// Launches fail, and running Spot instances are reclaimed after the two-minute warning.
+    pub fn outage(&self, set: &Offerings) {
+        self.set_depth(set, Some(0));
+        self.0.edit(|region| {
+            let hit = region.instances.live.values().filter(|it| it.is_in(set));
+            for id in hit.map(|it| it.listed.id.clone()).collect::<Vec<_>>() {
+                region.reclaim(&id);
+            }
+        });
+    }
+
+    pub fn restore(&self, set: &Offerings) {
+        self.set_depth(set, None);
+    }
+
+    /// How many more instances could start now. `u32::MAX` is ample.
+    pub fn room(&self, offering: &Offering) -> u32 {
+        self.0.look(|region| region.offered(offering).map_or(0, |it| region.room(offering, it)))
+    }
+}

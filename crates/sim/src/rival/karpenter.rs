@@ -1,0 +1,195 @@
+//! The model of Karpenter: provisioning, and consolidation that is blind to zones but for pods' own spread rules.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use spotlevel_core::model::{self, BudgetReason, InstanceId, Pod, PoolName};
+
+use super::{
+    Rival,
+    machines::{Launched, Machine, Phase},
+    menu::Choice,
+    packing::Bin,
+};
+
+/// A decision is made again after this long, and carried out only if it still holds.
+const VALIDATION: Duration = Duration::from_secs(15);
+/// A new node is left alone this long for the pods that it was launched for.
+const NOMINATION: Duration = Duration::from_secs(20);
+/// How often a cluster in which nothing changes is looked at again.
+const IDLE_LOOK: Duration = Duration::from_secs(60);
+const MOST_AT_ONCE: usize = 100;
+
+#[derive(Default)]
+pub enum Consolidation {
+    #[default]
+    Due,
+    FoundNothing(Timestamp),
+    Proposed(Timestamp, Vec<InstanceId>),
+    Replacing {
+        leaving: Vec<InstanceId>,
+        replacement: InstanceId,
+    },
+}
+
+impl Consolidation {
+    pub fn forget_last_look(&mut self) {
+        if matches!(self, Self::FoundNothing(_)) {
+            *self = Self::Due;
+        }
+    }
+}
+
+enum Saving {
+    Delete,
+    Replace(Vec<Arc<Choice>>),
+}
+
+type Bins = [(InstanceId, Bin)];
+
+impl Rival {
+    pub(super) async fn provision(&mut self, pods: Vec<Arc<Pod>>) {
+        if !pods.is_empty() {
+            let nodes = self.bins().into_iter().map(|(_, bin)| bin).collect();
+            let claims = self.pack(nodes, pods, usize::MAX, |_| true).claims;
+            self.launch_claims(claims.into_iter().map(|claim| claim.choices).collect()).await;
+        }
+    }
+
+    async fn launch_claims(&mut self, claims: Vec<Vec<Arc<Choice>>>) -> Vec<InstanceId> {
+        let mut launched = Vec::new();
+        for outcome in self.launch(claims).await {
+            match outcome {
+                Launched::Instance(id) => launched.push(id),
+                Launched::NoCapacity(offerings) => {
+                    offerings.into_iter().for_each(|offering| self.exclude(offering));
+                    self.hurry();
+                }
+                Launched::Nothing => {}
+            }
+        }
+        launched
+    }
+
+    pub(super) async fn consolidate(&mut self) {
+        let now = self.clock.now();
+        self.karpenter = match std::mem::take(&mut self.karpenter) {
+            Consolidation::FoundNothing(at) if now < at + IDLE_LOOK => Consolidation::FoundNothing(at),
+            Consolidation::Due | Consolidation::FoundNothing(_) => match self.propose() {
+                Some(leaving) => Consolidation::Proposed(now, leaving),
+                None => Consolidation::FoundNothing(now),
+            },
+            Consolidation::Proposed(at, leaving) if now < at + VALIDATION => {
+                Consolidation::Proposed(at, leaving)
+            }
+            Consolidation::Proposed(_, leaving) => self.carry_out(leaving).await,
+            Consolidation::Replacing { leaving, replacement } => {
+                match self.machines.get(&replacement).map(|machine| machine.phase) {
+                    Some(Phase::Starting) => Consolidation::Replacing { leaving, replacement },
+                    Some(Phase::Serving) => {
+                        self.start_draining(&leaving);
+                        Consolidation::Due
+                    }
+                    Some(Phase::Draining) | None => Consolidation::Due,
+                }
+            }
+        };
+    }
+
+    async fn carry_out(&mut self, leaving: Vec<InstanceId>) -> Consolidation {
+        let bins = self.bins();
+        let candidates = self.candidates(&bins);
+        if !leaving.iter().all(|id| candidates.contains(id)) {
+            return Consolidation::Due;
+        }
+        match self.saving(&bins, &leaving) {
+            Some(Saving::Delete) => self.start_draining(&leaving),
+            Some(Saving::Replace(choices)) => {
+                if let Some(replacement) = self.launch_claims(vec![choices]).await.pop() {
+                    return Consolidation::Replacing { leaving, replacement };
+                }
+            }
+            None => {}
+        }
+        Consolidation::Due
+    }
+
+    /// Empty nodes, else the longest run of the best candidates, else any single one.
+    fn propose(&mut self) -> Option<Vec<InstanceId>> {
+        let bins = self.bins();
+        let candidates = self.candidates(&bins);
+        let is_empty = |id: &&InstanceId| bins.iter().any(|(own, bin)| own == *id && bin.pods.is_empty());
+        let empty = self.within_budgets(candidates.iter().filter(is_empty), BudgetReason::Empty);
+        if !empty.is_empty() {
+            return Some(empty);
+        }
+        let best = self.within_budgets(candidates.iter().take(MOST_AT_ONCE), BudgetReason::Underutilized);
+        let lengths = (2..=best.len()).collect_vec();
+        let working = lengths.partition_point(|length| self.saving(&bins, &best[..*length]).is_some());
+        if working > 0 {
+            return Some(best[..lengths[working - 1]].to_vec());
+        }
+        candidates.iter().find_map(|id| {
+            let single = self.within_budgets([id].into_iter(), BudgetReason::Underutilized);
+            (!single.is_empty() && self.saving(&bins, &single).is_some()).then_some(single)
+        })
+    }
+
+    /// The most saved for each pod disturbed comes first.
+    fn candidates(&self, bins: &Bins) -> Vec<InstanceId> {
+        let now = self.clock.now();
+        let eligible = |machine: &Machine, bin: &Bin| {
+            let rules = &machine.choice.pool.disruption;
+            machine.phase == Phase::Serving
+                && rules
+                    .consolidate_after
+                    .is_some_and(|wait| machine.pods_changed + wait.max(NOMINATION) <= now)
+                && (bin.pods.is_empty()
+                    || rules.consolidation == model::Consolidation::WhenEmptyOrUnderutilized)
+                && !bin.pods.iter().any(|pod| pod.spec.do_not_disrupt)
+        };
+        let disturbance = |bin: &Bin| bin.pods.len() as f64 / bin.choices[0].price.0;
+        (bins.iter().filter(|(id, bin)| eligible(&self.machines[id], bin)))
+            .sorted_by(|(_, one), (_, other)| disturbance(one).total_cmp(&disturbance(other)))
+            .map(|(id, _)| id.clone())
+            .collect()
+    }
+
+    fn within_budgets<'a>(
+        &self,
+        ids: impl Iterator<Item = &'a InstanceId>,
+        reason: BudgetReason,
+    ) -> Vec<InstanceId> {
+        let mut left: BTreeMap<&PoolName, u32> = BTreeMap::new();
+        let allowed = ids.filter(|id| {
+            let pool = &self.machines[*id].choice.pool;
+            let count = |phase| {
+                self.machines
+                    .values()
+                    .filter(|it| it.phase == phase && it.choice.pool.name == pool.name)
+                    .count() as u32
+            };
+            let left = left.entry(&pool.name).or_insert_with(|| {
+                let budget = pool.disruption.allowed(reason, count(Phase::Serving), self.clock.now());
+                budget.saturating_sub(count(Phase::Draining))
+            });
+            std::mem::replace(left, left.saturating_sub(1)) > 0
+        });
+        allowed.cloned().collect()
+    }
+
+    /// Spot is never replaced by Spot, since that is off by default.
+    fn saving(&mut self, bins: &Bins, leaving: &[InstanceId]) -> Option<Saving> {
+        let all_spot = leaving.iter().all(|id| self.machines[id].choice.is_spot());
+        let price: f64 = leaving.iter().map(|id| self.machines[id].choice.price.0).sum();
+        let serving = bins.iter().take_while(|(id, _)| self.machines[id].phase == Phase::Serving).count();
+        let bins = &bins[..serving];
+
+        let mut claims = self.pack_without(bins, leaving, usize::from(!all_spot))?.claims;
+        let Some(Bin { mut choices, .. }) = claims.pop() else { return Some(Saving::Delete) };
+        let spot = choices.iter().any(|choice| choice.is_spot());
+        choices.retain(|choice| choice.is_spot() == spot && choice.price.0 < price);
+        (!choices.is_empty()).then_some(Saving::Replace(choices))
+    }
+}

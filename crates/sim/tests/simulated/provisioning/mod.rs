@@ -1,0 +1,13 @@
+//! The daemon's own code on the simulated region and cluster, in virtual time.
+
+mod account;
+mod adoption;
+mod balance;
+mod chaos;
+mod draining;
+mod joining;
+mod launch_errors;
+mod leaks;
+mod reclaims;
+mod reporting;
+mod scene;
