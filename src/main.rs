@@ -5,7 +5,6 @@
 mod aws;
 mod cli;
 mod outcome;
-mod reload;
 
 fn main() -> std::process::ExitCode {
     cli::main()

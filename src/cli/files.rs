@@ -4,15 +4,12 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use spotlevel_config::{self as config, Config, Reach};
 use spotlevel_core::{
-    catalogue,
+    catalogue::{self, WIDEST_REGION},
     model::{Arch, Catalogue, Change, ClassName, Image, Market, RegionName, ResolvedClass},
 };
 use spotlevel_engine::cloud::{Cloud, CloudResult};
 
-use crate::outcome::Failure;
-
-/// It sells the most types, so a pool is least likely to match nothing there.
-const FALLBACK_REGION: &str = "us-east-1";
+use crate::outcome::{self, Failure};
 
 pub type Classes = BTreeMap<ClassName, Arc<ResolvedClass>>;
 
@@ -53,8 +50,8 @@ impl Files {
             config.warnings.push("a node class given with -f serves only pools given with -f".to_owned());
         }
         config.warnings.extend(inputs.warnings);
-        let named = self.region.clone().or(config.settings.region.take());
-        config.settings.region = named.or(inputs.region).or(config.implied_region.clone());
+        config.implied_region = inputs.region.or(config.implied_region);
+        config.settings.region = config.region(self.region.as_ref());
         Ok((config, inputs.objects))
     }
 }
@@ -62,7 +59,7 @@ impl Files {
 /// Prints the warnings before it fails, since a skipped document is the likely cause.
 pub fn require_pools(config: &Config) -> Result<(), Failure> {
     if config.pools.is_empty() {
-        super::outcome::warn(&config.warnings);
+        outcome::warn(&config.warnings);
         return Err(Failure::BadInput(
             "these files define no pool; add a Karpenter NodePool or an eksctl node group".to_owned(),
         ));
@@ -86,10 +83,8 @@ pub fn offline_market(config: &mut Config) -> Result<Market, Failure> {
         values.filter(|value| !value.is_empty()).map(RegionName::from).next()
     };
     let region = config.settings.region.clone().or_else(from_environment).unwrap_or_else(|| {
-        config
-            .warnings
-            .push(format!("nothing names a region, so {FALLBACK_REGION} is assumed; pass --region"));
-        FALLBACK_REGION.into()
+        config.warnings.push(format!("nothing names a region, so {WIDEST_REGION} is assumed; pass --region"));
+        WIDEST_REGION.into()
     });
     let market = catalogue::embedded_market(&region)
         .map_err(|cause| Failure::BadInput(format!("{cause}. For another, pass --live")))?;
@@ -143,7 +138,7 @@ pub fn review(config: &mut Config, catalogue: &Catalogue, classes: &Classes) -> 
             unknown.map(|zone| format!("{key} names {zone}, which is not a zone of {}", catalogue.region)),
         );
     }
-    super::outcome::warn(&config.warnings);
+    outcome::warn(&config.warnings);
     if review.errors.is_empty() {
         Ok(review.pools)
     } else {

@@ -96,8 +96,8 @@ impl Args {
             config.warnings.extend(inputs.warnings);
             config.implied_region = inputs.region.or(config.implied_region);
         }
+        config.settings.region = config.region(self.region.as_ref());
         let settings = &mut config.settings;
-        settings.region = self.region.clone().or(settings.region.take()).or(config.implied_region.clone());
         settings.probes.launch.enabled = self.launch;
         settings.probes.benchmark.enabled = false;
         if let Some(target) = self.target_vcpus {

@@ -9,7 +9,7 @@ use std::{
 use futures::{StreamExt, stream::BoxStream};
 use spotlevel_config::{self as config, Config, ConfigError};
 use spotlevel_core::model::{RegionName, ReplicaName};
-use spotlevel_engine::{clock::Clock, daemon::Daemon};
+use spotlevel_engine::{clock::Clock, daemon::Daemon, reload::reloads};
 use spotlevel_http as http;
 use spotlevel_k8s as k8s;
 use tokio::sync::watch;
@@ -46,8 +46,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     // Before loading, so that a change made in between is not missed.
-    let reloads =
-        args.config.clone().map_or_else(|| futures::stream::pending().boxed(), crate::reload::reloads);
+    let reloads = args.config.clone().map_or_else(|| futures::stream::pending().boxed(), reloads);
     let config = args.config.as_deref().map(config::load).transpose()?.unwrap_or_default();
     if args.dry_run {
         files::require_dry_run_inputs(&config)?;
@@ -63,9 +62,7 @@ async fn serve(
 ) -> Outcome {
     let shutdown = runtime::termination()?;
     let settings = &config.settings;
-    let (cloud, region) =
-        aws::connect(args.region.as_ref().or(settings.region.as_ref()).or(config.implied_region.as_ref()))
-            .await?;
+    let (cloud, region) = aws::connect(config.region(args.region.as_ref()).as_ref()).await?;
     let cluster = match settings.needs_cluster() || args.dry_run {
         true => Some(k8s::connect(&settings.cluster.namespace).await?),
         false => None,

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::Filter;
-use spotlevel_core::model::{NodeClass, NodeIdentity, ResolvedClass, ResourceTerm, SecurityGroupId, Subnet};
-use spotlevel_engine::cloud::{CloudError, CloudResult, NO_MATCH};
+use spotlevel_core::model::{NodeClass, NodeIdentity, ResolvedClass, SecurityGroupId, Subnet};
+use spotlevel_engine::cloud::CloudResult;
 
 use super::{
     Aws, images,
     paging::all_pages,
-    tags::{filter, tag_filter},
+    selectors::{filters, no_match},
 };
 
 pub(super) const DESCRIBE_SUBNETS: &str = "ec2:DescribeSubnets";
@@ -93,16 +92,4 @@ pub(super) async fn instance_profile(aws: &Aws, class: &NodeClass) -> CloudResul
     let homeless =
         || no_match(LIST_PROFILES, class, &format!("names role `{role}`, which is in no instance profile"));
     chosen.map(|it| Some(it.instance_profile_name)).ok_or_else(homeless)
-}
-
-/// `None` for a term that says nothing, which must not select all that the account has.
-pub(super) fn filters(term: &ResourceTerm, id_filter: &str, name_filter: &str) -> Option<Vec<Filter>> {
-    let id = term.id.iter().map(|id| filter(id_filter, id));
-    let name = term.name.iter().map(|name| filter(name_filter, name));
-    let tags = term.tags.iter().map(|(key, value)| tag_filter(key, value));
-    Some(id.chain(name).chain(tags).collect::<Vec<_>>()).filter(|filters| !filters.is_empty())
-}
-
-pub(super) fn no_match(action: &'static str, class: &NodeClass, what: &str) -> CloudError {
-    CloudError::new(action, NO_MATCH, format!("node class `{}` {what}", class.name))
 }

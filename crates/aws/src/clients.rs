@@ -11,10 +11,11 @@ use aws_config::{
 };
 use aws_credential_types::provider::{ProvideCredentials, error::CredentialsError};
 use spotlevel_core::model::{RegionName, TemplateName};
-use spotlevel_engine::cloud::{CloudError, CloudResult, NO_CREDENTIALS, NO_REGION};
+use spotlevel_engine::{
+    cause::root_cause,
+    cloud::{CloudError, CloudResult, NO_CREDENTIALS, NO_REGION},
+};
 use tokio::sync::Mutex;
-
-use super::{error::root_cause, prices::pricing_region, queue::LONG_POLL};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
@@ -22,6 +23,8 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
 const FLEET_TIMEOUT: Duration = Duration::from_secs(60);
 /// Enough that one blip does not spoil a listing of many pages. Longer outages are for the callers' backoff.
 const ATTEMPTS: u32 = 3;
+/// The longest that SQS allows.
+pub(super) const LONG_POLL: Duration = Duration::from_secs(20);
 /// Stands for the IAM action in errors that come before any call.
 const CONNECTING: &str = "connecting to AWS";
 
@@ -103,4 +106,19 @@ async fn require_credentials(config: &SdkConfig) -> CloudResult<()> {
         Ok(Err(error)) => Err(missing(&format!("the credentials did not load: {}", root_cause(&error)))),
         Err(_) => Err(missing("the source of the credentials did not answer")),
     }
+}
+
+/// The nearest of the few regions that serve the Pricing API. GovCloud has none, and China's quotes yuan.
+pub(super) fn pricing_region(region: &RegionName) -> Option<&'static str> {
+    match region.as_str().split('-').collect::<Vec<_>>()[..] {
+        ["ap", _, _] => Some("ap-south-1"),
+        ["eu" | "af" | "il" | "me", _, _] => Some("eu-central-1"),
+        ["us" | "ca" | "mx" | "sa", _, _] => Some("us-east-1"),
+        _ => None,
+    }
+}
+
+/// The SDK's numbers are signed. One too large to send is also too large for EC2, which says so.
+pub fn signed(number: u32) -> i32 {
+    number.try_into().unwrap_or(i32::MAX)
 }

@@ -5,7 +5,10 @@ use std::error::Error;
 use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use spotlevel_core::model::FailureReason;
-use spotlevel_engine::cloud::{CloudError, CloudResult, NO_ANSWER, NO_CREDENTIALS};
+use spotlevel_engine::{
+    cause::{causes, root_cause},
+    cloud::{CloudError, CloudResult, NO_ANSWER, NO_CREDENTIALS},
+};
 
 pub(super) trait During<T> {
     /// Names the IAM action that the call needed.
@@ -47,13 +50,4 @@ fn unanswered(action: &'static str, error: &(dyn Error + 'static), status: Optio
 
 pub(super) fn unreadable(action: &'static str, why: &str) -> CloudError {
     CloudError::new(action, NO_ANSWER, format!("the reply could not be read: {why}"))
-}
-
-/// The SDK wraps the one useful sentence in several that say only that something failed.
-pub(super) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    causes(error).last().unwrap_or(error).to_string()
-}
-
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    std::iter::successors(Some(error), |error| (*error).source())
 }

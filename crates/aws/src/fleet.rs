@@ -17,8 +17,9 @@ use spotlevel_engine::cloud::{CloudError, CloudResult, FleetReply, FleetRequest,
 
 use super::{
     Aws,
+    clients::signed,
     error::{During, unreadable},
-    signed, tags, templates,
+    tags, templates,
 };
 
 pub(super) const CREATE: &str = "ec2:CreateFleet";

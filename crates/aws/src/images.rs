@@ -8,9 +8,9 @@ use spotlevel_engine::cloud::CloudResult;
 
 use super::{
     Aws,
-    class::{filters, no_match},
     error::During,
     paging::all_pages,
+    selectors::{filters, no_match},
     tags::filter,
 };
 

@@ -15,6 +15,7 @@ mod preflight;
 mod prices;
 mod queue;
 mod scores;
+mod selectors;
 mod tags;
 mod templates;
 
@@ -122,9 +123,4 @@ impl Cloud for Aws {
     async fn put_metrics(&self, namespace: &str, data: &[Datum]) -> CloudResult<()> {
         metrics::put(self, namespace, data).await
     }
-}
-
-/// The SDK's numbers are signed. One too large to send is also too large for EC2, which says so.
-fn signed(number: u32) -> i32 {
-    number.try_into().unwrap_or(i32::MAX)
 }

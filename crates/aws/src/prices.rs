@@ -11,7 +11,7 @@ use aws_sdk_pricing::{
     types::{Filter, FilterType},
 };
 use serde::Deserialize;
-use spotlevel_core::model::{OnDemandPrices, RegionName, SpotPrices, TypeName, UsdPerHour, ZoneName};
+use spotlevel_core::model::{OnDemandPrices, SpotPrices, TypeName, UsdPerHour, ZoneName};
 use spotlevel_engine::cloud::CloudResult;
 
 use super::{
@@ -67,16 +67,6 @@ fn quote(row: &SpotPrice) -> Option<Quote> {
 /// Zero stands for a price that is not published.
 fn price(text: &str) -> Option<UsdPerHour> {
     text.parse().ok().filter(|usd: &f64| usd.is_finite() && *usd > 0.0).map(UsdPerHour)
-}
-
-/// The nearest of the few regions that serve the Pricing API. GovCloud has none, and China's quotes yuan.
-pub(super) fn pricing_region(region: &RegionName) -> Option<&'static str> {
-    match region.as_str().split('-').collect::<Vec<_>>()[..] {
-        ["ap", _, _] => Some("ap-south-1"),
-        ["eu" | "af" | "il" | "me", _, _] => Some("eu-central-1"),
-        ["us" | "ca" | "mx" | "sa", _, _] => Some("us-east-1"),
-        _ => None,
-    }
 }
 
 pub(super) async fn on_demand(aws: &Aws) -> CloudResult<OnDemandPrices> {
@@ -141,6 +131,7 @@ fn listed_price(entry: &str) -> Option<(TypeName, UsdPerHour)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::clients::pricing_region;
 
     #[test]
     fn prices_come_from_the_nearest_endpoint_that_quotes_dollars() {

@@ -1,20 +1,17 @@
 //! The interruption queue.
 
-use std::time::Duration;
-
 use aws_sdk_sqs::types::DeleteMessageBatchRequestEntry;
 use spotlevel_engine::cloud::{CloudError, CloudResult, Message, Receipt};
 
 use super::{
     Aws,
+    clients::LONG_POLL,
     error::{During, unreadable},
 };
 
 pub(super) const GET_URL: &str = "sqs:GetQueueUrl";
 pub(super) const RECEIVE: &str = "sqs:ReceiveMessage";
 pub(super) const DELETE: &str = "sqs:DeleteMessage";
-/// The longest that SQS allows.
-pub(super) const LONG_POLL: Duration = Duration::from_secs(20);
 const BATCH: u8 = 10;
 /// Short, so that a warning taken by a leader that then dies reaches the next one within its two minutes.
 const HIDDEN_SECONDS: i32 = 20;

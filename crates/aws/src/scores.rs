@@ -9,7 +9,7 @@ use aws_sdk_ec2::{
 use spotlevel_core::model::ZoneId;
 use spotlevel_engine::cloud::{CloudResult, ScoreQuery};
 
-use super::{Aws, paging::all_pages, signed};
+use super::{Aws, clients::signed, paging::all_pages};
 
 pub(super) async fn read(aws: &Aws, query: &ScoreQuery) -> CloudResult<BTreeMap<ZoneId, u8>> {
     let request = request(aws, query);

@@ -17,7 +17,7 @@ use spotlevel_core::model::{
 };
 use spotlevel_engine::cloud::{CloudResult, StoredTemplate};
 
-use super::{Aws, error::During, paging::all_pages, signed, tags};
+use super::{Aws, clients::signed, error::During, paging::all_pages, tags};
 
 pub(super) const CREATE: &str = "ec2:CreateLaunchTemplate";
 pub(super) const DELETE: &str = "ec2:DeleteLaunchTemplate";

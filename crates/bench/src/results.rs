@@ -8,7 +8,7 @@ use spotlevel_core::{
     model::{Arch, Measurement, Performance, TypeName, WorkMix},
 };
 
-use super::{Summary, suite::KERNELS, table};
+use super::{Summary, suite::KERNELS, table, type_name};
 
 /// Reads the files of `hardware.results`, with warnings.
 pub fn load_results(paths: &[PathBuf]) -> Result<(Performance, Vec<String>), String> {
@@ -72,14 +72,6 @@ pub fn arch_mismatch(name: &TypeName, measured: Arch) -> Option<String> {
     let market = catalogue::embedded_market(&catalogue::WIDEST_REGION.into()).ok()?;
     let arch = market.catalogue.types.values().find(|it| it.name.family() == name.family())?.arch;
     (arch != measured).then(|| format!("{name} is an {arch} type, and the run is on {measured}"))
-}
-
-/// In lower case, if it has the form `FAMILY.SIZE`.
-pub fn type_name(text: &str) -> Option<TypeName> {
-    let name = text.trim().to_ascii_lowercase();
-    let (family, size) = name.split_once('.')?;
-    let plain = |part: &str| !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    (plain(family) && plain(size)).then(|| name.into())
 }
 
 /// What to tell the owner of a pool whose mix names a benchmark that no result will have.

@@ -1,6 +1,6 @@
 //! Sorts the objects in a set of files by kind, and hands each to its reader.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use itertools::Itertools;
 use spotlevel_core::model::Change;
@@ -10,6 +10,7 @@ use super::{
     error::{Place, Problem},
     karpenter,
     pools::Definitions,
+    sources,
     yaml::{self, Documents, Field, Node, Value},
 };
 use crate::kubernetes::ManifestReader;
@@ -158,3 +159,20 @@ impl OpenFile<'_> {
 }
 
 const HEADINGS: &str = "use NodePool with karpenter.sh/v1, EC2NodeClass with karpenter.k8s.aws/v1, or ClusterConfig with eksctl.io/v1alpha5";
+
+/// Each path is a file, a folder or `-`.
+pub fn read_inputs(paths: &[PathBuf]) -> Result<Inputs, ConfigError> {
+    let mut reader = ObjectReader::with_workloads();
+    for file in sources::files_under(paths)? {
+        let source = sources::Source::open(&file)?;
+        reader.read(&source.name, &source.text)?;
+    }
+    reader.finish()
+}
+
+/// As [`read_inputs`], for text that is already in memory. `name` is for messages.
+pub fn parse_inputs(name: &str, text: &str) -> Result<Inputs, ConfigError> {
+    let mut reader = ObjectReader::with_workloads();
+    reader.read(name, text)?;
+    reader.finish()
+}

@@ -15,21 +15,6 @@ use super::{
     region_of_zone,
 };
 
-/// Where each pool is written, so that a later finding can point there.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Places(BTreeMap<PoolName, (Place, BTreeMap<String, u32>)>);
-
-impl Places {
-    /// The pool's requirement on `label` if it has one, else the pool.
-    pub fn of(&self, pool: &PoolName, label: Option<&str>) -> Option<Place> {
-        let (place, lines) = self.0.get(pool)?;
-        Some(Place {
-            line: label.and_then(|key| lines.get(key)).copied().unwrap_or(place.line),
-            ..place.clone()
-        })
-    }
-}
-
 #[derive(Default)]
 pub struct Definitions {
     pub node_pools: Vec<(Place, NodePool)>,

@@ -1,5 +1,6 @@
 //! The daemon, written against the two seams `cloud` and `cluster`, and the same in production and in simulation.
 
+pub mod cause;
 pub mod clock;
 pub mod cloud;
 pub mod cluster;
@@ -8,5 +9,6 @@ pub mod jobs;
 pub mod latency;
 pub mod probe;
 pub mod provision;
+pub mod reload;
 pub mod state;
 pub mod status;

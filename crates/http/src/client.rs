@@ -8,6 +8,7 @@ use axum::{
 };
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+use spotlevel_engine::cause::root_cause;
 
 /// Marks a request that a follower passed on, so that two followers cannot pass it back and forth.
 pub const FORWARDED: HeaderName = HeaderName::from_static("spotlevel-forwarded");
@@ -44,13 +45,7 @@ pub struct NoReply(String);
 pub async fn fetch(uri: Uri, asker: Asker) -> Result<Reply, NoReply> {
     match tokio::time::timeout(asker.patience(), exchange(uri, asker)).await {
         Ok(Ok(reply)) => Ok(reply),
-        Ok(Err(error)) => {
-            let mut cause: &dyn std::error::Error = &*error;
-            while let Some(source) = cause.source() {
-                cause = source;
-            }
-            Err(NoReply(cause.to_string()))
-        }
+        Ok(Err(error)) => Err(NoReply(root_cause(&*error))),
         Err(_) => Err(NoReply(format!("no reply within {} s", asker.patience().as_secs()))),
     }
 }

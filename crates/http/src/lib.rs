@@ -3,6 +3,7 @@
 mod api;
 pub mod client;
 mod follower;
+mod live;
 mod page;
 mod server;
 pub mod telemetry;
@@ -20,6 +21,7 @@ use axum::{
     routing::get,
 };
 pub use follower::where_to_ask;
+use live::Live;
 pub use server::MOST_CONNECTIONS;
 use spotlevel_core::model::ObjectKey;
 use spotlevel_engine::status::Status;
@@ -42,16 +44,6 @@ pub async fn serve(listener: TcpListener, status: watch::Receiver<Arc<Status>>) 
         .layer(middleware::map_response(with_common_headers))
         .with_state(live);
     server::accept(listener, routes).await;
-}
-
-#[derive(Clone)]
-struct Live(watch::Receiver<Arc<Status>>);
-
-impl Live {
-    /// A copy, so that a slow request never holds the daemon up.
-    fn now(&self) -> Arc<Status> {
-        Arc::clone(&self.0.borrow())
-    }
 }
 
 async fn with_common_headers(mut response: Response) -> Response {

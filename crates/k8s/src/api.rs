@@ -3,20 +3,28 @@
 use std::{error::Error, path::PathBuf, time::Duration};
 
 use futures::{AsyncBufReadExt, StreamExt, stream::BoxStream};
-use hyper::{Method, Request, header};
+use hyper::{Request, header};
 use itertools::Itertools;
 use kube::{
     Client, Config,
+    api::{
+        DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams,
+    },
     config::{KubeConfigOptions, Kubeconfig},
 };
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use spotlevel_config::kubernetes::parse;
-use spotlevel_engine::cluster::{ClusterError, ClusterResult};
+use spotlevel_core::model::{Revision, Uid};
+use spotlevel_engine::{
+    cause::root_cause,
+    cluster::{ClusterError, ClusterResult},
+};
 use tokio::time::timeout;
 
-use super::resource::{Right, Verb};
+use super::resource::Right;
 
+const FIELD_MANAGER: &str = "spotlevel";
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 const CALL_LIMIT: Duration = Duration::from_secs(15);
 /// One page of a list can wait its turn behind others on a busy API server.
@@ -53,7 +61,7 @@ impl From<Fault> for ClusterError {
 
 impl Api {
     pub async fn connect(choice: &ClusterChoice) -> ClusterResult<Self> {
-        let unconfigured = |cause: &dyn Error| {
+        let unconfigured = |cause: &(dyn Error + 'static)| {
             ClusterError::Unavailable(format!(
                 "no usable Kubernetes configuration: {}\n  fix: set KUBECONFIG to a file that kubectl works with \
                  (`aws eks update-kubeconfig --name CLUSTER` writes one), or run in a pod with a service account",
@@ -74,6 +82,8 @@ impl Api {
         config.connect_timeout = Some(CONNECT_LIMIT);
         // Callers retry in their own time, and to an eviction a 429 is an answer.
         config.default_retry = false;
+        let agent = concat!("spotlevel/", env!("CARGO_PKG_VERSION"));
+        config.headers.push((header::USER_AGENT, header::HeaderValue::from_static(agent)));
         let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
         let api = Self { client: Client::try_from(config).map_err(|error| unconfigured(&error))?, server };
         match api.discover("/api").await {
@@ -86,34 +96,67 @@ impl Api {
 
     /// Reads one of the discovery documents, which every signed-in user may.
     pub async fn discover(&self, path: &str) -> Result<String, Fault> {
-        self.text(&format!("read {path}"), self.request(Method::GET, path, None)?, CALL_LIMIT).await
+        let request = Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError);
+        self.within(CALL_LIMIT, format!("read {path}"), async { self.client.request_text(request?).await })
+            .await
     }
 
-    pub async fn read(&self, call: &Right, query: &[(&str, &str)]) -> Result<String, Fault> {
-        let limit = if call.verb == Verb::List { LIST_LIMIT } else { CALL_LIMIT };
-        self.text(&call.to_string(), self.request(Method::GET, &call.url(query), None)?, limit).await
+    pub async fn get(&self, call: &Right) -> Result<String, Fault> {
+        self.one(call, |objects, name| async move { objects.get(&name).await }).await
     }
 
-    pub async fn write(&self, call: &Right, body: &Value) -> Result<String, Fault> {
-        let method = match call.verb {
-            Verb::Patch => Method::PATCH,
-            Verb::Delete => Method::DELETE,
-            _ => Method::POST,
+    pub async fn create(&self, call: &Right, body: &Value) -> Result<String, Fault> {
+        let options = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
+        match call.resource.subresource {
+            Some(part) => {
+                self.one(call, |objects, name| async move {
+                    objects.create_subresource::<_, Value>(part, &name, &options, body).await
+                })
+                .await
+            }
+            None => {
+                let object = self.parse(&body.to_string())?;
+                self.one(call, |objects, _| async move { objects.create(&options, &object).await }).await
+            }
+        }
+    }
+
+    pub async fn patch(&self, call: &Right, body: &Value) -> Result<String, Fault> {
+        let options = PatchParams::apply(FIELD_MANAGER);
+        self.one(
+            call,
+            |objects, name| async move { objects.patch(&name, &options, &Patch::Merge(body)).await },
+        )
+        .await
+    }
+
+    /// Spares another object that has since taken the name.
+    pub async fn delete(&self, call: &Right, uid: &Uid, grace: Option<Duration>) -> Result<String, Fault> {
+        let options = DeleteParams {
+            preconditions: Some(Preconditions { uid: Some(uid.to_string()), resource_version: None }),
+            grace_period_seconds: grace.map(|grace| grace.as_secs().try_into().unwrap_or(u32::MAX)),
+            ..DeleteParams::default()
         };
-        let url = call.url(if call.verb == Verb::Delete { &[] } else { &[("fieldManager", "spotlevel")] });
-        self.text(&call.to_string(), self.request(method, &url, Some(body))?, CALL_LIMIT).await
+        self.one(call, |objects, name| async move { objects.delete(&name, &options).await.map(drop) }).await
+    }
+
+    /// One page, as text, so that an object that cannot be read does not spoil the others.
+    pub async fn list(&self, call: &Right, options: &ListParams) -> Result<String, Fault> {
+        let request = self.requests(call).list(options).map_err(kube::Error::BuildRequest);
+        self.within(LIST_LIMIT, call, async { self.client.request_text(request?).await }).await
     }
 
     /// The lines of a watch, one event each.
-    pub async fn lines(
+    pub async fn watch(
         &self,
         call: &Right,
-        query: &[(&str, &str)],
+        options: &WatchParams,
+        since: &Revision,
     ) -> Result<BoxStream<'static, std::io::Result<String>>, Fault> {
-        let request = self.request(Method::GET, &call.url(query), None)?;
-        let answer = timeout(CALL_LIMIT, self.client.request_stream(request)).await;
-        let body = answer.map_err(|_| self.silent_for(CALL_LIMIT))?;
-        Ok(body.map_err(|error| self.fault(&call.to_string(), error))?.lines().boxed())
+        let request = self.requests(call).watch(options, since.as_str()).map_err(kube::Error::BuildRequest);
+        let body =
+            self.within(CALL_LIMIT, call, async { self.client.request_stream(request?).await }).await?;
+        Ok(body.lines().boxed())
     }
 
     pub fn parse<T: DeserializeOwned>(&self, json: &str) -> Result<T, Fault> {
@@ -124,21 +167,29 @@ impl Api {
         self.unreachable(&format!("no answer in {}s", limit.as_secs()))
     }
 
-    fn request(&self, method: Method, url: &str, body: Option<&Value>) -> Result<Request<Vec<u8>>, Fault> {
-        let format =
-            if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        Request::builder()
-            .method(method)
-            .uri(url)
-            .header(header::CONTENT_TYPE, format)
-            .header(header::USER_AGENT, concat!("spotlevel/", env!("CARGO_PKG_VERSION")))
-            .body(body.map(|json| json.to_string().into_bytes()).unwrap_or_default())
-            .map_err(|error| self.unreachable(&error.to_string()))
+    fn requests(&self, call: &Right) -> kube::core::Request {
+        kube::core::Request::new(call.objects(self.client.clone()).resource_url())
     }
 
-    async fn text(&self, action: &str, request: Request<Vec<u8>>, limit: Duration) -> Result<String, Fault> {
-        let answer = timeout(limit, self.client.request_text(request)).await;
-        answer.map_err(|_| self.silent_for(limit))?.map_err(|error| self.fault(action, error))
+    /// A call on one object, whose answer is given as JSON.
+    async fn one<T: Serialize, F: Future<Output = kube::Result<T>>>(
+        &self,
+        call: &Right,
+        make: impl FnOnce(kube::Api<DynamicObject>, String) -> F,
+    ) -> Result<String, Fault> {
+        let name = call.escaped_name();
+        let answer = self.within(CALL_LIMIT, call, make(call.objects(self.client.clone()), name)).await?;
+        serde_json::to_string(&answer).map_err(|error| self.unreachable(&error.to_string()))
+    }
+
+    async fn within<T>(
+        &self,
+        limit: Duration,
+        action: impl ToString,
+        call: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, Fault> {
+        let answer = timeout(limit, call).await.map_err(|_| self.silent_for(limit))?;
+        answer.map_err(|error| self.fault(&action.to_string(), error))
     }
 
     fn fault(&self, action: &str, error: kube::Error) -> Fault {
@@ -173,10 +224,8 @@ impl Api {
 }
 
 /// An error with its root cause, which is the part that says what happened.
-fn explain(error: &dyn Error) -> String {
+fn explain(error: &(dyn Error + 'static)) -> String {
     let text = error.to_string();
-    match std::iter::successors(error.source(), |cause| (*cause).source()).last().map(ToString::to_string) {
-        Some(root) if !text.contains(&root) => format!("{text}: {root}"),
-        _ => text,
-    }
+    let root = root_cause(error);
+    if text.contains(&root) { text } else { format!("{text}: {root}") }
 }

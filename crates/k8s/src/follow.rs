@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use futures::StreamExt;
+use kube::api::{ListParams, WatchParams};
 use rand::SeedableRng;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -26,9 +27,9 @@ use super::{
     resource::{Resource, Right, Verb},
 };
 
-const PAGE_SIZE: &str = "500";
+const PAGE_SIZE: u32 = 500;
 /// The server ends each watch after this many seconds, so a longer silence is a dead connection.
-const WATCH_SECONDS: &str = "45";
+const WATCH_SECONDS: u32 = 45;
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// Keeps a watch that ends at once from becoming a busy loop.
 const SHORTEST_WATCH: Duration = Duration::from_millis(250);
@@ -147,32 +148,30 @@ impl Follower {
     }
 
     async fn list(&mut self, call: &Right) -> Result<Revision, Fault> {
-        let (mut listed, mut next_page) = (BTreeSet::new(), String::new());
+        let mut listed = BTreeSet::new();
+        let mut options =
+            ListParams { field_selector: kind::field_selector(self.kind), ..ListParams::default() }
+                .limit(PAGE_SIZE);
         loop {
-            let query = [&[("limit", PAGE_SIZE), ("continue", &next_page)], kind::filter(self.kind)].concat();
-            let page: Page = self.api.parse(&self.api.read(call, &query).await?)?;
+            let page: Page = self.api.parse(&self.api.list(call, &options).await?)?;
             for item in &page.items {
                 let key = self.api.parse::<Identified>(item.get())?.metadata.key();
                 listed.insert(key.clone());
                 self.put(key, item).await;
             }
-            next_page = page.metadata.next_page;
-            if next_page.is_empty() {
+            if page.metadata.next_page.is_empty() {
                 self.keep_only(listed).await;
                 return Ok(page.metadata.resource_version);
             }
+            options.continue_token = Some(page.metadata.next_page);
         }
     }
 
     /// Gives the revision to resume from, or `None` if the server says that there is none.
     async fn watch(&mut self, call: &Right, mut revision: Revision) -> Result<Option<Revision>, Fault> {
-        let query = [
-            ("watch", "true"),
-            ("allowWatchBookmarks", "true"),
-            ("timeoutSeconds", WATCH_SECONDS),
-            ("resourceVersion", revision.as_str()),
-        ];
-        let mut lines = self.api.lines(call, &[&query, kind::filter(self.kind)].concat()).await?;
+        let options =
+            WatchParams { field_selector: kind::field_selector(self.kind), ..WatchParams::default() };
+        let mut lines = self.api.watch(call, &options.timeout(WATCH_SECONDS), &revision).await?;
         self.failures = 0;
         self.report(Report::Current(self.kind)).await;
         loop {

@@ -21,10 +21,11 @@ pub fn right(kind: Kind, verb: Verb, namespace: &ControlNamespace) -> Right {
     }
 }
 
-/// Query parameters that leave out what the model has no place for.
-pub fn filter(kind: Kind) -> &'static [(&'static str, &'static str)] {
+/// Leaves out what the model has no place for. RBAC reads a selector of one name as that name.
+pub fn field_selector(kind: Kind) -> Option<String> {
     match kind {
-        Kind::Pod => &[("fieldSelector", "status.phase!=Succeeded,status.phase!=Failed")],
-        _ => &[],
+        Kind::Pod => Some("status.phase!=Succeeded,status.phase!=Failed".to_owned()),
+        Kind::Brakes => Some(format!("metadata.name={BRAKES_CONFIG_MAP}")),
+        _ => None,
     }
 }

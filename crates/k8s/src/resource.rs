@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+use kube::{
+    Client,
+    api::{ApiResource, DynamicObject, GroupVersionKind},
+};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use spotlevel_core::{
     model::{Namespace, ObjectKey, ObjectName},
@@ -76,26 +80,21 @@ impl Right {
         self.within(&key.namespace).named(key.name.as_str())
     }
 
-    /// The path and query. A list or watch of one name selects it by field, which RBAC reads as that name.
-    pub(super) fn url(&self, query: &[(&str, &str)]) -> String {
-        let Resource { group, version, plural, subresource } = self.resource;
-        let mut segments = if group.is_empty() { vec!["api", version] } else { vec!["apis", group, version] };
-        segments.extend(self.namespace.iter().flat_map(|namespace| ["namespaces", namespace.as_str()]));
-        segments.push(plural);
-        let mut parameters: Vec<_> =
-            query.iter().map(|(key, value)| format!("{key}={}", escape(value))).collect();
-        match (&self.name, self.verb) {
-            (Some(name), Verb::List | Verb::Watch) => {
-                parameters.push(format!("fieldSelector={}", escape(&format!("metadata.name={name}"))));
-            }
-            (name, _) => segments.extend(name.iter().map(ObjectName::as_str)),
+    pub(super) fn objects(&self, client: Client) -> kube::Api<DynamicObject> {
+        let Resource { group, version, plural, .. } = self.resource;
+        let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, ""), plural);
+        match &self.namespace {
+            Some(namespace) => kube::Api::namespaced_with(client, &escape(namespace.as_str()), &resource),
+            None => kube::Api::all_with(client, &resource),
         }
-        let path: String =
-            segments.into_iter().chain(subresource).map(|it| format!("/{}", escape(it))).collect();
-        if parameters.is_empty() { path } else { format!("{path}?{}", parameters.join("&")) }
+    }
+
+    pub(super) fn escaped_name(&self) -> String {
+        escape(self.name.as_ref().map_or("", ObjectName::as_str))
     }
 }
 
+/// kube puts a name into the URL as it stands.
 fn escape(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
     utf8_percent_encode(text, RESERVED).to_string()
@@ -120,9 +119,12 @@ impl fmt::Display for Right {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_name_cannot_leave_its_place_in_the_url() {
+    #[tokio::test]
+    async fn a_name_cannot_leave_its_place_in_the_url() {
         let get = CONFIG_MAPS.to(Verb::Get).on(&ObjectKey::new("a/b", "c?watch=1"));
-        assert_eq!(get.url(&[]), "/api/v1/namespaces/a%2Fb/configmaps/c%3Fwatch%3D1");
+        let _provider = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let client = Client::try_from(kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
+        assert_eq!(get.objects(client).resource_url(), "/api/v1/namespaces/a%2Fb/configmaps");
+        assert_eq!(get.escaped_name(), "c%3Fwatch%3D1");
     }
 }

@@ -71,6 +71,6 @@ async fn is_allowed(api: &Api, right: &Right) -> ClusterResult<bool> {
         "namespace": right.namespace,
         "name": right.name,
     }}});
-    let answer: Value = api.parse(&api.write(&ACCESS_REVIEWS.to(Verb::Create), &review).await?)?;
+    let answer: Value = api.parse(&api.create(&ACCESS_REVIEWS.to(Verb::Create), &review).await?)?;
     Ok(answer["status"]["allowed"] == true)
 }

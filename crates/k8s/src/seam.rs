@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
+use kube::api::ListParams;
 use serde_json::{Value, json};
 use spotlevel_config::{
     ControlNamespace, WatchScope,
@@ -42,12 +43,12 @@ impl KubeCluster {
 
     /// `selector` is as `kubectl get -l` takes it.
     pub async fn count_nodes(&self, selector: &str) -> ClusterResult<usize> {
-        let list = self.api.read(&NODES.to(Verb::List), &[("labelSelector", selector)]).await?;
+        let list = self.api.list(&NODES.to(Verb::List), &ListParams::default().labels(selector)).await?;
         Ok(self.api.parse::<Page>(&list)?.items.len())
     }
 
     async fn get(&self, resource: Resource, key: &ObjectKey) -> ClusterResult<Option<String>> {
-        match self.api.read(&resource.to(Verb::Get).on(key), &[]).await {
+        match self.api.get(&resource.to(Verb::Get).on(key)).await {
             Err(Fault { code: Some(404), .. }) => Ok(None),
             found => Ok(Some(found?)),
         }
@@ -61,19 +62,19 @@ impl KubeCluster {
         mut object: Value,
         expected: Option<&Revision>,
     ) -> ClusterResult<Revision> {
-        let call = match expected {
+        let written = match expected {
             None => {
                 object["metadata"]["name"] = json!(key.name);
                 object["metadata"]["labels"] = json!({"app.kubernetes.io/managed-by": "spotlevel"});
-                resource.to(Verb::Create).within(&key.namespace)
+                self.api.create(&resource.to(Verb::Create).within(&key.namespace), &object).await
             }
             Some(revision) => {
                 object["metadata"]["resourceVersion"] = json!(revision);
                 object["metadata"]["annotations"][PREVIOUS_REVISION] = json!(revision);
-                resource.to(Verb::Patch).on(key)
+                self.api.patch(&resource.to(Verb::Patch).on(key), &object).await
             }
         };
-        match self.api.write(&call, &object).await {
+        match written {
             Err(Fault { code: Some(404), .. }) if expected.is_some() => Err(ClusterError::Conflict),
             Err(Fault { code: Some(404), .. }) => Err(ClusterError::Denied(format!(
                 "cannot create {key}, because there is no namespace {}\n  fix: create it, or name the one that \
@@ -93,7 +94,7 @@ impl Cluster for KubeCluster {
 
     async fn patch_node(&self, node: &Node, patch: &NodePatch) -> ClusterResult<Node> {
         let call = NODES.to(Verb::Patch).named(node.name.as_str());
-        match self.api.write(&call, &merge_patch(node, patch)).await {
+        match self.api.patch(&call, &merge_patch(node, patch)).await {
             Err(fault) if is_about_another_object(&fault) => Err(ClusterError::Conflict),
             patched => Ok(self.api.parse::<NodeObject>(&patched?)?.into_model()),
         }
@@ -101,7 +102,7 @@ impl Cluster for KubeCluster {
 
     async fn delete_node(&self, name: &NodeName, uid: &Uid) -> ClusterResult<()> {
         let call = NODES.to(Verb::Delete).named(name.as_str());
-        Ok(unless_gone(self.api.write(&call, &json!({"preconditions": {"uid": uid}})).await)?)
+        Ok(unless_gone(self.api.delete(&call, uid, None).await)?)
     }
 
     async fn evict(&self, pod: &Pod) -> ClusterResult<Eviction> {
@@ -111,7 +112,7 @@ impl Cluster for KubeCluster {
             "metadata": {"name": pod.key.name, "namespace": pod.key.namespace},
             "deleteOptions": {"preconditions": {"uid": pod.uid}},
         });
-        match unless_gone(self.api.write(&EVICTIONS.to(Verb::Create).on(&pod.key), &eviction).await) {
+        match unless_gone(self.api.create(&EVICTIONS.to(Verb::Create).on(&pod.key), &eviction).await) {
             Ok(()) => Ok(Eviction::Accepted),
             Err(fault) if is_refused_eviction(&fault) => Ok(Eviction::Refused(fault.message)),
             Err(fault) => Err(fault.error),
@@ -119,8 +120,7 @@ impl Cluster for KubeCluster {
     }
 
     async fn delete_pod(&self, pod: &Pod, grace: Duration) -> ClusterResult<()> {
-        let options = json!({"gracePeriodSeconds": grace.as_secs(), "preconditions": {"uid": pod.uid}});
-        Ok(unless_gone(self.api.write(&PODS.to(Verb::Delete).on(&pod.key), &options).await)?)
+        Ok(unless_gone(self.api.delete(&PODS.to(Verb::Delete).on(&pod.key), &pod.uid, Some(grace)).await)?)
     }
 
     async fn publish(&self, event: &KubeEvent) -> ClusterResult<()> {
@@ -146,7 +146,7 @@ impl Cluster for KubeCluster {
             "lastTimestamp": now,
             "count": 1,
         });
-        self.api.write(&EVENTS.to(Verb::Create).within(&namespace), &object).await?;
+        self.api.create(&EVENTS.to(Verb::Create).within(&namespace), &object).await?;
         Ok(())
     }
 

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use serde_json::Value;
 use spotlevel_bench::{load_results, suite::Host};
-use spotlevel_config::HardwareSettings;
 
 use crate::support::process::{Running, finish, isolated, project_path, spotlevel, tool};
 
@@ -35,7 +34,7 @@ fn the_json_describes_the_host_and_every_kernel_and_loads_as_a_result() {
         let positive = |key: &str| kernel[key].as_f64().unwrap() > 0.0;
         assert!(kernel["unit"].is_string() && positive("singleThread") && positive("allThreads"), "{kernel}");
     }
-    let (performance, _) = load_results(&HardwareSettings { results: vec![file.path().into()] }).unwrap();
+    let (performance, _) = load_results(&[file.path().into()]).unwrap();
     assert!(performance.has_measured(&format!("{}.4xlarge", FAMILIES[0]).into()));
 }
 

@@ -2,7 +2,6 @@
 
 use serde_json::json;
 use spotlevel_bench::{Summary, load_results, mix_warning};
-use spotlevel_config::HardwareSettings;
 use spotlevel_core::{
     catalogue::embedded_market,
     model::{InstanceType, Performance, WORK_LABEL, WorkMix},
@@ -18,7 +17,7 @@ fn load(files: &[&str]) -> Result<(Performance, Vec<String>), String> {
         std::fs::write(&path, text).unwrap();
         path
     };
-    load_results(&HardwareSettings { results: files.iter().enumerate().map(write).collect() })
+    load_results(&files.iter().enumerate().map(write).collect::<Vec<_>>())
 }
 
 fn loaded(files: &[&str]) -> Performance {
@@ -173,7 +172,7 @@ fn a_misspelt_type_is_warned_of() {
 #[ignore = "needs outside data"]
 fn the_spare_cores_table_loads_as_published_and_its_benchmarks_disagree() {
     let results = vec![outside_data("data/sparecores-benchmarks.csv")];
-    let (performance, warnings) = load_results(&HardwareSettings { results }).unwrap();
+    let (performance, warnings) = load_results(&results).unwrap();
     assert_eq!(warnings, [""; 0]);
     assert_eq!(performance.benchmarks().collect::<Vec<_>>(), ["geekbench", "passmark", "stressng"]);
     let ratio = |mix| rate(&performance, "c7g.xlarge", mix).0 / rate(&performance, "c7i.xlarge", mix).0;

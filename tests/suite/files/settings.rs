@@ -3,7 +3,8 @@
 use std::{os::unix::fs::symlink, time::Duration};
 
 use futures::StreamExt;
-use spotlevel_config::{Settings, load, parse_strict, reloads};
+use spotlevel_config::{Settings, load, parse_strict};
+use spotlevel_engine::reload::reloads;
 
 use super::{Folder, assert_has, node_pool, text_of};
 use crate::support::process::{finish, project_path, spotlevel};

@@ -7,6 +7,10 @@ use spotlevel_engine::cloud::{CloudError, CloudResult, Finding, Verdict};
 
 use crate::error::During;
 
+pub const OBSERVING: &str = "observing";
+pub const LAUNCHING: &str = "launching";
+pub const PROVISIONING: &str = "provisioning";
+
 /// The worst for each IAM action.
 #[derive(Default)]
 pub struct Findings(BTreeMap<&'static str, Finding>);

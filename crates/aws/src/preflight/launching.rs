@@ -8,12 +8,11 @@ use aws_sdk_ec2::{
     },
 };
 use spotlevel_core::model::{Arch, CapacityType, ClusterName, LaunchTemplate, NodeClass, ResolvedClass};
-use spotlevel_engine::cloud::{Cloud, FleetRequest, InstanceFilter, InstanceState, Ownership, Purpose};
-
-use super::{
-    LAUNCHING, PROVISIONING,
-    findings::{Findings, Verdict, judge_dry_run},
+use spotlevel_engine::cloud::{
+    Cloud, FleetRequest, InstanceFilter, InstanceState, Ownership, Purpose, Verdict,
 };
+
+use super::findings::{Findings, LAUNCHING, PROVISIONING, judge_dry_run};
 use crate::{Aws, error::During, fleet, instances, tags, templates};
 
 const RUN: &str = "ec2:RunInstances";

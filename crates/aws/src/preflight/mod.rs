@@ -5,16 +5,12 @@ mod launching;
 
 use std::{sync::Arc, time::SystemTime};
 
-use findings::Findings;
+use findings::{Findings, LAUNCHING, OBSERVING, PROVISIONING};
 use spotlevel_config::{Config, Settings, probe_classes};
 use spotlevel_core::model::{NodeClass, NodeIdentity, ResolvedClass};
-use spotlevel_engine::cloud::{Cloud, CloudResult, Finding, ScoreQuery, Verdict};
+use spotlevel_engine::cloud::{Cloud, CloudResult, Finding, ScoreQuery};
 
 use super::{Aws, catalogue, class, error::During, images, metrics, prices, queue, scores};
-
-const OBSERVING: &str = "observing";
-const LAUNCHING: &str = "launching";
-const PROVISIONING: &str = "provisioning";
 
 /// An error means that nothing could be tried: AWS did not answer, or does not know the credentials.
 pub async fn preflight(aws: &Aws, config: &Config, dry_run: bool) -> CloudResult<Vec<Finding>> {

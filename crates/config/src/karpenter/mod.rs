@@ -6,8 +6,10 @@ mod pool;
 
 pub use class::node_class;
 pub use pool::{NodePool, node_pool};
+use spotlevel_core::model::Pool;
 
 use super::{error::Problem, yaml::Field};
+use crate::{ConfigError, yaml};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Version {
@@ -38,4 +40,10 @@ fn open(root: &Field<'_>) -> Result<Version, Problem> {
         Some("v1beta1") => Ok(Version::V1beta1),
         _ => Err(field.error("this version is not read; convert the object to v1")),
     }
+}
+
+/// A live Karpenter NodePool object. Its class is not looked up.
+pub fn karpenter_pool(object: &serde_json::Value) -> Result<Pool, ConfigError> {
+    let read = yaml::read_fields(&yaml::Node::from_json(object), node_pool);
+    read.map(|(it, _)| it.pool).map_err(|problem| ConfigError::at("NodePool", problem.message))
 }

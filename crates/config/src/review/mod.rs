@@ -1,17 +1,14 @@
 //! What each pool comes to in one region, and the traps that its author may not have seen.
 
+mod finding;
 mod reach;
 mod traps;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
-use serde::Serialize;
-use spotlevel_core::model::{
-    Arch, CapacityType, Catalogue, ClassName, GroupName, Pool, PoolName, ResolvedClass, TypeName, ZoneName,
-};
+use finding::Finding;
+pub use finding::Reach;
+use spotlevel_core::model::{Catalogue, ClassName, Pool, PoolName, ResolvedClass};
 
 use super::Places;
 
@@ -22,35 +19,6 @@ pub struct Review {
     /// One for each pool that can launch nothing at all.
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
-}
-
-/// What a pool can really launch.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Reach {
-    pub name: PoolName,
-    pub priority: u32,
-    pub balance_group: GroupName,
-    pub zones: BTreeSet<ZoneName>,
-    pub architectures: BTreeSet<Arch>,
-    pub capacity_types: Vec<CapacityType>,
-    pub instance_types: BTreeSet<TypeName>,
-}
-
-struct Finding {
-    /// The key of the requirement to point at.
-    label: Option<String>,
-    message: String,
-}
-
-impl Finding {
-    fn on(label: &str, message: String) -> Self {
-        Self { label: Some(label.to_owned()), message }
-    }
-
-    fn general(message: String) -> Self {
-        Self { label: None, message }
-    }
 }
 
 /// A class that is not in `resolved` is taken to have a subnet in every zone and an image for every type.

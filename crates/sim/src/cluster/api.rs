@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use jiff::Timestamp;
 use spotlevel_config::WatchScope;
 use spotlevel_core::model::{
     Change, ClusterState, Labels, Node, NodeName, ObjectKey, Pod, Revision, Stored, Uid,
@@ -14,48 +13,10 @@ use spotlevel_engine::cluster::{
 };
 use tokio::sync::mpsc;
 
-use super::{Kubernetes, SimCluster};
-
-/// A method of the Cluster seam.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ClusterOp {
-    PatchNode,
-    DeleteNode,
-    Evict,
-    DeletePod,
-    Publish,
-    ReadDocument,
-    WriteDocument,
-    ReadLease,
-    WriteLease,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ClusterFault {
-    /// The call has no effect.
-    Fail(ClusterError),
-    /// The call takes effect, and then fails as unavailable.
-    LoseReply,
-    /// The call takes effect this much later.
-    Delay(Duration),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Write {
-    pub at: Timestamp,
-    pub operation: ClusterOp,
-    /// A node's name, or `namespace/name`.
-    pub subject: String,
-}
-
-pub fn covers(scope: WatchScope, event: &ClusterEvent) -> bool {
-    match event {
-        ClusterEvent::Changed(Change::Brakes(_)) => true,
-        ClusterEvent::Changed(Change::Node(..)) => scope != WatchScope::Brakes,
-        ClusterEvent::Changed(_) => scope == WatchScope::Everything,
-        ClusterEvent::BrakesUnreadable(_) | ClusterEvent::Synced | ClusterEvent::Stale(_) => true,
-    }
-}
+use super::{
+    Kubernetes, SimCluster,
+    calls::{ClusterFault, ClusterOp, Write, covers},
+};
 
 fn listing(state: &ClusterState) -> impl Iterator<Item = Change> {
     fn each<K: Clone, V: Clone>(

@@ -1,9 +1,11 @@
 //! A simulated Kubernetes cluster: an API server, a scheduler, and the controllers that matter to a provisioner.
 
 mod api;
+mod calls;
 mod nodes;
 mod pods;
 mod scheduler;
+mod workload;
 mod workloads;
 
 use std::{
@@ -12,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-pub use api::{ClusterFault, ClusterOp, Write};
+pub use calls::{ClusterFault, ClusterOp, Write};
 use jiff::Timestamp;
 use rand::SeedableRng;
 use spotlevel_config::WatchScope;
@@ -25,7 +27,7 @@ use spotlevel_engine::{
     cluster::{ClusterError, ClusterEvent, KubeEvent, Lease},
 };
 use tokio::sync::mpsc;
-pub use workloads::{Protection, Workload};
+pub use workload::{Protection, Workload};
 
 use super::{
     fault::{Fault, Faults},
@@ -73,7 +75,7 @@ struct Kubernetes {
     watchers: Vec<(WatchScope, mpsc::UnboundedSender<ClusterEvent>)>,
     /// Changes that a stalled watch has yet to deliver.
     withheld: Option<Vec<Change>>,
-    workloads: BTreeMap<ObjectKey, workloads::Replicas>,
+    workloads: BTreeMap<ObjectKey, workload::Replicas>,
     /// The workload of each pod that is not terminating.
     owners: BTreeMap<ObjectKey, ObjectKey>,
     /// Single pods that come back under the same name once they are gone.
@@ -145,7 +147,7 @@ impl Kubernetes {
 
     fn broadcast(&mut self, event: &ClusterEvent) {
         self.watchers
-            .retain(|(scope, watcher)| !api::covers(*scope, event) || watcher.send(event.clone()).is_ok());
+            .retain(|(scope, watcher)| !calls::covers(*scope, event) || watcher.send(event.clone()).is_ok());
     }
 
     fn new_uid(&mut self) -> Uid {

@@ -5,15 +5,10 @@ use std::{sync::Arc, time::Duration};
 use spotlevel_core::model::{CapacityType, InstanceType, Offering, SubnetId};
 use spotlevel_engine::cloud::{CloudResult, FleetReply, FleetRequest, Purpose, Refusal, StoredTemplate};
 
-use super::{CloudOp, Event, Region};
+use super::{CloudOp, Event, Region, records::Fleet};
 
 /// AWS does not say how long it honours a token.
 const TOKEN_LIFETIME: Duration = Duration::from_secs(6 * 3600);
-
-pub struct Fleet {
-    request: Arc<FleetRequest>,
-    reply: FleetReply,
-}
 
 impl Region {
     /// With a `refusal` code, every type is refused with it.

@@ -1,9 +1,13 @@
 //! A simulated region. The daemon sees it only as a [`spotlevel_engine::cloud::Cloud`]; the methods here set and read its hidden truth.
 
 mod api;
+mod calls;
 mod fleet;
+mod instance;
 mod instances;
+mod offerings;
 mod queue;
+mod records;
 mod scores;
 mod supply;
 
@@ -13,9 +17,10 @@ use std::{
     time::Duration,
 };
 
-pub use api::{CloudCall, CloudFault, CloudOp};
-pub use instances::{Bill, Lifecycle, SimInstance};
+pub use calls::{CloudCall, CloudFault, CloudOp};
+pub use instance::{Bill, Lifecycle, SimInstance};
 use jiff::Timestamp;
+pub use offerings::Offerings;
 use rand::SeedableRng;
 use spotlevel_core::{
     Random,
@@ -28,7 +33,6 @@ use spotlevel_engine::{
     clock::Clock,
     cloud::{Datum, EndCause, ScoreQuery, StoredTemplate},
 };
-pub use supply::Offerings;
 
 use super::{
     fault::{Fault, Faults},
@@ -115,13 +119,13 @@ struct Region {
     random: Random,
     settings: RegionSettings,
     market: Market,
-    supply: supply::Supply,
-    instances: instances::Instances,
-    tokens: BTreeMap<ClientToken, fleet::Fleet>,
+    supply: offerings::Supply,
+    instances: instance::Instances,
+    tokens: BTreeMap<ClientToken, records::Fleet>,
     templates: BTreeMap<TemplateName, (ClusterName, StoredTemplate)>,
     /// When each was first asked.
     score_queries: BTreeMap<ScoreQuery, Timestamp>,
-    queue: queue::Queue,
+    queue: records::Queue,
     faults: Faults<CloudOp, CloudFault>,
     calls: Recent<CloudCall>,
     call_counts: BTreeMap<CloudOp, u64>,
@@ -160,12 +164,12 @@ impl SimRegion {
             random: Random::seed_from_u64(seed),
             settings: RegionSettings::new(&market),
             market,
-            supply: supply::Supply::default(),
-            instances: instances::Instances::default(),
+            supply: offerings::Supply::default(),
+            instances: instance::Instances::default(),
             tokens: BTreeMap::new(),
             templates: BTreeMap::new(),
             score_queries: BTreeMap::new(),
-            queue: queue::Queue::default(),
+            queue: records::Queue::default(),
             faults: Faults::default(),
             calls: Recent::default(),
             call_counts: BTreeMap::new(),

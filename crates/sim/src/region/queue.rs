@@ -1,29 +1,16 @@
 //! The interruption queue, which carries EventBridge's JSON.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::json;
 use spotlevel_core::model::InstanceId;
 use spotlevel_engine::cloud::{Message, NoticeKind, Receipt};
 
-use super::{Event, Region, SimRegion};
+use super::{Event, Region, SimRegion, records::Queued};
 
 const RETENTION: Duration = Duration::from_secs(300);
 const VISIBILITY: Duration = Duration::from_secs(30);
 const BATCH: usize = 10;
-
-#[derive(Default)]
-pub struct Queue {
-    messages: BTreeMap<u64, Queued>,
-    sent: u64,
-}
-
-struct Queued {
-    body: String,
-    expires: Timestamp,
-    visible: Timestamp,
-}
 
 impl Region {
     pub(super) fn notify(&mut self, id: &InstanceId, kind: NoticeKind) {

@@ -4,42 +4,20 @@
 use std::{cmp::Reverse, collections::BTreeMap, sync::Arc, time::Duration};
 
 use itertools::Itertools;
-use jiff::Timestamp;
-use spotlevel_core::model::{CapacityType, Pod, ZoneName};
+use spotlevel_core::model::{Pod, ZoneName};
 
 use super::{
     Rival,
-    machines::{Launched, Phase},
-    menu::Choice,
+    machines::Launched,
+    offerings::Choice,
     packing::Bin,
+    state::{Group, Phase},
 };
 
-const FIRST_BACKOFF: Duration = Duration::from_secs(5 * 60);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30 * 60);
-const BACKOFF_RESET: Duration = Duration::from_secs(3 * 3600);
 const UNNEEDED_FOR: Duration = Duration::from_secs(10 * 60);
-
-type Group = (ZoneName, u32, CapacityType);
 
 fn group_of(choice: &Choice) -> Group {
     (choice.zone().clone(), choice.instance_type.vcpus, choice.offering.capacity_type)
-}
-
-/// When each group last failed, and how long it was then left alone.
-#[derive(Default)]
-pub struct Backoffs(BTreeMap<Group, (Timestamp, Duration)>);
-
-impl Backoffs {
-    /// Gives the time at which the group may be tried again.
-    fn extend(&mut self, group: Group, now: Timestamp) -> Timestamp {
-        let (since, wait) = match self.0.get(&group) {
-            Some((since, wait)) if now < *since + *wait => (*since, *wait),
-            Some((since, wait)) if now < *since + BACKOFF_RESET => (now, (*wait * 2).min(LONGEST_BACKOFF)),
-            _ => (now, FIRST_BACKOFF),
-        };
-        self.0.insert(group, (since, wait));
-        since + wait
-    }
 }
 
 impl Rival {
@@ -61,10 +39,10 @@ impl Rival {
         }
         for outcome in self.launch(nodes).await {
             let Launched::NoCapacity(refused) = outcome else { continue };
-            let failed = self.menu.all().find(|choice| refused.contains(&choice.offering));
+            let failed = self.offerings.all().find(|choice| refused.contains(&choice.offering));
             let Some(group) = failed.map(|choice| group_of(choice)) else { continue };
             let until = self.backoffs.extend(group.clone(), self.clock.now());
-            let members = self.menu.all().filter(|choice| group_of(choice) == group);
+            let members = self.offerings.all().filter(|choice| group_of(choice) == group);
             self.unavailable.extend(members.map(|choice| (choice.offering.clone(), until)));
         }
     }
@@ -72,7 +50,7 @@ impl Rival {
     /// The new nodes, all of the one size that places most pods, most of them on Spot, in fewest vCPUs.
     fn least_waste(&mut self, pods: &[Arc<Pod>]) -> Vec<Bin> {
         let nodes = self.bins().into_iter().map(|(_, bin)| bin).collect_vec();
-        let sizes = self.menu.all().map(|choice| choice.instance_type.vcpus).unique().collect_vec();
+        let sizes = self.offerings.all().map(|choice| choice.instance_type.vcpus).unique().collect_vec();
         let packings = sizes.into_iter().map(|vcpus| {
             (
                 vcpus,

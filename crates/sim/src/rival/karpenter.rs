@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use itertools::Itertools;
-use jiff::Timestamp;
 use spotlevel_core::model::{self, BudgetReason, InstanceId, Pod, PoolName};
 
 use super::{
     Rival,
-    machines::{Launched, Machine, Phase},
-    menu::Choice,
+    machines::Launched,
+    offerings::Choice,
     packing::Bin,
+    state::{Consolidation, Machine, Phase},
 };
 
 /// A decision is made again after this long, and carried out only if it still holds.
@@ -20,26 +20,6 @@ const NOMINATION: Duration = Duration::from_secs(20);
 /// How often a cluster in which nothing changes is looked at again.
 const IDLE_LOOK: Duration = Duration::from_secs(60);
 const MOST_AT_ONCE: usize = 100;
-
-#[derive(Default)]
-pub enum Consolidation {
-    #[default]
-    Due,
-    FoundNothing(Timestamp),
-    Proposed(Timestamp, Vec<InstanceId>),
-    Replacing {
-        leaving: Vec<InstanceId>,
-        replacement: InstanceId,
-    },
-}
-
-impl Consolidation {
-    pub fn forget_last_look(&mut self) {
-        if matches!(self, Self::FoundNothing(_)) {
-            *self = Self::Due;
-        }
-    }
-}
 
 enum Saving {
     Delete,

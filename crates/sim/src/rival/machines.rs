@@ -4,17 +4,20 @@ use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use itertools::Itertools;
-use jiff::Timestamp;
 use spotlevel_core::{
     launch::{self, NodeLaunch},
-    model::{ClusterName, InstanceId, Node, NodeName, Offering, PodOwner, Tags, labels},
+    model::{ClusterName, InstanceId, Node, Offering, PodOwner, Tags, labels},
 };
 use spotlevel_engine::{
     cloud::{Cloud, FleetRequest, Ownership, Purpose, Shutdown},
     cluster::Cluster,
 };
 
-use super::{Rival, menu::Choice};
+use super::{
+    Rival,
+    offerings::Choice,
+    state::{Machine, Phase},
+};
 
 /// How long Karpenter passes over an offering that failed or was reclaimed.
 const EXCLUSION: Duration = Duration::from_secs(180);
@@ -22,23 +25,6 @@ const EXCLUSION: Duration = Duration::from_secs(180);
 const MOST_TYPES: usize = 60;
 /// An offering with room for this many instances is among the deepest.
 const DEEP: u32 = 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Phase {
-    Starting,
-    Serving,
-    Draining,
-}
-
-pub struct Machine {
-    pub choice: Arc<Choice>,
-    pub node: Option<NodeName>,
-    pub phase: Phase,
-    /// Also set when it turns Ready.
-    pub pods_changed: Timestamp,
-    /// For cluster-autoscaler.
-    pub underused_since: Option<Timestamp>,
-}
 
 pub enum Launched {
     Instance(InstanceId),

@@ -5,15 +5,15 @@
 mod autoscaler;
 mod karpenter;
 mod machines;
-mod menu;
+mod offerings;
 mod packing;
+mod state;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use jiff::Timestamp;
-use machines::{Machine, Phase};
-use menu::{Choice, Menu};
+use offerings::{Choice, PoolOfferings};
 use packing::{Attempt, Bin, Packed, Packing, might_hold};
 use rand::SeedableRng;
 use spotlevel_config::WatchScope;
@@ -25,6 +25,7 @@ use spotlevel_engine::{
     clock::Clock,
     cluster::{Cluster, ClusterEvent},
 };
+use state::{Machine, Phase};
 
 use super::{Lifecycle, SimCluster, SimRegion, World};
 
@@ -64,14 +65,14 @@ pub struct Rival {
     region: SimRegion,
     cluster: SimCluster,
     random: Random,
-    menu: Menu,
+    offerings: PoolOfferings,
     machines: BTreeMap<InstanceId, Machine>,
     fleets_sent: u64,
     /// Not to be tried until then.
     unavailable: BTreeMap<Offering, Timestamp>,
     next_round: Timestamp,
-    karpenter: karpenter::Consolidation,
-    backoffs: autoscaler::Backoffs,
+    karpenter: state::Consolidation,
+    backoffs: state::Backoffs,
 }
 
 impl Rival {
@@ -85,13 +86,19 @@ impl Rival {
             region: world.region.clone(),
             cluster: world.cluster.clone(),
             random: Random::seed_from_u64(seed),
-            menu: Menu::new(pools, &world.region.market(), &zones, &world.cluster.state(), merged),
+            offerings: PoolOfferings::new(
+                pools,
+                &world.region.market(),
+                &zones,
+                &world.cluster.state(),
+                merged,
+            ),
             machines: BTreeMap::new(),
             fleets_sent: 0,
             unavailable: BTreeMap::new(),
             next_round: world.clock.now() + BATCH,
-            karpenter: karpenter::Consolidation::default(),
-            backoffs: autoscaler::Backoffs::default(),
+            karpenter: state::Consolidation::default(),
+            backoffs: state::Backoffs::default(),
         }
     }
 
@@ -196,11 +203,8 @@ impl Rival {
         let usage = self.usage();
         let usable =
             |it: &Choice| allowed(it) && !self.unavailable.contains_key(&it.offering) && usage.allows(it);
-        Packing { menu: &self.menu, attempts: self.model.attempts(), usable: &usable, most_claims }.pack(
-            nodes,
-            pods,
-            &mut self.random,
-        )
+        Packing { offerings: &self.offerings, attempts: self.model.attempts(), usable: &usable, most_claims }
+            .pack(nodes, pods, &mut self.random)
     }
 
     /// The packing of these machines' pods on the others and on new nodes, if every pod finds a place.

@@ -11,7 +11,7 @@ use spotlevel_core::{
     model::{Namespace, Pod, Resources, Spread, ZoneName, labels},
 };
 
-use super::menu::{Choice, Menu};
+use super::offerings::{Choice, PoolOfferings};
 
 /// A node that exists, with its one choice, or a claim for a new one, with every choice that still fits.
 #[derive(Clone, Default)]
@@ -40,7 +40,7 @@ pub struct Attempt {
 }
 
 pub struct Packing<'a> {
-    pub menu: &'a Menu,
+    pub offerings: &'a PoolOfferings,
     pub attempts: &'a [Attempt],
     /// Whether a new node may be of this choice.
     pub usable: &'a dyn Fn(&Choice) -> bool,
@@ -83,14 +83,14 @@ impl Packing<'_> {
         packed.claims.sort_by_key(|claim| claim.pods.len());
         let placed = packed.nodes.iter_mut().chain(&mut packed.claims).find_map(&mut admit).or_else(|| {
             if packed.claims.len() == self.most_claims {
-                packed.gave_up = self.menu.all().any(|it| {
+                packed.gave_up = self.offerings.all().any(|it| {
                     usable(it)
                         && it.suits(&pod.spec)
                         && zones.as_ref().is_none_or(|open| open.contains_key(it.zone()))
                 });
                 return None;
             }
-            self.menu.sections.iter().find_map(|section| {
+            self.offerings.sections.iter().find_map(|section| {
                 let mut claim = Bin {
                     choices: section.iter().filter(|it| usable(it)).cloned().collect(),
                     ..Bin::default()
@@ -120,7 +120,7 @@ impl Packing<'_> {
         let namespace = &pod.key.namespace;
         let counts = packed.counts.entry((namespace.clone(), rule.clone())).or_insert_with(|| {
             let mut counts: BTreeMap<_, _> =
-                self.menu.zones_for(&pod.spec).map(|zone| (zone.clone(), 0)).collect();
+                self.offerings.zones_for(&pod.spec).map(|zone| (zone.clone(), 0)).collect();
             for bin in packed.nodes.iter().chain(&packed.claims) {
                 if let Some(count) = bin.zone().and_then(|zone| counts.get_mut(zone)) {
                     *count +=

@@ -9,7 +9,7 @@ use spotlevel_core::{Random, model::InstanceType};
 use super::{
     Site,
     file::{Depletion, Extent, Replay, Shortage},
-    script::{Script, Step, exponential},
+    step::{Script, Step, exponential},
 };
 use crate::Offerings;
 

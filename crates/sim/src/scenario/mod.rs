@@ -4,6 +4,7 @@ mod capacity;
 mod checks;
 mod file;
 mod script;
+mod step;
 mod traces;
 
 use std::{
@@ -15,7 +16,6 @@ use std::{
 
 use file::ScenarioFile;
 use itertools::Itertools;
-pub use script::Step;
 use spotlevel_config::{self as config, Config, Inputs};
 use spotlevel_core::{
     catalogue,
@@ -23,6 +23,7 @@ use spotlevel_core::{
     model::{Change, InstanceType, Market, ObjectKey, Pod, PodOwner, RegionName, ZoneName},
 };
 use spotlevel_engine::clock::Clock;
+pub use step::Step;
 pub use traces::read_traces;
 
 use super::{EPOCH, Protection, Workload, World, provisioning_config_from};

@@ -2,53 +2,23 @@
 
 use std::{f64::consts::TAU, sync::Arc, time::Duration};
 
-use rand::{RngExt, SeedableRng};
+use rand::SeedableRng;
 use spotlevel_core::{
     Random,
-    model::{Labels, ObjectKey, Selector, ZoneName},
+    model::{Labels, Selector},
 };
 
 use super::{
     Scenario, Site, capacity,
     file::{Copies, Cycle, FaultKind},
+    step::{Script, Step, exponential},
 };
-use crate::{CloudFault, CloudOp, Fault, Offerings, Workload, World};
+use crate::{CloudFault, Fault, Workload};
 
 /// How many times a period the replicas of a cycle are set.
 const CYCLE_STEPS: u32 = 144;
 /// Tells the copies of a workload apart.
 const COPY_LABEL: &str = "copy";
-
-/// Each step with its time from the start.
-pub type Script = Vec<(Duration, Step)>;
-
-#[derive(Clone, Debug)]
-pub enum Step {
-    Deploy(Workload),
-    Scale(ObjectKey, u32),
-    Undeploy(ObjectKey),
-    Outage(Offerings),
-    /// `None` is ample.
-    Depth(Offerings, Option<u32>),
-    Limit(Offerings, Option<u32>),
-    Prices(ZoneName, f64),
-    Fault(Fault<CloudOp, CloudFault>),
-}
-
-impl Step {
-    pub fn apply(self, world: &World) {
-        match self {
-            Self::Deploy(workload) => world.cluster.deploy(workload),
-            Self::Scale(workload, replicas) => world.cluster.scale(&workload, replicas),
-            Self::Undeploy(workload) => world.cluster.undeploy(&workload),
-            Self::Outage(set) => world.region.outage(&set),
-            Self::Depth(set, depth) => world.region.set_depth(&set, depth),
-            Self::Limit(set, vcpus) => world.region.limit_vcpus(&set, vcpus),
-            Self::Prices(zone, factor) => world.region.scale_spot_prices(&zone, factor),
-            Self::Fault(fault) => world.region.inject(fault),
-        }
-    }
-}
 
 impl Scenario {
     /// In order of time.
@@ -119,9 +89,4 @@ fn numbered_copy(original: &Workload, number: usize) -> Workload {
     copy.with(|spec| {
         spec.spread.iter_mut().for_each(|rule| rule.selector.0.extend(Selector::exactly(&mark).0))
     })
-}
-
-/// The wait for something that is as likely at any moment.
-pub fn exponential(mean: Duration, random: &mut Random) -> Duration {
-    mean.mul_f64((1.0 - random.random::<f64>()).ln().abs())
 }

@@ -1,4 +1,5 @@
 use futures::StreamExt;
+use spotlevel_config::WatchScope;
 use spotlevel_core::model::*;
 use spotlevel_engine::{clock::Clock, cluster::*};
 use spotlevel_sim::*;

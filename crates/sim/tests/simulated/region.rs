@@ -1,4 +1,6 @@
-use spotlevel_core::model::{CapacityType, FailureReason, InstanceId, Offering, QuotaClass, Tags};
+use spotlevel_core::model::{
+    CapacityType, FailureReason, InstanceId, LaunchTemplate, Offering, QuotaClass, Tags,
+};
 use spotlevel_engine::cloud::*;
 use spotlevel_sim::*;
 use tokio::time::sleep;

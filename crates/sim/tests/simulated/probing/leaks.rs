@@ -1,6 +1,6 @@
 //! No probe outlives its purpose, and nothing else is touched.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use spotlevel_core::model::Usd;
 use spotlevel_engine::cloud::{Cloud, FleetRequest, InstanceState, Ownership, Purpose};

@@ -40,12 +40,12 @@ impl Choice {
 }
 
 /// A section of choices for each pool, in the order in which Karpenter tries pools: by weight, then by name, both falling.
-pub struct Menu {
+pub struct PoolOfferings {
     pub sections: Vec<Vec<Arc<Choice>>>,
     by_zone: BTreeMap<ZoneName, Vec<Arc<Choice>>>,
 }
 
-impl Menu {
+impl PoolOfferings {
     /// With `merged`, pools that differ only in their zones count as one.
     pub fn new(
         pools: &[Arc<Pool>],

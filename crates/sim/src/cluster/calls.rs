@@ -1,0 +1,49 @@
+//! The calls that the simulated API server takes, and the ways in which they can fail.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use spotlevel_config::WatchScope;
+use spotlevel_core::model::Change;
+use spotlevel_engine::cluster::{ClusterError, ClusterEvent};
+
+/// A method of the Cluster seam.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClusterOp {
+    PatchNode,
+    DeleteNode,
+    Evict,
+    DeletePod,
+    Publish,
+    ReadDocument,
+    WriteDocument,
+    ReadLease,
+    WriteLease,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ClusterFault {
+    /// The call has no effect.
+    Fail(ClusterError),
+    /// The call takes effect, and then fails as unavailable.
+    LoseReply,
+    /// The call takes effect this much later.
+    Delay(Duration),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Write {
+    pub at: Timestamp,
+    pub operation: ClusterOp,
+    /// A node's name, or `namespace/name`.
+    pub subject: String,
+}
+
+pub fn covers(scope: WatchScope, event: &ClusterEvent) -> bool {
+    match event {
+        ClusterEvent::Changed(Change::Brakes(_)) => true,
+        ClusterEvent::Changed(Change::Node(..)) => scope != WatchScope::Brakes,
+        ClusterEvent::Changed(_) => scope == WatchScope::Everything,
+        ClusterEvent::BrakesUnreadable(_) | ClusterEvent::Synced | ClusterEvent::Stale(_) => true,
+    }
+}
