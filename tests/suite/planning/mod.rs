@@ -9,6 +9,7 @@ mod golden;
 #[expect(dead_code, reason = "shared with the planner's own tests")]
 mod helpers;
 #[path = "../../../crates/core/tests/planning/mixes.rs"]
+#[expect(dead_code, reason = "shared with the planner's own tests")]
 mod mixes;
 #[path = "../../../crates/core/tests/planning/seeds.rs"]
 mod seeds;

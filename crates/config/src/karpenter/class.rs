@@ -4,7 +4,7 @@ use spotlevel_core::model::{
     Disk, GIB, ImageFamily, ImageTerm, MetadataOptions, NodeClass, NodeIdentity, ResourceTerm, parse_quantity,
 };
 
-use super::open;
+use super::version::open;
 use crate::{
     WINDOWS, common,
     error::{Problem, suggestion},

@@ -5,7 +5,7 @@ use std::time::Duration;
 use croner::parser::{CronParser, Seconds};
 use spotlevel_core::model::{Allowance, Budget, Consolidation, Disruption, Window, duration};
 
-use super::Version;
+use super::version::Version;
 use crate::{
     error::{Problem, suggestion},
     yaml::Field,

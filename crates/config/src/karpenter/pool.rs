@@ -10,11 +10,14 @@ use spotlevel_core::{
     },
 };
 
-use super::{Version, disruption::disruption, open};
+use super::{
+    disruption::disruption,
+    version::{Version, open},
+};
 use crate::{
-    common,
+    ConfigError, common,
     error::{Problem, suggestion},
-    yaml::Field,
+    yaml::{self, Field},
 };
 
 const AUTO_MODE_GROUP: &str = "eks.amazonaws.com";
@@ -125,4 +128,10 @@ fn read_requirement(item: &Field<'_>, pool: &mut Pool) -> Result<String, Problem
         *least = count.max(*least);
     }
     Ok(key)
+}
+
+/// A live Karpenter NodePool object. Its class is not looked up.
+pub fn karpenter_pool(object: &serde_json::Value) -> Result<Pool, ConfigError> {
+    let read = yaml::read_fields(&yaml::Node::from_json(object), node_pool);
+    read.map(|(it, _)| it.pool).map_err(|problem| ConfigError::at("NodePool", problem.message))
 }

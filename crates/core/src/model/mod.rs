@@ -18,6 +18,7 @@ mod performance;
 mod pod;
 mod pool;
 mod removal;
+mod resolved_class;
 mod resources;
 mod selector;
 mod storage;
@@ -41,8 +42,7 @@ pub use modelled_price::modelled_price;
 pub use money::{Usd, UsdPerHour};
 pub use node::{FINALIZER, Node};
 pub use node_class::{
-    ClusterInfo, Disk, Image, ImageFamily, ImageTerm, ImageVariant, Kubelet, MetadataOptions, NodeClass,
-    NodeIdentity, ResolvedClass, ResourceTerm, Subnet, Tags,
+    Disk, ImageFamily, ImageTerm, Kubelet, MetadataOptions, NodeClass, NodeIdentity, ResourceTerm, Tags,
 };
 pub use performance::{
     Measurement, Performance, Scores, WORK_LABEL, WorkMix, WorkRate, distance_from_compared_size,
@@ -52,6 +52,7 @@ pub use pod::{
 };
 pub use pool::{Allowance, Budget, BudgetReason, Consolidation, Disruption, Pool, Window, group_of};
 pub use removal::Removal;
+pub use resolved_class::{ClusterInfo, Image, ImageVariant, ResolvedClass, Subnet};
 pub use resources::{GIB, MIB, Resources, parse_quantity};
 pub use selector::{Operator, Requirement, Selector};
 pub use storage::{Claim, EBS_DRIVER, NodeDrivers, StorageClass, Volume};
