@@ -3,32 +3,19 @@
 mod al2023;
 mod bottlerocket;
 mod label_rules;
+mod node_launch;
 mod registration;
 #[cfg(test)]
 mod tests;
 
 pub use label_rules::{check_label_key, check_label_value, kubelet_may_set};
+pub use node_launch::NodeLaunch;
 pub use registration::Registration;
 
-use crate::model::{
-    ClusterInfo, ClusterName, ImageFamily, InstanceType, Labels, LaunchTemplate, NodeClass, Pool,
-    ResolvedClass,
-};
+use crate::model::{ImageFamily, LaunchTemplate, NodeClass, Pool};
 
 /// EC2's limit, before base64.
 const USER_DATA_LIMIT: usize = 16 * 1024;
-
-pub struct NodeLaunch<'a> {
-    pub cluster: &'a ClusterName,
-    pub info: &'a ClusterInfo,
-    pub pool: &'a Pool,
-    pub class: &'a NodeClass,
-    pub resolved: &'a ResolvedClass,
-    /// Any type of the fleet, since they share the image, vCPUs and pod limit.
-    pub instance_type: &'a InstanceType,
-    /// Those that hold for every node of this template. Any that a kubelet may not set is left out.
-    pub labels: &'a Labels,
-}
 
 /// The node registers with the pool's taints and startup taints, and with `spotlevel/unregistered`.
 /// The error names the cause and the fix.
@@ -60,6 +47,13 @@ pub fn node_template(launch: &NodeLaunch<'_>) -> Result<LaunchTemplate, String> 
         public_ip: class.public_ip,
         detailed_monitoring: class.detailed_monitoring,
     })
+}
+
+impl Registration {
+    /// Reads AL2023 or Bottlerocket user data that [`node_template`] wrote, as a simulated node must.
+    pub fn from_user_data(user_data: &str) -> Result<Self, String> {
+        if al2023::is_mime(user_data) { al2023::read(user_data) } else { bottlerocket::read(user_data) }
+    }
 }
 
 /// Why nodes of this pool can never be launched, with the fix.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{NodeLaunch, al2023, bottlerocket, check_label_key, check_label_value, kubelet_may_set};
+use super::{NodeLaunch, check_label_key, check_label_value, kubelet_may_set};
 use crate::model::{ClusterName, Labels, MIB, ResourceName, Taint, labels};
 
 /// EKS's thresholds. A kubelet that is given one threshold drops its defaults for the others.
@@ -33,11 +33,6 @@ pub struct Registration {
 }
 
 impl Registration {
-    /// Reads AL2023 or Bottlerocket user data that [`super::node_template`] wrote, as a simulated node must.
-    pub fn from_user_data(user_data: &str) -> Result<Self, String> {
-        if al2023::is_mime(user_data) { al2023::read(user_data) } else { bottlerocket::read(user_data) }
-    }
-
     pub(super) fn of(launch: &NodeLaunch<'_>) -> Result<Self, String> {
         let NodeLaunch { info, class, instance_type, .. } = launch;
         for (key, value) in [

@@ -1,7 +1,10 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::model::{Arch, Image, ImageVariant, NodeIdentity, ResourceTerm, Taint, TaintEffect};
+use crate::model::{
+    Arch, ClusterInfo, Image, ImageVariant, InstanceType, Labels, NodeIdentity, ResolvedClass, ResourceTerm,
+    Taint, TaintEffect,
+};
 
 const JOINING: [ImageFamily; 2] = [ImageFamily::Al2023, ImageFamily::Bottlerocket];
 

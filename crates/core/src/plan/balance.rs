@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Snapshot, levels::Levels};
 use crate::model::{Arch, GroupName, ZoneName};
 
 /// One architecture within one group.
@@ -27,9 +26,4 @@ pub struct ZoneLoad {
     pub other_vcpus: u32,
     /// The part of the total that the zone should hold. Zero where it is excluded or not permitted.
     pub share: f64,
-}
-
-/// Works without pools too, for a cluster that is only observed.
-pub fn balances(snapshot: &Snapshot) -> Vec<Balance> {
-    Levels::new(snapshot, &snapshot.memo.supply(snapshot)).balances()
 }

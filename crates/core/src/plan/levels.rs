@@ -3,25 +3,35 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
+use typed_index_collections::TiVec;
 
-use super::{Balance, BalanceMode, Machine, Snapshot, Stage, ZoneLoad, supply::Supply};
-use crate::model::{Arch, CapacityType, GroupName, Node, Pool, ResolvedClass, TypeName, ZoneName, group_of};
+use super::{
+    Balance, BalanceMode, Machine, Snapshot, ZoneLoad,
+    index::{ArchGroupIndex, GroupZoneIndex},
+    supply::Supply,
+};
+use crate::model::{Arch, CapacityType, GroupName, TypeName, ZoneName, group_of};
 
 /// In `weighted` mode no zone is starved, so that it stays in use and its recovery shows.
 const LEAST_SHARE: f64 = 0.1;
 /// One Spot offering is crowded once it holds over this part of a zone, in at least this many nodes.
 const CROWDED: (f64, u32) = (0.5, 3);
 
+/// Works without pools too, for a cluster that is only observed.
+pub fn balances(snapshot: &Snapshot) -> Vec<Balance> {
+    Levels::new(snapshot, &snapshot.supply()).balances()
+}
+
 pub struct Levels<'a> {
     snapshot: &'a Snapshot,
-    levels: Vec<Level>,
+    levels: TiVec<ArchGroupIndex, Level>,
 }
 
 /// One architecture within one group.
 struct Level {
     group: GroupName,
     arch: Arch,
-    zones: Vec<ZoneLevel>,
+    zones: TiVec<GroupZoneIndex, ZoneLevel>,
     /// How many nodes there are of each size in vCPUs.
     sizes: BTreeMap<u32, u32>,
 }
@@ -41,8 +51,8 @@ struct ZoneLevel {
 /// One zone of one level.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cell {
-    pub level: usize,
-    zone: usize,
+    pub level: ArchGroupIndex,
+    zone: GroupZoneIndex,
 }
 
 /// What one node adds.
@@ -60,25 +70,9 @@ impl ZoneLevel {
     }
 }
 
-impl Snapshot {
-    pub(super) fn class_of(&self, pool: &Pool) -> Option<&ResolvedClass> {
-        self.classes.get(&pool.class.as_ref()?.name).map(AsRef::as_ref)
-    }
-
-    pub(super) fn node_of(&self, machine: &Machine) -> Option<&Node> {
-        self.cluster.nodes.get(machine.node.as_ref()?).map(AsRef::as_ref)
-    }
-
-    /// The Nodes that are not spotlevel's.
-    pub(super) fn other_nodes(&self) -> impl Iterator<Item = &Node> {
-        let own: foldhash::HashSet<_> = self.machines.iter().filter_map(|it| it.node.as_ref()).collect();
-        self.cluster.nodes.values().map(AsRef::as_ref).filter(move |node| !own.contains(&node.name))
-    }
-}
-
 impl<'a> Levels<'a> {
     pub fn new(snapshot: &'a Snapshot, supply: &Supply) -> Self {
-        let mut levels = Self { snapshot, levels: Vec::new() };
+        let mut levels = Self { snapshot, levels: TiVec::new() };
         for ((group, arch), zones) in permitted_zones(snapshot, supply) {
             levels.add_level(group, arch, zones);
         }
@@ -100,7 +94,7 @@ impl<'a> Levels<'a> {
 
     /// `None` for a machine that does not count.
     pub fn holding_of(&mut self, machine: &Machine, supply: &Supply) -> Option<Holding> {
-        if !matches!(machine.stage, Stage::Starting | Stage::Serving) {
+        if !machine.stays() {
             return None;
         }
         let (snapshot, offering) = (self.snapshot, &machine.offering);
@@ -118,18 +112,17 @@ impl<'a> Levels<'a> {
     }
 
     pub fn cell(&mut self, group: &GroupName, arch: Arch, zone: &ZoneName) -> Cell {
-        let known = self.levels.iter().position(|level| level.arch == arch && level.group == *group);
+        let known = self.levels.position(|level| level.arch == arch && level.group == *group);
         let level =
             known.unwrap_or_else(|| self.add_level(group.clone(), arch, observed_zones(self.snapshot)));
         let zones = &mut self.levels[level].zones;
-        let zone = zones.iter().position(|known| known.name == *zone).unwrap_or_else(|| {
-            zones.push(ZoneLevel { name: zone.clone(), ..ZoneLevel::default() });
-            zones.len() - 1
-        });
+        let zone = zones
+            .position(|known| known.name == *zone)
+            .unwrap_or_else(|| zones.push_and_get_key(ZoneLevel { name: zone.clone(), ..ZoneLevel::default() }));
         Cell { level, zone }
     }
 
-    fn add_level(&mut self, group: GroupName, arch: Arch, permitted: BTreeSet<ZoneName>) -> usize {
+    fn add_level(&mut self, group: GroupName, arch: Arch, permitted: BTreeSet<ZoneName>) -> ArchGroupIndex {
         let snapshot = self.snapshot;
         let zone = |name| {
             let weight = snapshot.weights.zone(&name, arch).weight;
@@ -143,8 +136,7 @@ impl<'a> Levels<'a> {
         for (zone, share) in open.into_iter().zip(shares(&weights)) {
             zone.load.share = share;
         }
-        self.levels.push(Level { group, arch, zones, sizes: BTreeMap::new() });
-        self.levels.len() - 1
+        self.levels.push_and_get_key(Level { group, arch, zones: zones.into(), sizes: BTreeMap::new() })
     }
 
     /// `sign` is 1 for a node that comes and -1 for one that goes.
@@ -166,7 +158,7 @@ impl<'a> Levels<'a> {
     }
 
     pub fn forget_promises(&mut self) {
-        self.levels.iter_mut().flat_map(|level| &mut level.zones).for_each(|zone| zone.promised = 0.0);
+        self.levels.iter_mut().flat_map(|level| level.zones.iter_mut()).for_each(|zone| zone.promised = 0.0);
     }
 
     fn zone(&self, cell: Cell) -> &ZoneLevel {
@@ -210,7 +202,7 @@ impl<'a> Levels<'a> {
 
     /// A zone that is further below its share than this one.
     pub fn needier(&self, cell: Cell) -> Option<Cell> {
-        let others = (0..self.levels[cell.level].zones.len()).map(|zone| Cell { zone, ..cell });
+        let others = self.levels[cell.level].zones.keys().map(|zone| Cell { zone, ..cell });
         let others = others.filter(|other| self.share(*other) > 0.0);
         let neediest = others.max_by(|one, other| self.deficit(*one).total_cmp(&self.deficit(*other)));
         neediest.filter(|other| self.deficit(*other) > self.deficit(cell))

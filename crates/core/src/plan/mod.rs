@@ -7,9 +7,11 @@ mod balance;
 mod check;
 mod decision;
 mod demand;
+mod index;
 mod levels;
 pub mod moves;
 mod reason;
+mod replacement;
 mod round;
 mod snapshot;
 mod space;
@@ -19,14 +21,16 @@ mod trial;
 mod view;
 mod world;
 
-pub use balance::{Balance, ZoneLoad, balances};
+pub use balance::{Balance, ZoneLoad};
 pub use check::check;
 pub use decision::{Host, Plan, PlannedNode, WaitReason, WaitingPod};
+pub use levels::balances;
 pub use reason::{NodeReason, PoolCause, PoolReason, TypeReason, ZoneCause, ZoneReason};
+pub use replacement::Replacement;
 pub use round::plan;
 pub use snapshot::{
     BalanceMode, Blocks, Exclusion, Lane, Machine, MachineId, Policy, Scope, Snapshot, Stage,
 };
 pub use supply::Memo;
-pub use trial::{Replacement, Trial};
+pub use trial::Trial;
 pub use view::NodeView;

@@ -9,11 +9,15 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Memo;
+use super::{
+    Memo,
+    index::PoolIndex,
+    supply::{Supply, SupplyInputs},
+};
 use crate::{
     model::{
         Arch, CapacityType, ClassName, ClusterState, FailureReason, InstanceId, IntentId, Labels, Market,
-        Namespace, NodeName, ObjectKey, Offering, Performance, Pod, Pool, PoolName, QuotaClass,
+        Namespace, Node, NodeName, ObjectKey, Offering, Performance, Pod, Pool, PoolName, QuotaClass,
         ResolvedClass, Resources, Selector, SubnetId, TypeName, Weights, ZoneName,
     },
     named_enum,
@@ -39,6 +43,36 @@ pub struct Snapshot {
     pub memo: Memo,
 }
 
+impl Snapshot {
+    pub(super) fn supply(&self) -> Arc<Supply> {
+        let Self { cluster, pools, market, performance, observed_allocatable, .. } = self;
+        self.memo.supply(&SupplyInputs { cluster, pools, market, performance, observed_allocatable })
+    }
+
+    pub(super) fn pool(&self, at: PoolIndex) -> &Pool {
+        &self.pools[at.0]
+    }
+
+    pub(super) fn class_of(&self, pool: &Pool) -> Option<&ResolvedClass> {
+        self.classes.get(&pool.class.as_ref()?.name).map(AsRef::as_ref)
+    }
+
+    pub(super) fn node_of(&self, machine: &Machine) -> Option<&Node> {
+        self.cluster.nodes.get(machine.node.as_ref()?).map(AsRef::as_ref)
+    }
+
+    pub(super) fn movable_pods<'a>(&'a self, machine: &'a Machine) -> impl Iterator<Item = &'a Pod> {
+        let pods = machine.node.iter().flat_map(|node| self.cluster.pods_on(node));
+        pods.map(Arc::as_ref).filter(|pod| pod.is_movable())
+    }
+
+    /// The Nodes that are not spotlevel's.
+    pub(super) fn other_nodes(&self) -> impl Iterator<Item = &Node> {
+        let own: foldhash::HashSet<_> = self.machines.iter().filter_map(|it| it.node.as_ref()).collect();
+        self.cluster.nodes.values().map(AsRef::as_ref).filter(move |node| !own.contains(&node.name))
+    }
+}
+
 /// One of spotlevel's nodes, from the intent to launch it until its instance has ended.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
@@ -54,6 +88,12 @@ pub struct Machine {
     pub stage: Stage,
     /// The pods that it was launched for, which are tried on it first. Packed afresh, they might not all fit.
     pub planned_for: Vec<ObjectKey>,
+}
+
+impl Machine {
+    pub(super) fn stays(&self) -> bool {
+        matches!(self.stage, Stage::Starting | Stage::Serving)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

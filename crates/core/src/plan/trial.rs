@@ -1,57 +1,34 @@
 //! Trying out the removal of nodes.
 
-use std::sync::Arc;
-
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::{
-    Balance, Machine, MachineId, PlannedNode, Snapshot, Stage,
+    Balance, Machine, MachineId, PlannedNode, Replacement, Snapshot,
+    index::{ NodeIndex},
     round::{Movers, Round},
     world::Origin,
 };
-use crate::model::{CapacityType, ObjectKey, Pod, TypeName, UsdPerHour, ZoneName};
+use crate::model::ObjectKey;
 
 /// The cluster as it would be after the removals accepted so far, with waiting pods and those
 /// of leaving nodes already placed.
 pub struct Trial<'a> {
     round: Round<'a>,
     /// The machines that have a place in the world, with it.
-    machines: HashMap<&'a MachineId, (&'a Machine, usize)>,
-    vacated: HashSet<usize>,
+    machines: HashMap<&'a MachineId, (&'a Machine, NodeIndex)>,
+    vacated: HashSet<NodeIndex>,
     balances: Vec<Balance>,
-}
-
-/// What may be launched to take the pods that fit nowhere else.
-#[derive(Clone, Debug, Default)]
-pub struct Replacement {
-    pub max_nodes: usize,
-    pub zone: Option<ZoneName>,
-    pub capacity_type: Option<CapacityType>,
-    /// A cap on each type that the fleet may pick.
-    pub max_price: Option<UsdPerHour>,
-    pub max_vcpus: Option<u32>,
-    /// No type of the same family as one of these, since the sizes of a family share their hosts.
-    pub unlike: Vec<TypeName>,
-}
-
-fn stays(machine: &Machine) -> bool {
-    matches!(machine.stage, Stage::Starting | Stage::Serving)
-}
-
-fn movable_pods<'a>(snapshot: &'a Snapshot, machine: &'a Machine) -> impl Iterator<Item = &'a Pod> {
-    let pods = machine.node.iter().flat_map(|node| snapshot.cluster.pods_on(node));
-    pods.map(Arc::as_ref).filter(|pod| pod.is_movable())
 }
 
 impl<'a> Trial<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let movers = Movers::of(snapshot);
         let residents =
-            snapshot.machines.iter().filter(|it| stays(it)).flat_map(|it| movable_pods(snapshot, it));
+            snapshot.machines.iter().filter(|it| it.stays()).flat_map(|it| snapshot.movable_pods(it));
         let mut round = Round::new(snapshot, movers.all().chain(residents));
         round.seat_on_room(&movers);
-        let machines = round.world.berths.iter().enumerate().filter_map(|(at, berth)| match berth.origin {
+        let machines = round.world.berths.iter_enumerated().filter_map(|(at, berth)| match berth.origin {
             Origin::Own(machine) => Some((&machine.id, (machine, at))),
             _ => None,
         });
@@ -68,7 +45,7 @@ impl<'a> Trial<'a> {
         accept: impl FnOnce(&[PlannedNode], &[Balance]) -> bool,
     ) -> Result<Option<Vec<PlannedNode>>, ObjectKey> {
         let known = self.machines.get(machine).copied();
-        let leaving = known.filter(|(machine, at)| stays(machine) && !self.vacated.contains(at));
+        let leaving = known.filter(|(machine, at)| machine.stays() && !self.vacated.contains(at));
         let mark = self.round.world.mark();
         let verdict = self.relocate(leaving, replacement).map(|nodes| {
             let balances = self.round.world.levels.balances();
@@ -88,20 +65,20 @@ impl<'a> Trial<'a> {
 
     fn relocate(
         &mut self,
-        leaving: Option<(&'a Machine, usize)>,
+        leaving: Option<(&'a Machine, NodeIndex)>,
         replacement: &Replacement,
     ) -> Result<Vec<PlannedNode>, ObjectKey> {
         let (round, Some((machine, at))) = (&mut self.round, leaving) else { return Ok(Vec::new()) };
         round.world.shut(at);
         let guests = round.world.berths[at].guests.iter().map(|(_, pod)| *pod);
-        let pods = movable_pods(round.world.snapshot, machine).chain(guests).collect_vec();
+        let pods = round.world.snapshot.movable_pods(machine).chain(guests).collect_vec();
         pods.iter().for_each(|pod| round.world.lift(pod, at));
         let mut queues = round.queues(pods);
         round.world.seat_all(&mut queues);
         let launching = replacement.max_nodes > 0 && queues.iter().any(|queue| !queue.pods.is_empty());
         if launching {
             round.allow(replacement);
-            round.launch_for(&mut queues);
+            round.launch_for(queues.as_mut_slice().as_mut());
         }
         match queues.iter().find_map(|queue| queue.pods.front()) {
             Some(stranded) => Err(stranded.key.clone()),

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use super::needs_a_place;
 use crate::{
     model::{Labels, Node, NodeName, Offering, Placement, Pod, Pool, Resources, Selector, Taint, labels},
     plan::{Host, Machine, PlannedNode, Snapshot, Stage},
 };
+
+pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
 
 pub struct Imagined {
     /// `None` for a new node.
@@ -71,7 +72,7 @@ fn of_node(snapshot: &Snapshot, id: Host, node: &Node) -> Imagined {
     let variant = Variant {
         labels: completed(node.labels.clone(), node.name.as_str()),
         allocatable: node.allocatable.clone(),
-        attach_limit: drivers.and_then(|it| *it.attach_limits.get(super::scheduler::EBS_DRIVER)?),
+        attach_limit: drivers.and_then(|it| *it.attach_limits.get(EBS_DRIVER)?),
         pods: staying_on(snapshot, &node.name),
     };
     Imagined {
@@ -139,4 +140,15 @@ fn expected(
         allocatable.merge(&devices, i64::max);
     }
     Some(Variant { labels, allocatable, attach_limit: it.ebs_attachments, pods })
+}
+
+pub fn stage_under(snapshot: &Snapshot, pod: &Pod) -> Option<Stage> {
+    let node = pod.node()?;
+    snapshot.machines.iter().find(|machine| machine.node.as_ref() == Some(node)).map(|machine| machine.stage)
+}
+
+pub fn needs_a_place(snapshot: &Snapshot, pod: &Pod) -> bool {
+    pod.is_movable()
+        && (matches!(pod.placement, Placement::New | Placement::Unschedulable)
+            || matches!(stage_under(snapshot, pod), Some(Stage::Replacing | Stage::Draining)))
 }

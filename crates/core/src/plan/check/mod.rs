@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
+use self::hosts::{needs_a_place, stage_under};
 use super::{Plan, Snapshot, Stage};
-use crate::model::{ObjectKey, Placement, Pod};
+use crate::model::{ObjectKey, Pod};
 
 /// What is wrong with a plan, found without the planner's own logic.
 pub fn check(snapshot: &Snapshot, plan: &Plan) -> Vec<String> {
@@ -20,17 +21,6 @@ pub fn check(snapshot: &Snapshot, plan: &Plan) -> Vec<String> {
         faults.extend(replay(snapshot, plan));
     }
     faults
-}
-
-fn stage_under(snapshot: &Snapshot, pod: &Pod) -> Option<Stage> {
-    let node = pod.node()?;
-    snapshot.machines.iter().find(|machine| machine.node.as_ref() == Some(node)).map(|machine| machine.stage)
-}
-
-fn needs_a_place(snapshot: &Snapshot, pod: &Pod) -> bool {
-    pod.is_movable()
-        && (matches!(pod.placement, Placement::New | Placement::Unschedulable)
-            || matches!(stage_under(snapshot, pod), Some(Stage::Replacing | Stage::Draining)))
 }
 
 fn may_cause_launch(snapshot: &Snapshot, pod: &Pod) -> bool {

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::hosts::{Imagined, Variant, matches_one};
+use super::hosts::{EBS_DRIVER, Imagined, Variant, matches_one};
 use crate::model::{ClusterState, HostPort, Labels, ObjectKey, Pod, PodTerm, Selector, Spread};
-
-pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
 
 type Verdict = Result<(), String>;
 

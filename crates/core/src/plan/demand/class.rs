@@ -2,27 +2,32 @@
 
 use std::{cmp::Ordering, collections::VecDeque, rc::Rc};
 
+use typed_index_collections::TiSlice;
+
 use crate::{
     model::{Pod, PodSpec, Preference, Requirement, Selector, Toleration},
     plan::{
         WaitReason,
+        index::{
+            ConstraintsIndex, CounterIndex, DaemonSetIndex,  KeyIndex, PodGroupIndex, QueueIndex,
+        },
         space::Space,
-        topology::{CounterId, KeyId, Rule, Test, Wish},
+        topology::{Rule, Test, Wish},
         view::NodeView,
     },
 };
 
 pub struct Class<'a> {
-    pub id: usize,
+    pub id: PodGroupIndex,
     pub example: &'a Pod,
     pub need: Rc<Need<'a>>,
     /// The counters that each pod adds to.
-    pub marks: Rc<[CounterId]>,
+    pub marks: Rc<[CounterIndex]>,
     pub rules: Vec<Rule>,
     pub wishes: Vec<Wish>,
-    pub host_marks: Vec<CounterId>,
+    pub host_marks: Vec<CounterIndex>,
     /// The most that each counter may reach on a pod's node, the pod included.
-    pub host_ceilings: Vec<(CounterId, u32)>,
+    pub host_ceilings: Vec<(CounterIndex, u32)>,
     /// It must share a host with other pods, which no DaemonSet supplies.
     pub follows: bool,
     pub is_followed: bool,
@@ -33,14 +38,14 @@ pub struct Class<'a> {
 /// All that decides which nodes could be launched for a pod.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Need<'a> {
-    pub fit_id: usize,
+    pub fit_id: ConstraintsIndex,
     pub fit: Rc<Fit<'a>>,
     pub space: Space,
     /// The wide topology keys of its rules and wishes.
-    pub keys: Vec<KeyId>,
-    /// DaemonSets, by position, that it cannot share a node with.
-    pub shunned_daemons: Vec<usize>,
-    pub sought_daemons: Vec<usize>,
+    pub keys: Vec<KeyIndex>,
+    /// DaemonSets that it cannot share a node with.
+    pub shunned_daemons: Vec<DaemonSetIndex>,
+    pub sought_daemons: Vec<DaemonSetIndex>,
 }
 
 /// What a pod asks of a node's labels and taints.
@@ -60,11 +65,13 @@ pub struct Queue<'a> {
     pub pods: VecDeque<&'a Pod>,
 }
 
+pub type Queues<'a> = TiSlice<QueueIndex, Queue<'a>>;
+
 impl<'a> Need<'a> {
     /// For a pod that is only imagined, and has no rules about others.
     pub fn alone(fit: Fit<'a>, space: Space) -> Self {
         let (keys, shunned_daemons, sought_daemons) = Default::default();
-        Self { fit_id: 0, fit: Rc::new(fit), space, keys, shunned_daemons, sought_daemons }
+        Self { fit_id: ConstraintsIndex(0), fit: Rc::new(fit), space, keys, shunned_daemons, sought_daemons }
     }
 }
 
@@ -103,7 +110,7 @@ impl Class<'_> {
     }
 
     /// The counter that limits how many of its own pods share a host, with that limit.
-    pub fn solitude(&self) -> Option<(CounterId, u32)> {
+    pub fn solitude(&self) -> Option<(CounterIndex, u32)> {
         let own = self.host_ceilings.iter().filter(|(counter, _)| self.host_marks.contains(counter));
         own.min_by_key(|(_, ceiling)| *ceiling).copied()
     }

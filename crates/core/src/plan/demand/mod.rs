@@ -5,16 +5,19 @@ mod storage;
 
 use std::{collections::BTreeMap, rc::Rc, sync::Arc};
 
-pub use class::{Class, Fit, Need, Queue};
+pub use class::{Class, Fit, Need, Queue, Queues};
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use storage::Mounts;
 pub use storage::Storage;
 
+use typed_index_collections::TiVec;
+
 use super::{
     WaitReason,
+    index::{ConstraintsIndex, CounterIndex, DaemonSetIndex, PodGroupIndex},
     space::Space,
-    topology::{CounterId, Registry, Rule, Test, Topology},
+    topology::{Registry, Rule, Test, Topology},
 };
 use crate::model::{ClusterState, Labels, Namespace, Pod, PodSpec};
 
@@ -24,12 +27,12 @@ type Template<'a> = (*const PodSpec, *const Labels, &'a Namespace, bool);
 pub struct Demand<'a> {
     pub registry: Registry<'a>,
     pub storage: Storage<'a>,
-    /// The counters that each DaemonSet's pods add to, by its position in the cluster.
-    pub daemon_marks: Vec<Vec<CounterId>>,
-    marks: HashMap<Template<'a>, Rc<[CounterId]>>,
+    /// The counters that each DaemonSet's pods add to.
+    pub daemon_marks: TiVec<DaemonSetIndex, Vec<CounterIndex>>,
+    marks: HashMap<Template<'a>, Rc<[CounterIndex]>>,
     by_template: HashMap<Template<'a>, Rc<Class<'a>>>,
     classes: HashMap<Likeness<'a>, Rc<Class<'a>>>,
-    fits: HashMap<Rc<Fit<'a>>, usize>,
+    fits: HashMap<Rc<Fit<'a>>, ConstraintsIndex>,
     needs: HashSet<Rc<Need<'a>>>,
 }
 
@@ -37,7 +40,7 @@ pub struct Demand<'a> {
 struct Likeness<'a> {
     spec: &'a PodSpec,
     namespace: &'a Namespace,
-    marks: Rc<[CounterId]>,
+    marks: Rc<[CounterIndex]>,
     mounts: Mounts<'a>,
 }
 
@@ -91,7 +94,7 @@ impl<'a> Demand<'a> {
         }
     }
 
-    pub fn marks(&mut self, topology: &Topology, pod: &'a Pod) -> &Rc<[CounterId]> {
+    pub fn marks(&mut self, topology: &Topology, pod: &'a Pod) -> &Rc<[CounterIndex]> {
         self.marks.entry(template(pod)).or_insert_with(|| {
             let terminating = pod.terminating_until.is_some();
             self.registry.marks(topology, &pod.key.namespace, &pod.labels, &pod.spec, terminating).into()
@@ -145,7 +148,7 @@ impl<'a> Demand<'a> {
 
         let by_host = || rules.iter().filter(|rule| rule.key.is_none());
         let seeking = || by_host().filter(|rule| matches!(rule.test, Test::Near { .. }));
-        let daemon_for = |rule: &Rule| self.daemon_marks.iter().position(|it| it.contains(&rule.counter));
+        let daemon_for = |rule: &Rule| self.daemon_marks.position(|it| it.contains(&rule.counter));
         let shuns =
             |marks: &Vec<_>| by_host().any(|it| it.test == Test::AtMost(0) && marks.contains(&it.counter));
         let host_ceilings = by_host().filter_map(|rule| match rule.test {
@@ -153,14 +156,15 @@ impl<'a> Demand<'a> {
             _ => None,
         });
 
-        let (fit, next_fit) = (Rc::new(Fit::of(spec, mounts.places.clone())), self.fits.len());
+        let (fit, next_fit) =
+            (Rc::new(Fit::of(spec, mounts.places.clone())), ConstraintsIndex(self.fits.len()));
         let keys = rules.iter().chain(wishes.iter().map(|(rule, _)| rule)).filter_map(|rule| rule.key);
         let need = Rc::new(Need {
             fit_id: *self.fits.entry(fit.clone()).or_insert(next_fit),
             fit,
             space: Space { resources: spec.requests.clone(), volumes: mounts.attachments },
             keys: keys.sorted().dedup().collect(),
-            shunned_daemons: self.daemon_marks.iter().positions(shuns).collect(),
+            shunned_daemons: self.daemon_marks.iter().positions(shuns).map(DaemonSetIndex).collect(),
             sought_daemons: seeking().filter_map(daemon_for).collect(),
         });
         let need = self.needs.get(&need).cloned().unwrap_or(need);
@@ -172,7 +176,7 @@ impl<'a> Demand<'a> {
             (WaitReason::Unsupported, message.to_owned())
         });
         Class {
-            id: self.classes.len(),
+            id: PodGroupIndex(self.classes.len()),
             example: pod,
             need,
             marks: marks.clone(),

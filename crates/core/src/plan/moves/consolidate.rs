@@ -197,15 +197,16 @@ impl<'a> Search<'a> {
             first.is_none_or(|(it, class)| subject.requested.fits_in(&class.allocatable(it)))
         };
         let vcpus = subject.instance_type.vcpus;
+        let mut replacement = Replacement {
+            max_nodes: 1,
+            zone: Some(subject.zone().clone()),
+            capacity_type: Some(subject.machine.offering.capacity_type),
+            unlike: self.dry_types(subject),
+            ..Replacement::default()
+        };
         for (part, max_vcpus) in [(SMALLER_PRICE, vcpus - 1), (SAME_SIZE_PRICE, vcpus)] {
-            let replacement = Replacement {
-                max_nodes: 1,
-                zone: Some(subject.zone().clone()),
-                capacity_type: Some(subject.machine.offering.capacity_type),
-                max_price: Some(UsdPerHour(subject.price.0 * part)),
-                max_vcpus: Some(max_vcpus),
-                unlike: self.dry_types(subject),
-            };
+            replacement.max_price = Some(UsdPerHour(subject.price.0 * part));
+            replacement.max_vcpus = Some(max_vcpus);
             if let Some(node) = self.try_replacement(subject, &replacement, |it| saves(it) && holds_all(it)) {
                 let why = format!(
                     "its pods fit {} at {}, against {}",

@@ -5,6 +5,7 @@ mod consolidate;
 mod due;
 mod level;
 mod rebalance;
+mod serving_node;
 mod subject;
 
 use std::{
@@ -14,6 +15,7 @@ use std::{
 
 use jiff::Timestamp;
 
+pub use self::serving_node::Candidate;
 use self::subject::Subject;
 use super::{Balance, MachineId, PlannedNode, Replacement, Snapshot, Stage, Trial};
 use crate::model::{
@@ -22,21 +24,6 @@ use crate::model::{
 
 /// Bounds the time spent on nodes whose pods have nowhere better to go.
 const FAILED_TRIES: usize = 200;
-
-/// A serving node, with what a snapshot does not show of it.
-#[derive(Clone, Debug)]
-pub struct Candidate {
-    pub machine: MachineId,
-    pub launched: Timestamp,
-    /// When its pods last changed.
-    pub quiet_since: Timestamp,
-    /// Why it must go, whatever its load.
-    pub due: Option<(Removal, String)>,
-    /// An earlier move of it was abandoned.
-    pub tried_before: bool,
-    /// Not to be touched just now.
-    pub resting: bool,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
@@ -130,7 +117,7 @@ fn tallies(snapshot: &Snapshot) -> BTreeMap<&PoolName, Tally> {
     for machine in &snapshot.machines {
         let tally = tallies.entry(&machine.pool).or_default();
         let node = machine.node.as_ref().and_then(|name| snapshot.cluster.nodes.get(name));
-        let leaving = matches!(machine.stage, Stage::Replacing | Stage::Draining);
+        let leaving = !machine.stays();
         let joined = machine.stage != Stage::Starting && node.is_some();
         tally.joined += u32::from(joined);
         tally.disrupted += u32::from(joined && (leaving || node.is_some_and(|node| !node.ready)));

@@ -3,14 +3,20 @@
 use std::rc::Rc;
 
 use foldhash::HashMap;
+use typed_index_collections::TiVec;
 
 use super::{route::Stop, shop::Pin};
-use crate::plan::{demand::Class, levels::Cell, space::Space, topology::CounterId};
+use crate::plan::{
+    demand::Class,
+    index::{CounterIndex, ItemIndex, QueueIndex, TargetIndex},
+    levels::Cell,
+    space::Space,
+};
 
 /// What two routes must share for their pods to be packed together.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Likeness {
-    stops: Vec<Option<(usize, Pin)>>,
+    stops: Vec<Option<(TargetIndex, Pin)>>,
     /// Else plain pods would make a GPU node grow.
     special: bool,
 }
@@ -29,7 +35,7 @@ pub fn is_special(class: &Class, route: &[Stop]) -> bool {
 }
 
 pub struct Item<'a> {
-    pub queue: usize,
+    pub queue: QueueIndex,
     pub class: Rc<Class<'a>>,
     pub route: Rc<[Stop]>,
     pub left: i64,
@@ -40,18 +46,18 @@ pub struct Item<'a> {
 #[derive(Default)]
 pub struct Batch<'a> {
     /// In placing order.
-    pub items: Vec<Item<'a>>,
+    pub items: TiVec<ItemIndex, Item<'a>>,
     /// What is left to pack.
     pub total: Space,
     /// Its zone was chosen by its pods' rules.
     pub tied: bool,
-    /// The positions of the items that have pods left, and some that no longer do.
-    live: Vec<usize>,
+    /// The items that have pods left, and some that no longer do.
+    live: Vec<ItemIndex>,
     spent: usize,
     /// No live item comes before this position in `live`.
     first: usize,
     /// How many pods are left that each counter keeps apart.
-    solitary: HashMap<CounterId, i64>,
+    solitary: HashMap<CounterIndex, i64>,
     /// Moves on with each sample, so that every item gets its turn.
     turn: usize,
 }
@@ -61,18 +67,24 @@ impl<'a> Batch<'a> {
         Self { tied: true, ..Self::default() }
     }
 
-    /// Adds pods of a queue, which must be the last one added or a new one. Returns the item's position.
-    pub fn push(&mut self, queue: usize, class: &Rc<Class<'a>>, route: &Rc<[Stop]>, pods: i64) -> usize {
+    /// Adds pods of a queue, which must be the last one added or a new one.
+    pub fn push(
+        &mut self,
+        queue: QueueIndex,
+        class: &Rc<Class<'a>>,
+        route: &Rc<[Stop]>,
+        pods: i64,
+    ) -> ItemIndex {
         if self.items.last().is_none_or(|last| last.queue != queue) {
-            self.live.push(self.items.len());
             let (class, route) = (class.clone(), route.clone());
-            self.items.push(Item { queue, class, route, left: 0, most_per_node: i64::MAX });
+            self.live.push(self.items.push_and_get_key(Item { queue, class, route, left: 0, most_per_node: i64::MAX }));
         }
-        self.shift(self.items.len() - 1, pods);
-        self.items.len() - 1
+        let item = ItemIndex(self.items.len() - 1);
+        self.shift(item, pods);
+        item
     }
 
-    pub fn take(&mut self, item: usize, pods: i64) {
+    pub fn take(&mut self, item: ItemIndex, pods: i64) {
         self.shift(item, -pods);
         self.spent += usize::from(pods > 0 && self.items[item].left == 0);
         if 4 * self.spent > self.live.len() {
@@ -85,11 +97,11 @@ impl<'a> Batch<'a> {
     }
 
     /// Leaves an item's pods for a later try.
-    pub fn set_aside(&mut self, item: usize) {
+    pub fn set_aside(&mut self, item: ItemIndex) {
         self.take(item, self.items[item].left);
     }
 
-    fn shift(&mut self, item: usize, pods: i64) {
+    fn shift(&mut self, item: ItemIndex, pods: i64) {
         let item = &mut self.items[item];
         item.left += pods;
         self.total.add(item.class.space(), pods);
@@ -99,7 +111,7 @@ impl<'a> Batch<'a> {
     }
 
     /// The item that the next node is launched for.
-    pub fn seed(&self) -> Option<usize> {
+    pub fn seed(&self) -> Option<ItemIndex> {
         self.live.get(self.first).copied()
     }
 
@@ -108,7 +120,7 @@ impl<'a> Batch<'a> {
     }
 
     /// How many nodes an item's rules by host will take, at the least.
-    pub fn nodes_forced_by(&self, item: usize) -> i64 {
+    pub fn nodes_forced_by(&self, item: ItemIndex) -> i64 {
         let solitude = self.items[item].class.solitude();
         solitude.map_or(1, |(counter, ceiling)| (self.solitary[&counter] / i64::from(ceiling.max(1))).max(1))
     }
@@ -118,7 +130,7 @@ impl<'a> Batch<'a> {
     }
 
     /// The seed, then about `size` other items spread evenly from the largest to the smallest.
-    pub fn sample(&mut self, size: usize) -> Vec<usize> {
+    pub fn sample(&mut self, size: usize) -> Vec<ItemIndex> {
         let Some((seed, others)) = self.live[self.first..].split_first() else { return Vec::new() };
         let stride = others.len().div_ceil(size).max(1);
         self.turn += 1;

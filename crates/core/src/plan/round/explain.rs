@@ -2,8 +2,8 @@
 
 use std::{cmp::Reverse, rc::Rc};
 
-use super::{Round, launch::Launch, shop::Choice};
-use crate::plan::{PoolCause, PoolReason, TypeReason, ZoneCause, ZoneReason};
+use super::{Round, shop::Choice, state::Launch};
+use crate::plan::{PoolCause, PoolReason, TypeReason, ZoneCause, ZoneReason, index::TypeIndex};
 
 impl Round<'_> {
     /// Why `chosen`, of all that suits the pod that the node is opened for.
@@ -60,10 +60,10 @@ impl Round<'_> {
         }
     }
 
-    pub(super) fn why_type(&self, launch: &Launch, fleet: &[usize]) -> TypeReason {
+    pub(super) fn why_type(&self, launch: &Launch, fleet: &[TypeIndex]) -> TypeReason {
         let (snapshot, slot) = (self.world.snapshot, &launch.choice.slot);
         let (listed, price, costs) =
-            (&slot.menu.types[launch.at], slot.shelf.prices[launch.at], slot.costs(snapshot));
+            (&slot.menu[launch.at], slot.shelf.prices[launch.at], slot.costs(snapshot));
         let outlook = slot.is_spot().then(|| snapshot.weights.offering(&slot.shelf.zone, &listed.it));
         let passed_over = launch.crowded.filter(|at| fleet.contains(at) && costs[*at] < costs[launch.at]);
         let quoted = snapshot.market.price(&slot.shelf.offering(&listed.it.name)).is_some();
@@ -75,7 +75,7 @@ impl Round<'_> {
             work_per_dollar: f64::from(listed.it.vcpus) * listed.work.per_vcpu / price.0,
             launch_chance: outlook.map(|it| it.launch_chance),
             reclaims_per_hour: outlook.map(|it| it.reclaim_rate),
-            crowded: passed_over.map(|at| slot.menu.types[at].it.name.clone()),
+            crowded: passed_over.map(|at| slot.menu[at].it.name.clone()),
             roomy: launch.roomy,
             special: launch.choice.special,
         }

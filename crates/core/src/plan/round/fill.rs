@@ -1,6 +1,11 @@
 //! Filling one imagined node, to see what it would hold.
 
-use crate::plan::{demand::Class, space::Space, supply::TypeSet, topology::CounterId};
+use crate::plan::{
+    demand::Class,
+    index::{CounterIndex, TypeIndex},
+    space::Space,
+    supply::TypeSet,
+};
 
 /// A pod that needs a host to itself rides along on every node, else it would cost a node later.
 const SOLITARY_BOOST: f64 = 8.0;
@@ -42,7 +47,7 @@ impl Offer {
 }
 
 /// Fills a node of the type at `at`, starting with one pod of the first card.
-pub fn fill(hand: &[Card], at: usize, room: &Space) -> Filling {
+pub fn fill(hand: &[Card], at: TypeIndex, room: &Space) -> Filling {
     let (whole_cpu, whole_memory) = (room.cpu().max(LEAST_PART), room.memory().max(LEAST_PART));
     let offers = hand.iter().enumerate().filter(|(_, card)| card.types.contains(at));
     let offers = offers.map(|(position, card)| {
@@ -106,17 +111,17 @@ fn most_appealing(offers: &mut Vec<Offer>, cpu: f64, memory: f64) -> Option<usiz
 struct HostCounts(Vec<HostCount>);
 
 struct HostCount {
-    counter: CounterId,
+    counter: CounterIndex,
     count: i64,
     ceiling: i64,
 }
 
 impl HostCounts {
-    fn get(&self, counter: CounterId) -> (i64, i64) {
+    fn get(&self, counter: CounterIndex) -> (i64, i64) {
         self.0.iter().find(|it| it.counter == counter).map_or((0, i64::MAX), |it| (it.count, it.ceiling))
     }
 
-    fn entry(&mut self, counter: CounterId) -> &mut HostCount {
+    fn entry(&mut self, counter: CounterIndex) -> &mut HostCount {
         let position = self.0.iter().position(|it| it.counter == counter).unwrap_or_else(|| {
             self.0.push(HostCount { counter, count: 0, ceiling: i64::MAX });
             self.0.len() - 1

@@ -5,7 +5,7 @@ use super::{
     fill::{Card, fill},
     slot::Slot,
 };
-use crate::plan::{space::Space, supply::TypeSet};
+use crate::plan::{index::TypeIndex, space::Space, supply::TypeSet};
 
 /// The idle room that a group may carry, as a part of its vCPUs and at most.
 const SPARE: (f64, f64) = (0.06, 16.0);
@@ -23,12 +23,12 @@ impl Round<'_> {
         &self,
         slot: &Slot,
         types: &TypeSet,
-        snug: usize,
+        snug: TypeIndex,
         hand: &[Card],
         load: &Space,
-    ) -> Option<usize> {
+    ) -> Option<TypeIndex> {
         let (world, opened) = (&self.world, &self.launches);
-        let vcpus = |slot: &Slot, at: usize| f64::from(slot.menu.types[at].it.vcpus);
+        let vcpus = |slot: &Slot, at: TypeIndex| f64::from(slot.menu[at].it.vcpus);
         // A group that this round builds from nothing has not shown that more pods follow.
         let new = opened.iter().filter(|it| it.choice.slot.cell.level == slot.cell.level);
         let new: f64 = new.map(|it| vcpus(&it.choice.slot, it.at)).sum();
@@ -39,11 +39,11 @@ impl Round<'_> {
         }
         let endless: Vec<_> = hand.iter().map(|card| Card { pods: i64::MAX, ..*card }).collect();
         let cost_of = self.cost_in(slot);
-        let cost_when_full = |at: usize| {
+        let cost_when_full = |at: TypeIndex| {
             let full = fill(&endless, at, &slot.shelf.rooms[at]).load;
             cost_of(at) * self.cost_of_variety(slot, types, at, load) / full.bulk()
         };
-        let larger = types.ones().filter(|at| vcpus(slot, *at) > vcpus(slot, snug));
+        let larger = types.iter().filter(|at| vcpus(slot, *at) > vcpus(slot, snug));
         let (cost, at) = larger
             .take_while(|at| vcpus(slot, *at) <= load.cpu() + spare)
             .filter(|at| load.fits_in(&slot.shelf.rooms[*at]))

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     model::{PoolName, Resources, labels},
-    plan::{demand::Need, supply::Stock, world::Usage},
+    plan::{demand::Need, index::TypeIndex, supply::Stock, world::Usage},
 };
 
 impl Round<'_> {
@@ -30,15 +30,14 @@ impl Round<'_> {
     pub(super) fn karpenter_pool_for(&self, need: &Need, usage: &[Usage]) -> Option<PoolName> {
         let serves = |(stock, usage): &(&Stock, &Usage)| {
             let (menu, pool) = (&stock.menu, &stock.menu.pool);
-            let in_limits = |at: usize| {
-                usage.broken_limit(pool, &menu.types[at].capacity, &Resources::default()).is_none()
-            };
+            let in_limits =
+                |at: TypeIndex| usage.broken_limit(pool, &menu[at].capacity, &Resources::default()).is_none();
             usage.nodes_left(pool) > 0
                 && !pool.taints.iter().any(|taint| taint.repels(need.fit.tolerations))
                 && shelves(stock, need, &self.world.topology).iter().any(|shelf| {
                     let mut types = matching(menu, shelf, need);
                     shelf.narrow_to_room(&mut types, &need.space);
-                    types.ones().any(in_limits)
+                    types.iter().any(in_limits)
                 })
         };
         self.world

@@ -84,14 +84,14 @@ fn first_hurdle(world: &World, stock: &Stock, need: &Need) -> (Hurdle, String) {
     let matches = surviving(&|shelf| matching(menu, shelf, need));
     if matches.is_empty() {
         let all = world.snapshot.cluster.daemon_sets.keys().collect_vec();
-        let names = need.shunned_daemons.iter().chain(&need.sought_daemons).map(|at| all[*at]).join(", ");
+        let names = need.shunned_daemons.iter().chain(&need.sought_daemons).map(|at| all[at.0]).join(", ");
         return (
             Hurdle::Daemon,
             format!("has no node that suits the pod's rules about the DaemonSet {names}"),
         );
     }
     let rooms =
-        matches.iter().flat_map(|(shelf, types)| types.ones().map(|at| &shelf.rooms[at])).collect_vec();
+        matches.iter().flat_map(|(shelf, types)| types.iter().map(|at| &shelf.rooms[at])).collect_vec();
     let holding = surviving(&|shelf| {
         let mut types = matching(menu, shelf, need);
         shelf.narrow_to_room(&mut types, &need.space);

@@ -13,6 +13,7 @@ mod place;
 mod route;
 mod shop;
 mod slot;
+mod state;
 mod tied;
 mod waiting;
 
@@ -22,24 +23,15 @@ use foldhash::HashMap;
 pub use headroom::spare_vcpus;
 use itertools::Itertools;
 pub use movers::Movers;
+pub use state::Round;
 
 use super::{
-    Plan, Replacement, Snapshot, Stage, WaitReason, WaitingPod,
+    Plan, Snapshot, WaitReason, WaitingPod,
     demand::Queue,
-    world::{Mark, Origin, World},
+    index::{ PoolIndex},
+    world::Origin,
 };
-use crate::model::{Pod, Pool};
-
-pub struct Round<'a> {
-    pub world: World<'a>,
-    shop: shop::Shop<'a>,
-    /// One for each of the world's planned berths.
-    launches: Vec<launch::Launch>,
-    /// The first berth that may still take pods and change its type.
-    first_new: usize,
-    opened: usize,
-    most_launches: usize,
-}
+use crate::model::Pool;
 
 /// The nodes to launch for the waiting pods, the pods of draining nodes, and the pools' minimum sizes.
 pub fn plan(snapshot: &Snapshot) -> Plan {
@@ -51,7 +43,8 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     let start = round.world.mark();
     let movers::Unseated { wanting, out_of_scope, awaiting } = round.seat_on_room(&movers);
     let (mut wanting, karpenters) = round.leave_to_karpenter(wanting);
-    round.launch_for(&mut wanting);
+    
+    round.launch_for(wanting.as_mut_slice().as_mut());
     round.meet_minimums();
 
     let mut waiting = Vec::new();
@@ -87,29 +80,12 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
 }
 
 fn below_minimum(snapshot: &Snapshot, pool: &Pool) -> usize {
-    let staying = snapshot.machines.iter().filter(|it| matches!(it.stage, Stage::Starting | Stage::Serving));
+    let staying = snapshot.machines.iter().filter(|it| it.stays());
     let wanted = pool.min_nodes as usize;
     wanted - staying.filter(|machine| machine.pool == pool.name).take(wanted).count()
 }
 
 impl<'a> Round<'a> {
-    /// `movers` are all the pods that may be placed.
-    pub fn new(snapshot: &'a Snapshot, movers: impl Iterator<Item = &'a Pod>) -> Self {
-        let world = World::new(snapshot, movers);
-        Self {
-            first_new: world.existing,
-            world,
-            shop: shop::Shop::default(),
-            launches: Vec::new(),
-            opened: 0,
-            most_launches: usize::MAX,
-        }
-    }
-
-    pub fn queues(&mut self, pods: impl IntoIterator<Item = &'a Pod>) -> Vec<Queue<'a>> {
-        self.world.demand.queues(&mut self.world.topology, pods)
-    }
-
     /// Splits off the queues that Karpenter would launch for, each with what to do about it.
     fn leave_to_karpenter(&self, queues: Vec<Queue<'a>>) -> (Vec<Queue<'a>>, Vec<(Queue<'a>, String)>) {
         let (usage, mut known) = (self.karpenter_usage(), HashMap::default());
@@ -129,27 +105,12 @@ impl<'a> Round<'a> {
             snapshot.pools.iter().enumerate().sorted_by_key(|(_, it)| (&it.requirements, &it.name))
         {
             let planned = self.world.berths[self.first_new..].iter();
-            let planned =
-                planned.filter(|it| matches!(&it.origin, Origin::Planned(charge) if charge.pool == at));
+            let planned = planned
+                .filter(|it| matches!(&it.origin, Origin::Planned(charge) if charge.pool == PoolIndex(at)));
             let missing = below_minimum(snapshot, pool).saturating_sub(planned.count());
             if missing > 0 {
-                self.top_up(at, missing);
+                self.top_up(PoolIndex(at), missing);
             }
         }
-    }
-
-    fn launches_left(&self) -> usize {
-        self.most_launches - self.opened
-    }
-
-    /// Starts a new set of launches, within these bounds.
-    pub fn allow(&mut self, bounds: &Replacement) {
-        (self.first_new, self.opened, self.most_launches) = (self.world.berths.len(), 0, bounds.max_nodes);
-        self.shop.bound_by(bounds);
-    }
-
-    pub fn undo(&mut self, mark: Mark) {
-        self.world.undo(mark);
-        self.launches.truncate(self.world.berths.len() - self.world.existing);
     }
 }

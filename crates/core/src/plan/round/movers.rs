@@ -1,7 +1,5 @@
 //! The pods that need a place, and seating them on the nodes that run or are starting.
 
-use std::sync::Arc;
-
 use foldhash::HashMap;
 use itertools::Itertools;
 
@@ -37,8 +35,7 @@ impl<'a> Movers<'a> {
                 Stage::Draining => &mut movers.wanting,
                 Stage::Starting | Stage::Serving => continue,
             };
-            let pods = machine.node.iter().flat_map(|node| snapshot.cluster.pods_on(node));
-            list.extend(pods.map(Arc::as_ref).filter(|pod| pod.is_movable()));
+            list.extend(snapshot.movable_pods(machine));
         }
         movers
     }
@@ -70,7 +67,7 @@ impl<'a> Round<'a> {
     /// which is not kept between rounds. So pods that only such a rule stops keep their room, and are returned.
     fn seat_as_planned(&mut self, lists: &mut [Vec<Queue<'a>>]) -> Vec<Queue<'a>> {
         let (world, mut meant_for) = (&mut self.world, HashMap::default());
-        for (at, berth) in world.berths.iter().enumerate() {
+        for (at, berth) in world.berths.iter_enumerated() {
             if let Origin::Own(machine) = berth.origin
                 && machine.stage == Stage::Starting
             {

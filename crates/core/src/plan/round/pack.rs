@@ -13,7 +13,11 @@ use super::{
 };
 use crate::{
     model::Resources,
-    plan::{space::Space, supply::TypeSet},
+    plan::{
+        index::{ItemIndex, TypeIndex},
+        space::Space,
+        supply::TypeSet,
+    },
 };
 
 /// The bounds of the ideal node, in vCPUs. Smaller ones spend too much on overhead, and larger ones save no more.
@@ -36,17 +40,17 @@ const TRIALS: (usize, usize) = (6, 256);
 /// A node that would be worth launching.
 pub struct Draft {
     pub choice: Rc<Choice>,
-    pub at: usize,
+    pub at: TypeIndex,
     /// Larger than its pods need.
     pub roomy: bool,
-    /// An item's position in the batch, with a number of its pods.
-    pub takes: Vec<(usize, i64)>,
+    /// Items of the batch, each with a number of its pods.
+    pub takes: Vec<(ItemIndex, i64)>,
 }
 
 /// A type with what it costs.
 #[derive(Clone, Copy)]
 struct Contender {
-    at: usize,
+    at: TypeIndex,
     cost: f64,
     cpu: f64,
     memory: f64,
@@ -79,20 +83,20 @@ impl Rate {
 
 impl<'a> Round<'a> {
     /// `None` where the seed can have no node at this stop of its route.
-    pub(super) fn draft(&self, batch: &mut Batch<'a>, seed: usize, stop: usize) -> Option<Draft> {
+    pub(super) fn draft(&self, batch: &mut Batch<'a>, seed: ItemIndex, stop: usize) -> Option<Draft> {
         let choice = batch.items[seed].route[stop].choice.clone()?;
         let slot = &choice.slot;
         let (nodes_left, addresses) = (self.nodes_left(slot), self.addresses_for_pods(slot));
         let types = self.buyable(&choice);
-        let smallest = types.minimum().filter(|_| nodes_left > 0 && addresses > 0)?;
-        let ideal = self.ideal_vcpus(batch, seed, slot).max(slot.menu.types[smallest].it.vcpus.into());
+        let smallest = types.iter().next().filter(|_| nodes_left > 0 && addresses > 0)?;
+        let ideal = self.ideal_vcpus(batch, seed, slot).max(slot.menu[smallest].it.vcpus.into());
         let contenders = self.contenders(slot, &types, ideal);
         let rate = Rate::for_demand(&batch.total, &contenders);
 
         // Enough classes to fill the node three times over.
         let bulk_of_a_class = batch.total.bulk() / batch.live_items() as f64;
         let sample = batch.sample(((3.0 * ideal / bulk_of_a_class) as usize).clamp(HAND.0, HAND.1));
-        let card = |position: &usize| {
+        let card = |position: &ItemIndex| {
             let item = &batch.items[*position];
             let types = &item.route[stop].choice.as_ref().unwrap_or(&choice).types;
             Card { class: &item.class, types, pods: item.left.min(item.most_per_node) }
@@ -112,7 +116,7 @@ impl<'a> Round<'a> {
         let mut hopes = contenders.iter().map(|it| (best_case(it), it)).collect_vec();
         hopes.sort_by(|(one, _), (other, _)| one.0.cmp(&other.0).then(one.1.total_cmp(&other.1)));
 
-        let mut best: Option<((u32, f64), usize, Filling)> = None;
+        let mut best: Option<((u32, f64), TypeIndex, Filling)> = None;
         for (hope, contender) in hopes.into_iter().take(TRIALS.0.max(TRIALS.1 / hand.len())) {
             if best.as_ref().is_some_and(|(score, ..)| *score <= hope) {
                 break;
@@ -146,7 +150,7 @@ impl<'a> Round<'a> {
     }
 
     /// Small enough that these pods level the zones, and that one node is a modest part of its zone.
-    fn ideal_vcpus(&self, batch: &Batch, seed: usize, slot: &Slot) -> f64 {
+    fn ideal_vcpus(&self, batch: &Batch, seed: ItemIndex, slot: &Slot) -> f64 {
         let (levels, cell, bulk) = (&self.world.levels, slot.cell, batch.total.bulk());
         let zones = batch.items[seed].route.len() as f64;
         let owed = (levels.deficit(cell) + levels.share(cell) * bulk).max(bulk / zones).min(bulk);
@@ -165,10 +169,10 @@ impl<'a> Round<'a> {
     /// The cheapest type of each shape, up to four times the ideal size.
     fn contenders(&self, slot: &Slot, types: &TypeSet, ideal: f64) -> Vec<Contender> {
         let (menu, cost_of) = (&slot.menu, self.cost_in(slot));
-        let vcpus = |at: usize| f64::from(menu.types[at].it.vcpus);
-        let mut cheapest: Vec<Option<(usize, f64)>> = Vec::new();
-        for at in types.ones().take_while(|at| vcpus(*at) <= 4.0 * ideal) {
-            let (shape, cost) = (menu.types[at].shape, cost_of(at));
+        let vcpus = |at: TypeIndex| f64::from(menu[at].it.vcpus);
+        let mut cheapest: Vec<Option<(TypeIndex, f64)>> = Vec::new();
+        for at in types.iter().take_while(|at| vcpus(*at) <= 4.0 * ideal) {
+            let (shape, cost) = (menu[at].shape, cost_of(at));
             cheapest.resize(cheapest.len().max(shape + 1), None);
             if cheapest[shape].is_none_or(|(_, least)| cost < least) {
                 cheapest[shape] = Some((at, cost));
@@ -183,31 +187,31 @@ impl<'a> Round<'a> {
     }
 
     /// The expected cost of each of a slot's types, with the cost of crowding.
-    pub(super) fn cost_in<'s>(&self, slot: &'s Slot) -> impl Fn(usize) -> f64 + use<'s> {
+    pub(super) fn cost_in<'s>(&self, slot: &'s Slot) -> impl Fn(TypeIndex) -> f64 + use<'s> {
         let (costs, crowded) = (slot.costs(self.world.snapshot), self.crowded_in(slot));
         move |at| if crowded == Some(at) { costs[at] * CROWDING_COST } else { costs[at] }
     }
 
-    pub(super) fn crowded_in(&self, slot: &Slot) -> Option<usize> {
+    pub(super) fn crowded_in(&self, slot: &Slot) -> Option<TypeIndex> {
         slot.menu.position(self.world.levels.crowded_type(slot.cell).filter(|_| slot.is_spot())?)
     }
 
-    pub(super) fn cost_of_variety(&self, slot: &Slot, types: &TypeSet, at: usize, load: &Space) -> f64 {
+    pub(super) fn cost_of_variety(&self, slot: &Slot, types: &TypeSet, at: TypeIndex, load: &Space) -> f64 {
         if slot.menu.pool.min_values.is_empty() {
             return 1.0;
         }
         let mut fleet = slot.menu.none();
-        let holds = |at: &usize| types.contains(*at) && load.fits_in(&slot.shelf.rooms[*at]);
+        let holds = |at: &TypeIndex| types.contains(*at) && load.fits_in(&slot.shelf.rooms[*at]);
         fleet.extend(slot.menu.fleet_of(at).iter().copied().filter(holds));
         if slot.menu.short_of_values(&fleet).is_some() { FEW_VALUES_COST } else { 1.0 }
     }
 
     /// The cheapest type that holds the load and is no larger than `tried`, which does.
-    fn cheapest_up_to(&self, slot: &Slot, types: &TypeSet, load: &Space, tried: usize) -> usize {
-        let (cost_of, vcpus) = (self.cost_in(slot), |at: usize| slot.menu.types[at].it.vcpus);
-        let cost = |at: usize| cost_of(at) * self.cost_of_variety(slot, types, at, load);
+    fn cheapest_up_to(&self, slot: &Slot, types: &TypeSet, load: &Space, tried: TypeIndex) -> TypeIndex {
+        let (cost_of, vcpus) = (self.cost_in(slot), |at: TypeIndex| slot.menu[at].it.vcpus);
+        let cost = |at: TypeIndex| cost_of(at) * self.cost_of_variety(slot, types, at, load);
         let mut best = (tried, cost(tried));
-        for at in types.ones().take_while(|at| vcpus(*at) <= vcpus(tried)) {
+        for at in types.iter().take_while(|at| vcpus(*at) <= vcpus(tried)) {
             if cost_of(at) < best.1 && load.fits_in(&slot.shelf.rooms[at]) && cost(at) < best.1 {
                 best = (at, cost(at));
             }

@@ -15,20 +15,21 @@ use crate::{
     model::PodSpec,
     plan::{
         PoolCause,
-        demand::{Class, Fit, Need, Queue},
+        demand::{Class, Fit, Need, Queue, Queues},
+        index::{CounterIndex, ItemIndex, NodeIndex, PoolIndex, QueueIndex},
         levels::Cell,
         space::Space,
-        topology::{CounterId, Test},
+        topology::Test,
     },
 };
 
-fn pods_left(queues: &[Queue]) -> usize {
+fn pods_left(queues: &Queues) -> usize {
     queues.iter().map(|queue| queue.pods.len()).sum()
 }
 
 impl<'a> Round<'a> {
     /// Launches for the pods that fit no node. Those left in the queues must wait.
-    pub(crate) fn launch_for(&mut self, queues: &mut [Queue<'a>]) {
+    pub(crate) fn launch_for(&mut self, queues: &mut Queues<'a>) {
         while let before @ 1.. = pods_left(queues) {
             // Pods that must share a host come first, while their nodes can still grow.
             self.launch_wave(queues, |class| class.is_followed);
@@ -37,28 +38,26 @@ impl<'a> Round<'a> {
             if pods_left(queues) == before {
                 return;
             }
-            self.world.seat_all(queues);
+            self.world.seat_all(&mut queues.raw);
             if self.launches_left() == 0 {
                 self.grow(queues, |_| true);
             }
         }
     }
 
-    fn grow(&mut self, queues: &mut [Queue<'a>], wanted: impl Fn(&Class) -> bool) {
+    fn grow(&mut self, queues: &mut Queues<'a>, wanted: impl Fn(&Class) -> bool) {
         for queue in queues.iter_mut().filter(|queue| queue.class.obstacle.is_none() && wanted(&queue.class))
         {
             self.grow_for(queue);
         }
     }
 
-    fn launch_wave(&mut self, queues: &mut [Queue<'a>], wanted: impl Fn(&Class) -> bool) {
-        let ready =
-            queues.iter().positions(|queue| wanted(&queue.class) && self.most_to_launch_for(queue) > 0);
-        let ready = ready.collect_vec();
+    fn launch_wave(&mut self, queues: &mut Queues<'a>, wanted: impl Fn(&Class) -> bool) {
+        let ready = queues.iter().positions(|queue| wanted(&queue.class) && self.most_to_launch_for(queue) > 0); let ready = ready.map(QueueIndex).collect_vec();
         if ready.is_empty() || self.launches_left() == 0 {
             return;
         }
-        let mut coming: HashMap<CounterId, usize> = HashMap::default();
+        let mut coming: HashMap<CounterIndex, usize> = HashMap::default();
         for queue in queues.iter() {
             queue.class.marks.iter().for_each(|mark| *coming.entry(*mark).or_default() += queue.pods.len());
         }
@@ -94,10 +93,10 @@ impl<'a> Round<'a> {
     }
 
     /// Pods with the least choice go first, so that the others can fill their nodes and level their zones.
-    fn launch_free(&mut self, queues: &mut [Queue<'a>], wanted: &[usize]) {
+    fn launch_free(&mut self, queues: &mut Queues<'a>, wanted: &[QueueIndex]) {
         let mut routes: HashMap<*const Need, Option<Rc<[Stop]>>> = HashMap::default();
         let mut positions: HashMap<Likeness, usize> = HashMap::default();
-        let mut parties: Vec<Vec<(usize, Rc<[Stop]>)>> = Vec::new();
+        let mut parties: Vec<Vec<(QueueIndex, Rc<[Stop]>)>> = Vec::new();
         for queue in wanted {
             let class = &queues[*queue].class;
             let route = routes.entry(Rc::as_ptr(&class.need)).or_insert_with(|| {
@@ -129,7 +128,7 @@ impl<'a> Round<'a> {
         }
     }
 
-    fn pack_and_seat(&mut self, batch: &mut Batch<'a>, queues: &mut [Queue<'a>]) {
+    fn pack_and_seat(&mut self, batch: &mut Batch<'a>, queues: &mut Queues<'a>) {
         while batch.seed().is_some() {
             let Some((node, takes)) = self.open_next(batch) else { continue };
             for (item, pods) in takes {
@@ -146,7 +145,7 @@ impl<'a> Round<'a> {
 
     /// Opens a node in the neediest zone, and takes the pods that it is meant for out of the batch.
     /// Where that fails, the seed is set aside: the next pass finds it another route if there is one.
-    pub(super) fn open_next(&mut self, batch: &mut Batch<'a>) -> Option<(usize, Vec<(usize, i64)>)> {
+    pub(super) fn open_next(&mut self, batch: &mut Batch<'a>) -> Option<(NodeIndex, Vec<(ItemIndex, i64)>)> {
         let seed = batch.seed()?;
         let Some(draft) = self.draft(batch, seed, self.neediest(&batch.items[seed].route)) else {
             batch.set_aside(seed);
@@ -159,7 +158,7 @@ impl<'a> Round<'a> {
     }
 
     /// Adds the cheapest nodes that bring a pool up by `missing`.
-    pub(super) fn top_up(&mut self, pool: usize, missing: usize) {
+    pub(super) fn top_up(&mut self, pool: PoolIndex, missing: usize) {
         let (spec, mut space) = (PodSpec::default(), Space::default());
         space.resources.pods = 1;
         let choices =
@@ -168,7 +167,7 @@ impl<'a> Round<'a> {
             let Ok(route) = self.route(&self.candidates(&choices)) else { return };
             let Some(choice) = &route[self.neediest(&route)].choice else { return };
             let (types, cost_of) = (self.buyable(choice), self.cost_in(&choice.slot));
-            let cheapest = types.ones().min_by(|one, other| cost_of(*one).total_cmp(&cost_of(*other)));
+            let cheapest = types.iter().min_by(|one, other| cost_of(*one).total_cmp(&cost_of(*other)));
             let Some(at) = cheapest else { return };
             let mut why = self.why(choice, &choices, false);
             why.0.because = PoolCause::MinimumSize;

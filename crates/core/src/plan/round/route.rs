@@ -10,11 +10,7 @@ use itertools::Itertools;
 use super::{Round, shop::Choice, slot::Slot};
 use crate::{
     model::Resources,
-    plan::{
-        BalanceMode,
-        levels::Cell,
-        supply::{TypeSet, retain},
-    },
+    plan::{BalanceMode, index::SubnetIndex, levels::Cell, supply::TypeSet},
 };
 
 #[derive(Clone)]
@@ -93,11 +89,11 @@ impl Round<'_> {
     pub(super) fn narrow_to_limits(&self, slot: &Slot, types: &mut TypeSet, freed: &Resources) {
         let (menu, usage) = (&slot.menu, &self.world.usage[slot.pool]);
         if usage.broken_limit(&menu.pool, &menu.largest, freed).is_some() {
-            retain(types, |at| usage.broken_limit(&menu.pool, &menu.types[at].capacity, freed).is_none());
+            types.retain(|at| usage.broken_limit(&menu.pool, &menu[at].capacity, freed).is_none());
         }
     }
 
-    pub(super) fn subnet_for(&self, slot: &Slot) -> Option<usize> {
+    pub(super) fn subnet_for(&self, slot: &Slot) -> Option<SubnetIndex> {
         self.world.subnets.roomiest(slot.subnets.as_ref()?)
     }
 

@@ -4,6 +4,7 @@ use std::{cell::OnceCell, rc::Rc, sync::Arc};
 
 use foldhash::HashMap;
 use itertools::Itertools;
+use typed_index_collections::TiVec;
 
 use super::slot::Slot;
 use crate::{
@@ -11,9 +12,10 @@ use crate::{
     plan::{
         Replacement, Snapshot,
         demand::Need,
+         KeyIndex, PoolIndex, TargetIndex, TypeIndex},
         space::Space,
         supply::{Menu, Shelf, Stock, TypeSet},
-        topology::{KeyId, Site, Topology},
+        topology::{Site, Topology},
         view::{NodeView, UNNAMED},
         world::World,
     },
@@ -25,7 +27,7 @@ const MOST_LABEL_CHOICES: usize = 64;
 const COMPARED_VCPUS: u32 = 16;
 
 /// For each topology key that depends on the type, which of its values some types have.
-pub type Pin = Vec<(KeyId, usize)>;
+pub type Pin = Vec<(KeyIndex, usize)>;
 
 /// Types of one slot that suit a pod equally well.
 pub struct Choice {
@@ -47,7 +49,7 @@ pub type Choices = Rc<[Rc<Choice>]>;
 
 #[derive(Default)]
 pub struct Shop<'a> {
-    slots: Vec<Rc<Slot>>,
+    slots: TiVec<TargetIndex, Rc<Slot>>,
     by_shelf: HashMap<(*const Shelf, Arch), Option<Rc<Slot>>>,
     choices: HashMap<*const Need<'a>, Choices>,
     bounds: Replacement,
@@ -58,10 +60,10 @@ impl Choice {
     pub fn cost(&self, snapshot: &Snapshot) -> f64 {
         *self.cost.get_or_init(|| {
             let (slot, costs) = (&self.slot, self.slot.costs(snapshot));
-            let vcpus = |at: usize| slot.menu.types[at].it.vcpus;
-            let mut open = self.types.intersection(&slot.unblocked).peekable();
+            let vcpus = |at: TypeIndex| slot.menu[at].it.vcpus;
+            let mut open = self.types.intersection(&slot.unblocked).map(TypeIndex).peekable();
             let most = open.peek().map_or(0, |smallest| COMPARED_VCPUS.max(4 * vcpus(*smallest)));
-            let each = |at: usize| costs[at] / self.space.times_in(&slot.shelf.rooms[at]) as f64;
+            let each = |at: TypeIndex| costs[at] / self.space.times_in(&slot.shelf.rooms[at]) as f64;
             open.take_while(|at| vcpus(*at) <= most).map(each).fold(f64::INFINITY, f64::min)
         })
     }
@@ -69,7 +71,7 @@ impl Choice {
     /// Where a node of these types would stand.
     pub fn site(&self, world: &mut World) -> &Rc<Site> {
         self.site.get_or_init(|| {
-            let (slot, example) = (&self.slot, self.types.minimum().unwrap_or(0));
+            let (slot, example) = (&self.slot, self.types.iter().next().unwrap_or(TypeIndex(0)));
             let blueprint = world.supply.own[slot.pool].blueprint_on(&slot.shelf, example);
             let node = NodeView { name: UNNAMED, labels: &blueprint.labels, taints: &slot.menu.pool.taints };
             Rc::new(world.topology.site(None, node))
@@ -89,13 +91,14 @@ impl<'a> Shop<'a> {
         }
         let pools = world.snapshot.pools.iter();
         let tolerated = pools.positions(|pool| !pool.taints.iter().any(|it| it.repels(need.fit.tolerations)));
-        let choices: Choices = tolerated.flat_map(|pool| self.choices_in(world, pool, need)).collect();
+        let choices: Choices =
+            tolerated.flat_map(|pool| self.choices_in(world, PoolIndex(pool), need)).collect();
         self.choices.insert(Rc::as_ptr(need), choices.clone());
         choices
     }
 
     /// Whatever the pool's taints.
-    pub fn choices_in(&mut self, world: &mut World, pool: usize, need: &Need) -> Vec<Rc<Choice>> {
+    pub fn choices_in(&mut self, world: &mut World, pool: PoolIndex, need: &Need) -> Vec<Rc<Choice>> {
         let supply = world.supply.clone();
         let menu = &supply.own[pool].menu;
         let (mut found, mut all) = (Vec::new(), menu.none());
@@ -134,9 +137,15 @@ impl<'a> Shop<'a> {
         choices
     }
 
-    fn slot(&mut self, world: &mut World, pool: usize, shelf: &Arc<Shelf>, arch: Arch) -> Option<Rc<Slot>> {
+    fn slot(
+        &mut self,
+        world: &mut World,
+        pool: PoolIndex,
+        shelf: &Arc<Shelf>,
+        arch: Arch,
+    ) -> Option<Rc<Slot>> {
         let known = self.by_shelf.entry((Arc::as_ptr(shelf), arch)).or_insert_with(|| {
-            let slot = Rc::new(Slot::new(self.slots.len(), world, pool, shelf, arch)?);
+            let slot = Rc::new(Slot::new(self.slots.next_key(), world, pool, shelf, arch)?);
             slot.bound_by(&self.bounds);
             self.slots.push(slot.clone());
             Some(slot)

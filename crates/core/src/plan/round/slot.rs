@@ -5,12 +5,15 @@ use std::{
     sync::Arc,
 };
 
+use typed_index_collections::TiVec;
+
 use crate::{
     model::{Arch, CapacityType, FailureReason, Outlook},
     plan::{
         Lane, Replacement, Snapshot,
+         PoolIndex, SubnetIndex, TargetIndex, TypeIndex},
         levels::Cell,
-        supply::{Menu, Shelf, TypeSet, retain},
+        supply::{Menu, Shelf, TypeSet},
         world::World,
     },
 };
@@ -23,8 +26,8 @@ const HOURS_LOST_TO_RECLAIM: f64 = 0.5;
 const LEAST_LAUNCH_CHANCE: f64 = 0.02;
 
 pub struct Slot {
-    pub id: usize,
-    pub pool: usize,
+    pub id: TargetIndex,
+    pub pool: PoolIndex,
     pub menu: Arc<Menu>,
     pub shelf: Arc<Shelf>,
     pub arch: Arch,
@@ -37,13 +40,19 @@ pub struct Slot {
     /// Less those that a replacement may not use.
     pub in_bounds: RefCell<TypeSet>,
     /// `None` where the pool's class is not resolved.
-    pub subnets: Option<Vec<usize>>,
-    costs: OnceCell<Vec<f64>>,
+    pub subnets: Option<Vec<SubnetIndex>>,
+    costs: OnceCell<TiVec<TypeIndex, f64>>,
 }
 
 impl Slot {
     /// `None` where the zone has no subnet, or no type of this architecture has an image.
-    pub fn new(id: usize, world: &mut World, pool: usize, shelf: &Arc<Shelf>, arch: Arch) -> Option<Self> {
+    pub fn new(
+        id: TargetIndex,
+        world: &mut World,
+        pool: PoolIndex,
+        shelf: &Arc<Shelf>,
+        arch: Arch,
+    ) -> Option<Self> {
         let (snapshot, menu) = (world.snapshot, world.supply.own[pool].menu.clone());
         let subnets = world.subnets.in_zone(snapshot, &menu.pool, &shelf.zone);
         let mut types = menu.bootable(arch, snapshot.class_of(&menu.pool));
@@ -95,10 +104,10 @@ impl Slot {
             .offerings
             .keys()
             .filter(|it| it.zone == shelf.zone && it.capacity_type == shelf.capacity_type);
-        here.filter_map(|it| self.menu.position(&it.instance_type)).for_each(|at| types.remove(at));
+        here.filter_map(|it| self.menu.position(&it.instance_type)).for_each(|at| types.remove(at.0));
         if !blocks.quotas.is_empty() {
-            let quota = |at: usize| (self.menu.types[at].it.name.quota_class(), shelf.capacity_type);
-            retain(&mut types, |at| !blocks.quotas.contains(&quota(at)));
+            let quota = |at: TypeIndex| (self.menu[at].it.name.quota_class(), shelf.capacity_type);
+            types.retain(|at| !blocks.quotas.contains(&quota(at)));
         }
         types
     }
@@ -111,8 +120,8 @@ impl Slot {
             types.clear();
         }
         if bounds.max_price.is_some() || bounds.max_vcpus.is_some() || !bounds.unlike.is_empty() {
-            retain(&mut types, |at| {
-                let it = &self.menu.types[at].it;
+            types.retain(|at| {
+                let it = &self.menu[at].it;
                 bounds.max_price.is_none_or(|most| self.shelf.prices[at] <= most)
                     && bounds.max_vcpus.is_none_or(|most| it.vcpus <= most)
                     && bounds.unlike.iter().all(|other| other.family() != it.name.family())
@@ -128,13 +137,13 @@ impl Slot {
     }
 
     /// The expected cost of each type for an hour, at the speed of the reference machine.
-    pub fn costs(&self, snapshot: &Snapshot) -> &[f64] {
+    pub fn costs(&self, snapshot: &Snapshot) -> &TiVec<TypeIndex, f64> {
         self.costs.get_or_init(|| {
             let outlook = snapshot.weights.zone(&self.shelf.zone, self.arch);
-            let plain = |at: usize| self.shelf.prices[at].0 / self.menu.types[at].work.per_vcpu;
+            let plain = |at: TypeIndex| self.shelf.prices[at].0 / self.menu[at].work.per_vcpu;
             let usual_risk = if self.is_spot() { risk(&outlook.untried) } else { 1.0 };
-            let mut costs = vec![f64::INFINITY; self.menu.types.len()];
-            self.types.ones().for_each(|at| costs[at] = plain(at) * usual_risk);
+            let mut costs = TiVec::from(vec![f64::INFINITY; self.menu.types.len()]);
+            self.types.iter().for_each(|at| costs[at] = plain(at) * usual_risk);
             for (name, outlook) in outlook.types.iter().filter(|_| self.is_spot()) {
                 if let Some(at) = self.menu.position(name).filter(|at| self.types.contains(*at)) {
                     costs[at] = plain(at) * risk(outlook);

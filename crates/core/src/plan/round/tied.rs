@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 use itertools::Itertools;
+use typed_index_collections::TiVec;
 
 use super::{
     Round,
@@ -16,7 +17,8 @@ use super::{
 use crate::{
     model::labels::{self, Origin},
     plan::{
-        demand::{Class, Queue},
+        demand::{Class, Queue, Queues},
+        index::{BatchIndex, ItemIndex, NodeIndex, QueueIndex},
         topology::Site,
     },
 };
@@ -25,22 +27,20 @@ use crate::{
 const TYPE_DOMAINS: usize = 3;
 
 enum Destination {
-    Node(usize),
-    /// A batch, and an item in it.
-    Batch(usize, usize),
+    Node(NodeIndex),
+    Batch(BatchIndex, ItemIndex),
 }
 
 #[derive(Default)]
 struct Dispatch<'a> {
-    batches: Vec<Batch<'a>>,
-    positions: HashMap<Likeness, usize>,
+    batches: TiVec<BatchIndex, Batch<'a>>,
+    positions: HashMap<Likeness, BatchIndex>,
     /// One for each pod, with its queue.
-    order: Vec<(usize, Destination)>,
+    order: Vec<(QueueIndex, Destination)>,
 }
 
 impl<'a> Round<'a> {
-    /// `wanted` are positions among the queues.
-    pub(super) fn launch_tied(&mut self, queues: &mut [Queue<'a>], wanted: &[usize]) {
+    pub(super) fn launch_tied(&mut self, queues: &mut Queues<'a>, wanted: &[QueueIndex]) {
         let (mark, mut dispatch) = (self.world.mark(), Dispatch::default());
         for queue in wanted {
             self.dispatch(*queue, &queues[*queue], &mut dispatch);
@@ -48,7 +48,7 @@ impl<'a> Round<'a> {
         self.world.undo(mark);
         self.world.levels.forget_promises();
 
-        let first = self.world.berths.len();
+        let first = self.world.berths.next_key();
         let mut seats = self.pack_in_turn(&mut dispatch.batches);
         for (queue, destination) in dispatch.order {
             let node = match destination {
@@ -59,17 +59,17 @@ impl<'a> Round<'a> {
                 self.world.seat_next(&mut queues[queue], node);
             }
         }
-        (first..self.world.berths.len()).for_each(|node| self.trim(node));
+        self.world.nodes_from(first).for_each(|node| self.trim(node));
     }
 
-    fn dispatch(&mut self, position: usize, queue: &Queue<'a>, dispatch: &mut Dispatch<'a>) {
+    fn dispatch(&mut self, position: QueueIndex, queue: &Queue<'a>, dispatch: &mut Dispatch<'a>) {
         let class = &queue.class;
         let choices = self.shop.choices(&mut self.world, &class.need);
         let candidates = self.candidates(&choices);
         let sites = choices.iter().map(|choice| choice.site(&mut self.world).clone()).collect_vec();
         self.suppose_domains(&candidates, &sites);
 
-        let mut cursor = 0;
+        let mut cursor = NodeIndex(0);
         for pod in queue.pods.iter().take(self.most_to_launch_for(queue)) {
             if let Some(node) = self.world.find(class, &mut cursor) {
                 self.world.seat(class, pod, node);
@@ -88,10 +88,10 @@ impl<'a> Round<'a> {
             let site = choice.site(&mut self.world);
             self.world.suppose(site, Some(&class.marks));
             self.world.levels.promise(route[0].cell, class.space().bulk());
-            let batch = *dispatch.positions.entry(Likeness::of(class, &route)).or_insert_with(|| {
-                dispatch.batches.push(Batch::tied());
-                dispatch.batches.len() - 1
-            });
+            let batch = *dispatch
+                .positions
+                .entry(Likeness::of(class, &route))
+                .or_insert_with(|| dispatch.batches.push_and_get_key(Batch::tied()));
             let item = dispatch.batches[batch].push(position, class, &route, 1);
             dispatch.batches[batch].items[item].most_per_node = self.most_per_node(queue, route[0].cell);
             dispatch.order.push((position, Destination::Batch(batch, item)));
@@ -125,11 +125,14 @@ impl<'a> Round<'a> {
 
     /// Opens nodes for the batches, the neediest zone's first, so that a limit cuts them all short alike.
     /// Returns a node for each packed pod of each batch and item.
-    fn pack_in_turn(&mut self, batches: &mut [Batch<'a>]) -> HashMap<(usize, usize), Vec<usize>> {
+    fn pack_in_turn(
+        &mut self,
+        batches: &mut TiVec<BatchIndex, Batch<'a>>,
+    ) -> HashMap<(BatchIndex, ItemIndex), Vec<NodeIndex>> {
         let mut seats: HashMap<_, Vec<_>> = HashMap::default();
         loop {
             let deficit = |batch: &Batch| batch.first_cell().map(|cell| self.world.levels.deficit(cell));
-            let deficits = batches.iter().enumerate().filter_map(|(at, batch)| Some((at, deficit(batch)?)));
+            let deficits = batches.iter_enumerated().filter_map(|(at, batch)| Some((at, deficit(batch)?)));
             let Some((batch, _)) = deficits.min_by(|one, other| other.1.total_cmp(&one.1)) else { break };
             if let Some((node, takes)) = self.open_next(&mut batches[batch]) {
                 for (item, pods) in takes {

@@ -12,6 +12,7 @@ use crate::{
     plan::{
         Exclusion, WaitReason,
         demand::{Class, Queue},
+        index::TypeIndex,
         topology::{Rule, Test},
     },
 };
@@ -123,17 +124,16 @@ impl<'a> Round<'a> {
             return (WaitReason::PoolBlocked, format!("pool {} cannot launch: {cause}", pool.name));
         }
         let usage = &self.world.usage[slot.pool];
-        let broken =
-            |at: usize| usage.broken_limit(pool, &slot.menu.types[at].capacity, &Resources::default());
-        let first = choice.types.ones().find(|at| broken(*at).is_none());
+        let broken = |at: TypeIndex| usage.broken_limit(pool, &slot.menu[at].capacity, &Resources::default());
+        let first = choice.types.iter().find(|at| broken(*at).is_none());
         let Some(first) = first.filter(|_| usage.nodes_left(pool) > 0) else {
-            let limit = choice.types.minimum().and_then(broken).unwrap_or("nodes");
+            let limit = choice.types.iter().next().and_then(broken).unwrap_or("nodes");
             return (
                 WaitReason::PoolLimit,
                 format!("pool {} has reached its limit on {limit}; raise it", pool.name),
             );
         };
-        let name = &slot.menu.types[first].it.name;
+        let name = &slot.menu[first].it.name;
         let failure = (self.addresses_for_pods(slot) < 1)
             .then_some(FailureReason::Addresses)
             .or(snapshot.blocks.quotas.contains(&(name.quota_class(), kind)).then_some(FailureReason::Quota))

@@ -1,14 +1,18 @@
 //! The types that one pool permits, indexed so that a selector becomes a few operations on sets.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::Index, sync::Arc};
 
 use itertools::Itertools;
+use typed_index_collections::TiVec;
 
-use super::{TypeSet, retain};
-use crate::model::{
-    Arch, Catalogue, GroupName, InstanceType, Labels, MIB, Offering, Operator, Performance, Pool,
-    Requirement, ResolvedClass, Resources, TypeName, WorkRate, ZoneName,
-    labels::{self, Origin},
+use super::TypeSet;
+use crate::{
+    model::{
+        Arch, Catalogue, GroupName, InstanceType, Labels, MIB, Offering, Operator, Performance, Pool,
+        Requirement, ResolvedClass, Resources, TypeName, WorkRate, ZoneName,
+        labels::{self, Origin},
+    },
+    plan:: TypeIndex},
 };
 
 /// What kube-scheduler assumes of a pod that requests nothing. A node with less would soon evict it.
@@ -18,7 +22,7 @@ pub struct Menu {
     pub pool: Arc<Pool>,
     pub group: GroupName,
     /// Fewest vCPUs first.
-    pub types: Vec<Listed>,
+    pub types: TiVec<TypeIndex, Listed>,
     /// Only the zones that the pool permits.
     pub offered: BTreeMap<ZoneName, TypeSet>,
     /// The ordinary types, and the others where the pool names them.
@@ -28,11 +32,11 @@ pub struct Menu {
     /// The most of each resource that any type has.
     pub largest: Resources,
     /// The sets of types that one fleet can hold.
-    fleets: Vec<Vec<usize>>,
+    fleets: Vec<Vec<TypeIndex>>,
     /// The sets of types that need the same image.
     images: Vec<(Arc<InstanceType>, TypeSet)>,
     columns: BTreeMap<String, Column>,
-    positions: BTreeMap<TypeName, usize>,
+    positions: BTreeMap<TypeName, TypeIndex>,
 }
 
 /// Each value of a label that depends on the type, with the types that have it.
@@ -53,9 +57,7 @@ impl Menu {
         let types = list(pool, catalogue, performance);
         let fixed = pool.node_labels(catalogue, &Offering::spot(&ZoneName::default(), &TypeName::default()));
         let columns = columns(&types, &fixed, |it| {
-            let mut all = pool.node_labels(catalogue, &Offering::spot(&ZoneName::default(), &it.name));
-            all.extend(performance.node_labels(it, &pool.work_mix));
-            all
+            node_labels(pool, catalogue, performance, &Offering::spot(&ZoneName::default(), &it.name))
         });
         let custom_keys = pool.requirements_on(Origin::Custom).map(|requirement| &requirement.key);
         let custom_keys = custom_keys.filter(|key| !fixed.contains_key(*key) && !columns.contains_key(*key));
@@ -63,16 +65,16 @@ impl Menu {
             pool: pool.clone(),
             group: pool.group(),
             offered: BTreeMap::new(),
-            usual: TypeSet::new(),
+            usual: TypeSet::default(),
             custom_keys: custom_keys.sorted().dedup().cloned().collect(),
             largest: Resources::default(),
             fleets: vec![Vec::new(); types.iter().map(|listed| listed.fleet + 1).max().unwrap_or(0)],
             images: Vec::new(),
-            positions: types.iter().enumerate().map(|(at, listed)| (listed.it.name.clone(), at)).collect(),
+            positions: types.iter_enumerated().map(|(at, listed)| (listed.it.name.clone(), at)).collect(),
             columns,
             types,
         };
-        for (at, listed) in menu.types.iter().enumerate() {
+        for (at, listed) in menu.types.iter_enumerated() {
             menu.fleets[listed.fleet].push(at);
             menu.largest.merge(&listed.capacity, i64::max);
         }
@@ -81,7 +83,7 @@ impl Menu {
             .map(|listed| (listed.it.clone(), menu.select(|it| image(it) == image(&listed.it))))
             .collect();
         menu.usual = menu.select(|it| is_usual(pool, it));
-        retain(&mut menu.usual, |at| menu.types[at].allocatable.memory_bytes >= LEAST_USUAL_MEMORY);
+        menu.usual.retain(|at| menu.types[at].allocatable.memory_bytes >= LEAST_USUAL_MEMORY);
         for zone in pool.zones(catalogue) {
             let mut offered = menu.select(|it| catalogue.offers(&zone.name, &it.name));
             for allowed in pool.requirements_on(Origin::Custom).filter_map(|it| menu.allowed_by(it)) {
@@ -98,16 +100,16 @@ impl Menu {
 
     pub fn select(&self, wanted: impl Fn(&InstanceType) -> bool) -> TypeSet {
         let mut set = self.none();
-        set.extend(self.types.iter().positions(|listed| wanted(&listed.it)));
+        set.extend(self.types.iter().positions(|listed| wanted(&listed.it)).map(TypeIndex));
         set
     }
 
-    pub fn position(&self, name: &TypeName) -> Option<usize> {
+    pub fn position(&self, name: &TypeName) -> Option<TypeIndex> {
         self.positions.get(name).copied()
     }
 
     /// The types that may share a fleet with this one, itself included.
-    pub fn fleet_of(&self, at: usize) -> &[usize] {
+    pub fn fleet_of(&self, at: TypeIndex) -> &[TypeIndex] {
         &self.fleets[self.types[at].fleet]
     }
 
@@ -148,7 +150,7 @@ impl Menu {
     }
 
     /// Whether one more type brings these closer to the pool's `minValues`.
-    pub fn adds_value(&self, types: &TypeSet, added: usize) -> bool {
+    pub fn adds_value(&self, types: &TypeSet, added: TypeIndex) -> bool {
         self.pool.min_values.iter().any(|(key, least)| {
             self.column(key).is_some_and(|column| {
                 let present = || column.iter().filter(|(_, having)| !having.is_disjoint(types));
@@ -169,6 +171,28 @@ impl Menu {
     }
 }
 
+impl Index<TypeIndex> for Menu {
+    type Output = Listed;
+
+    fn index(&self, at: TypeIndex) -> &Listed {
+        &self.types[at]
+    }
+}
+
+/// The labels that a pool gives a node of this offering, custom ones aside.
+pub fn node_labels(
+    pool: &Pool,
+    catalogue: &Catalogue,
+    performance: &Performance,
+    offering: &Offering,
+) -> Labels {
+    let mut all = pool.node_labels(catalogue, offering);
+    if let Some(it) = catalogue.types.get(&offering.instance_type) {
+        all.extend(performance.node_labels(it, &pool.work_mix));
+    }
+    all
+}
+
 /// Values that satisfy a requirement.
 fn examples(requirement: &Requirement) -> Vec<Option<String>> {
     match &requirement.operator {
@@ -181,7 +205,7 @@ fn examples(requirement: &Requirement) -> Vec<Option<String>> {
     }
 }
 
-fn list(pool: &Pool, catalogue: &Catalogue, performance: &Performance) -> Vec<Listed> {
+fn list(pool: &Pool, catalogue: &Catalogue, performance: &Performance) -> TiVec<TypeIndex, Listed> {
     fn number<K: Ord>(known: &mut BTreeMap<K, usize>, key: K) -> usize {
         let next = known.len();
         *known.entry(key).or_insert(next)
@@ -204,12 +228,12 @@ fn list(pool: &Pool, catalogue: &Catalogue, performance: &Performance) -> Vec<Li
 }
 
 fn columns(
-    types: &[Listed],
+    types: &TiVec<TypeIndex, Listed>,
     fixed: &Labels,
     labels_of: impl Fn(&InstanceType) -> Labels,
 ) -> BTreeMap<String, Column> {
     let mut found: BTreeMap<String, BTreeMap<Option<String>, TypeSet>> = BTreeMap::new();
-    for (at, listed) in types.iter().enumerate() {
+    for (at, listed) in types.iter_enumerated() {
         for (key, value) in labels_of(&listed.it) {
             if fixed.get(&key) != Some(&value) {
                 let having = found.entry(key).or_default().entry(Some(value));

@@ -1,30 +1,28 @@
 //! What the pools can launch. It changes seldom, so it is kept between rounds.
 
+mod inputs;
 mod menu;
 mod shelf;
 mod stock;
+mod type_set;
 
 use std::{
     collections::BTreeMap,
     fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
+pub use inputs::SupplyInputs;
 pub use menu::Menu;
 pub use shelf::Shelf;
 pub use stock::{Blueprint, Stock};
+pub use type_set::TypeSet;
 
-use super::Snapshot;
+use typed_index_collections::TiVec;
+
+use self::stock::lock;
+use super:: PoolIndex};
 use crate::model::{DaemonSet, Market, Performance, Pool, PoolName, Resources, TypeName};
-
-/// Some of a [`Menu`]'s types, by position.
-pub type TypeSet = fixedbitset::FixedBitSet;
-
-pub fn retain(types: &mut TypeSet, keep: impl Fn(usize) -> bool) {
-    let mut kept = TypeSet::with_capacity(types.len());
-    types.ones().filter(|at| keep(*at)).for_each(|at| kept.insert(at));
-    *types = kept;
-}
 
 /// Work saved from earlier rounds. Clones share it, and it notices for itself when it is out of date.
 #[derive(Clone, Default)]
@@ -37,12 +35,12 @@ impl fmt::Debug for Memo {
 }
 
 impl Memo {
-    pub(super) fn supply(&self, snapshot: &Snapshot) -> Arc<Supply> {
+    pub(super) fn supply(&self, inputs: &SupplyInputs) -> Arc<Supply> {
         let mut kept = lock(&self.0);
         match kept.as_ref() {
-            Some(supply) if supply.describes(snapshot) => supply.clone(),
+            Some(supply) if supply.describes(inputs) => supply.clone(),
             earlier => {
-                let supply = Arc::new(Supply::new(snapshot, earlier.map(Arc::as_ref)));
+                let supply = Arc::new(Supply::new(inputs, earlier.map(Arc::as_ref)));
                 kept.insert(supply).clone()
             }
         }
@@ -50,8 +48,8 @@ impl Memo {
 }
 
 pub struct Supply {
-    /// In the order of [`Snapshot::pools`].
-    pub own: Vec<Stock>,
+    /// In the order of the pools.
+    pub own: TiVec<PoolIndex, Stock>,
     pub karpenter: Vec<Stock>,
     market: Arc<Market>,
     performance: Arc<Performance>,
@@ -60,41 +58,41 @@ pub struct Supply {
 }
 
 impl Supply {
-    fn new(snapshot: &Snapshot, earlier: Option<&Self>) -> Self {
+    fn new(inputs: &SupplyInputs, earlier: Option<&Self>) -> Self {
         let earlier = earlier.filter(|earlier| {
-            same(&earlier.market.catalogue, &snapshot.market.catalogue)
-                && same(&earlier.performance, &snapshot.performance)
+            same(&earlier.market.catalogue, &inputs.market.catalogue)
+                && same(&earlier.performance, inputs.performance)
         });
         let menu = |pool: &Arc<Pool>| {
             let mut stocks = earlier.iter().flat_map(|earlier| earlier.own.iter().chain(&earlier.karpenter));
             stocks.find(|stock| same(&stock.menu.pool, pool)).map_or_else(
-                || Arc::new(Menu::new(pool, &snapshot.market.catalogue, &snapshot.performance)),
+                || Arc::new(Menu::new(pool, &inputs.market.catalogue, inputs.performance)),
                 |stock| stock.menu.clone(),
             )
         };
-        let karpenter_pools = snapshot.cluster.karpenter_pools.values();
+        let karpenter_pools = inputs.cluster.karpenter_pools.values();
         Self {
-            own: snapshot.pools.iter().map(|pool| Stock::own(menu(pool), snapshot)).collect(),
-            karpenter: karpenter_pools.map(|pool| Stock::karpenters(menu(pool), snapshot)).collect(),
-            market: snapshot.market.clone(),
-            performance: snapshot.performance.clone(),
-            daemon_sets: snapshot.cluster.daemon_sets.values().cloned().collect(),
-            observed: snapshot.observed_allocatable.clone(),
+            own: inputs.pools.iter().map(|pool| Stock::own(menu(pool), inputs)).collect(),
+            karpenter: karpenter_pools.map(|pool| Stock::karpenters(menu(pool), inputs)).collect(),
+            market: inputs.market.clone(),
+            performance: inputs.performance.clone(),
+            daemon_sets: inputs.cluster.daemon_sets.values().cloned().collect(),
+            observed: inputs.observed_allocatable.clone(),
         }
     }
 
-    fn describes(&self, snapshot: &Snapshot) -> bool {
-        let cluster = &snapshot.cluster;
-        same(&self.market, &snapshot.market)
-            && same(&self.performance, &snapshot.performance)
-            && all_same(self.own.iter().map(|stock| &stock.menu.pool), snapshot.pools.iter())
+    fn describes(&self, inputs: &SupplyInputs) -> bool {
+        let cluster = inputs.cluster;
+        same(&self.market, inputs.market)
+            && same(&self.performance, inputs.performance)
+            && all_same(self.own.iter().map(|stock| &stock.menu.pool), inputs.pools.iter())
             && all_same(self.karpenter.iter().map(|stock| &stock.menu.pool), cluster.karpenter_pools.values())
             && all_same(self.daemon_sets.iter(), cluster.daemon_sets.values())
-            && self.observed == snapshot.observed_allocatable
+            && self.observed == *inputs.observed_allocatable
     }
 
-    pub fn position(&self, pool: &PoolName) -> Option<usize> {
-        self.own.iter().position(|stock| stock.menu.pool.name == *pool)
+    pub fn position(&self, pool: &PoolName) -> Option<PoolIndex> {
+        self.own.position(|stock| stock.menu.pool.name == *pool)
     }
 }
 
@@ -107,9 +105,4 @@ fn all_same<'a, T: PartialEq + 'a>(
     those: impl ExactSizeIterator<Item = &'a Arc<T>>,
 ) -> bool {
     these.len() == those.len() && these.zip(those).all(|(one, other)| same(one, other))
-}
-
-/// A cache holds only finished entries, so a panic elsewhere cannot have spoiled it.
-fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
-    cache.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,10 +2,14 @@
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
+use typed_index_collections::TiVec;
 
-use super::{Counter, CounterId, Filter, KeyId, Rule, Test, Topology};
-use crate::model::{
-    ClusterState, HostPort, Labels, Namespace, Operator, PodSpec, PodTerm, Selector, Spread, labels,
+use super::{Counter, Filter, Rule, Test, Topology};
+use crate::{
+    model::{
+        ClusterState, HostPort, Labels, Namespace, Operator, PodSpec, PodTerm, Selector, Spread, labels,
+    },
+    plan::index::{CounterIndex, FilterIndex, KeyIndex},
 };
 
 /// Which pods a counter counts.
@@ -29,15 +33,15 @@ pub type Wish = (Rule, i32);
 /// Declare every spec before asking for any pod's marks.
 pub struct Registry<'a> {
     cluster: &'a ClusterState,
-    ids: HashMap<(Subject<'a>, Option<KeyId>, Option<usize>), CounterId>,
-    subjects: Vec<Subject<'a>>,
-    filters: HashMap<Filter<'a>, usize>,
+    ids: HashMap<(Subject<'a>, Option<KeyIndex>, Option<FilterIndex>), CounterIndex>,
+    subjects: TiVec<CounterIndex, Subject<'a>>,
+    filters: HashMap<Filter<'a>, FilterIndex>,
     /// Counters by one label that their pods must have, so that a pod is not tried against them all.
-    by_label: HashMap<(&'a str, &'a str), Vec<CounterId>>,
-    unindexed: Vec<CounterId>,
+    by_label: HashMap<(&'a str, &'a str), Vec<CounterIndex>>,
+    unindexed: Vec<CounterIndex>,
     /// For the pods that an anti-affinity term matches: the counter of the pods that have the term.
-    shunned_by: HashMap<CounterId, CounterId>,
-    sought_by_host: HashSet<CounterId>,
+    shunned_by: HashMap<CounterIndex, CounterIndex>,
+    sought_by_host: HashSet<CounterIndex>,
 }
 
 impl<'a> Registry<'a> {
@@ -45,7 +49,7 @@ impl<'a> Registry<'a> {
         Self {
             cluster,
             ids: HashMap::default(),
-            subjects: Vec::new(),
+            subjects: TiVec::new(),
             filters: HashMap::default(),
             by_label: HashMap::default(),
             unindexed: Vec::new(),
@@ -129,10 +133,10 @@ impl<'a> Registry<'a> {
                 .then_some((&spec.node_selector, &spec.node_affinity[..])),
             tolerations: spread.honour_taints.then_some(&spec.tolerations[..]),
         };
-        let filter = *self.filters.entry(filter).or_insert_with_key(|filter| {
-            topology.filters.push((filter.clone(), Vec::new()));
-            topology.filters.len() - 1
-        });
+        let filter = *self
+            .filters
+            .entry(filter)
+            .or_insert_with_key(|filter| topology.filters.push_and_get_key((filter.clone(), Vec::new())));
         let test = Test::Spread { slack, min_domains: spread.min_domains.unwrap_or(1) };
         Rule { counter: self.counter(topology, subject, Some(key), Some(filter)), key: Some(key), test }
     }
@@ -141,10 +145,10 @@ impl<'a> Registry<'a> {
         &mut self,
         topology: &mut Topology<'a>,
         subject: Subject<'a>,
-        key: Option<KeyId>,
-        filter: Option<usize>,
-    ) -> CounterId {
-        let next = self.subjects.len();
+        key: Option<KeyIndex>,
+        filter: Option<FilterIndex>,
+    ) -> CounterIndex {
+        let next = self.subjects.next_key();
         let id = *self.ids.entry((subject, key, filter)).or_insert(next);
         if id == next {
             self.subjects.push(subject);
@@ -159,7 +163,7 @@ impl<'a> Registry<'a> {
         id
     }
 
-    fn index(&mut self, id: CounterId, selector: &'a Selector) {
+    fn index(&mut self, id: CounterIndex, selector: &'a Selector) {
         let listed = selector.0.iter().filter_map(|requirement| match &requirement.operator {
             Operator::In(values) => Some((requirement.key.as_str(), values)),
             _ => None,
@@ -183,7 +187,7 @@ impl<'a> Registry<'a> {
         labels: &'a Labels,
         spec: &'a PodSpec,
         terminating: bool,
-    ) -> Vec<CounterId> {
+    ) -> Vec<CounterIndex> {
         let indexed =
             labels.iter().filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str())));
         let by_labels = indexed.flatten().chain(&self.unindexed).filter(|id| match self.subjects[**id] {
@@ -208,8 +212,8 @@ impl<'a> Registry<'a> {
     }
 
     /// The rules that other pods' anti-affinity puts on a pod with these marks.
-    pub fn imposed(&self, topology: &Topology, marks: &[CounterId]) -> Vec<Rule> {
-        let rule = |counter: &CounterId| Rule {
+    pub fn imposed(&self, topology: &Topology, marks: &[CounterIndex]) -> Vec<Rule> {
+        let rule = |counter: &CounterIndex| Rule {
             counter: *counter,
             key: topology.counters[*counter].key,
             test: Test::AtMost(0),
@@ -218,7 +222,7 @@ impl<'a> Registry<'a> {
     }
 
     /// Whether some pod must share a host with a pod that has these marks.
-    pub fn is_sought_by_host(&self, marks: &[CounterId]) -> bool {
+    pub fn is_sought_by_host(&self, marks: &[CounterIndex]) -> bool {
         marks.iter().any(|mark| self.sought_by_host.contains(mark))
     }
 
@@ -255,14 +259,14 @@ fn conflicts(wanted: &HostPort) -> Vec<Subject<'_>> {
 }
 
 impl<'a> Topology<'a> {
-    fn key(&mut self, name: &'a str) -> Option<KeyId> {
+    fn key(&mut self, name: &'a str) -> Option<KeyIndex> {
         if name != labels::HOSTNAME && self.known_key(name).is_none() {
             self.keys.push((name, HashMap::default()));
         }
         self.known_key(name)
     }
 
-    fn known_key(&self, name: &str) -> Option<KeyId> {
-        self.keys.iter().position(|(known, _)| *known == name)
+    fn known_key(&self, name: &str) -> Option<KeyIndex> {
+        self.keys.position(|(known, _)| *known == name)
     }
 }

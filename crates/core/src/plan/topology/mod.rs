@@ -5,18 +5,19 @@ mod declare;
 use foldhash::HashMap;
 
 pub use self::declare::{Registry, Wish};
-use super::view::NodeView;
-use crate::model::{Selector, Toleration};
+use typed_index_collections::TiVec;
 
-pub type CounterId = usize;
-/// A topology key other than the host name. Such a key is *wide*: its domains span nodes.
-pub type KeyId = usize;
+use super::{
+    index::{CounterIndex, FilterIndex, KeyIndex, NodeIndex},
+    view::NodeView,
+};
+use crate::model::{Selector, Toleration};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rule {
-    pub counter: CounterId,
+    pub counter: CounterIndex,
     /// `None` is by host.
-    pub key: Option<KeyId>,
+    pub key: Option<KeyIndex>,
     pub test: Test,
 }
 
@@ -33,17 +34,17 @@ pub enum Test {
 /// The nodes that a spread constraint looks at.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Filter<'a> {
-    key: KeyId,
+    key: KeyIndex,
     /// The keys of all the pod's constraints. A node must have each.
-    required: Vec<KeyId>,
+    required: Vec<KeyIndex>,
     selection: Option<(&'a Selector, &'a [Selector])>,
     tolerations: Option<&'a [Toleration]>,
 }
 
 #[derive(Default)]
 struct Counter {
-    key: Option<KeyId>,
-    filter: Option<usize>,
+    key: Option<KeyIndex>,
+    filter: Option<FilterIndex>,
     by_domain: HashMap<u32, u32>,
     total: u32,
 }
@@ -59,15 +60,15 @@ pub struct Site {
 
 #[derive(Default)]
 pub struct Topology<'a> {
-    keys: Vec<(&'a str, HashMap<String, u32>)>,
+    keys: TiVec<KeyIndex, (&'a str, HashMap<String, u32>)>,
     /// Each with how many of its nodes are in each domain.
-    filters: Vec<(Filter<'a>, Vec<u32>)>,
-    counters: Vec<Counter>,
+    filters: TiVec<FilterIndex, (Filter<'a>, Vec<u32>)>,
+    counters: TiVec<CounterIndex, Counter>,
 }
 
 impl Site {
-    fn domain(&self, key: Option<KeyId>) -> Option<u32> {
-        key.map_or(self.host, |key| self.domains[key])
+    fn domain(&self, key: Option<KeyIndex>) -> Option<u32> {
+        key.map_or(self.host, |key| self.domains[key.0])
     }
 }
 
@@ -76,32 +77,32 @@ impl<'a> Topology<'a> {
         self.counters.is_empty()
     }
 
-    pub fn key_name(&self, key: KeyId) -> &'a str {
+    pub fn key_name(&self, key: KeyIndex) -> &'a str {
         self.keys[key].0
     }
 
-    pub fn is_by_host(&self, counter: CounterId) -> bool {
+    pub fn is_by_host(&self, counter: CounterIndex) -> bool {
         self.counters[counter].key.is_none()
     }
 
-    pub fn site(&mut self, host: Option<usize>, node: NodeView) -> Site {
+    pub fn site(&mut self, host: Option<NodeIndex>, node: NodeView) -> Site {
         let domain = |(key, known): &mut (&str, HashMap<String, u32>)| {
             let (value, next) = (node.label(key)?, known.len() as u32);
             Some(known.get(value).copied().unwrap_or_else(|| *known.entry(value.to_owned()).or_insert(next)))
         };
         let domains: Vec<_> = self.keys.iter_mut().map(domain).collect();
         let passes = self.filters.iter().map(|(filter, _)| {
-            filter.required.iter().all(|key| domains[*key].is_some())
+            filter.required.iter().all(|key| domains[key.0].is_some())
                 && filter.selection.is_none_or(|(all, any)| node.matches(all) && node.matches_any(any))
                 && filter.tolerations.is_none_or(|tolerations| !node.repels(tolerations))
         });
-        Site { host: host.map(|host| host as u32), passes: passes.collect(), domains }
+        Site { host: host.map(|host| host.0 as u32), passes: passes.collect(), domains }
     }
 
     /// `sign` is 1 for a node that comes and -1 for one that goes.
     pub fn count_node(&mut self, site: &Site, sign: i32) {
         for ((filter, nodes), passes) in self.filters.iter_mut().zip(&site.passes) {
-            if let (true, Some(domain)) = (passes, site.domains[filter.key]) {
+            if let (true, Some(domain)) = (passes, site.domains[filter.key.0]) {
                 let domain = domain as usize;
                 nodes.resize(nodes.len().max(domain + 1), 0);
                 nodes[domain] = nodes[domain].saturating_add_signed(sign);
@@ -110,11 +111,11 @@ impl<'a> Topology<'a> {
     }
 
     /// Counts a pod, by the counters that it marks.
-    pub fn count_pod(&mut self, marks: &[CounterId], site: &Site, sign: i32) {
+    pub fn count_pod(&mut self, marks: &[CounterIndex], site: &Site, sign: i32) {
         for mark in marks {
             let counter = &mut self.counters[*mark];
             if let Some(domain) = site.domain(counter.key)
-                && counter.filter.is_none_or(|filter| site.passes[filter])
+                && counter.filter.is_none_or(|filter| site.passes[filter.0])
             {
                 let count = counter.by_domain.entry(domain).or_default();
                 *count = count.saturating_add_signed(sign);
@@ -123,11 +124,11 @@ impl<'a> Topology<'a> {
         }
     }
 
-    pub fn total(&self, counter: CounterId) -> u32 {
+    pub fn total(&self, counter: CounterIndex) -> u32 {
         self.counters[counter].total
     }
 
-    pub fn count_at(&self, counter: CounterId, site: &Site) -> u32 {
+    pub fn count_at(&self, counter: CounterIndex, site: &Site) -> u32 {
         let counter = &self.counters[counter];
         site.domain(counter.key).and_then(|domain| counter.by_domain.get(&domain)).copied().unwrap_or(0)
     }

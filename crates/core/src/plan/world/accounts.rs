@@ -1,8 +1,14 @@
 //! What is left of the pools' limits and the subnets' addresses.
 
+use typed_index_collections::TiVec;
+
 use crate::{
     model::{Pool, Resources, SubnetId, ZoneName},
-    plan::{MachineId, Snapshot, supply::Supply},
+    plan::{
+        MachineId, Snapshot,
+         PoolIndex, SubnetIndex},
+        supply::Supply,
+    },
 };
 
 /// What one pool's nodes add up to.
@@ -13,9 +19,8 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// In the order of [`Snapshot::pools`].
-    pub fn of_pools(snapshot: &Snapshot, supply: &Supply) -> Vec<Self> {
-        let mut all = vec![Self::default(); snapshot.pools.len()];
+    pub fn of_pools(snapshot: &Snapshot, supply: &Supply) -> TiVec<PoolIndex, Self> {
+        let mut all = TiVec::from(vec![Self::default(); snapshot.pools.len()]);
         for machine in &snapshot.machines {
             let Some(pool) = supply.position(&machine.pool) else { continue };
             let (menu, usage) = (&supply.own[pool].menu, &mut all[pool]);
@@ -25,11 +30,11 @@ impl Usage {
             }
             let name = &machine.offering.instance_type;
             let capacity = match (menu.position(name), &machine.id) {
-                (Some(at), MachineId::Instance(_)) => menu.types[at].capacity.clone(),
+                (Some(at), MachineId::Instance(_)) => menu[at].capacity.clone(),
                 // EC2 has yet to say which of the fleet's types it picked.
                 (Some(at), MachineId::Intended(..)) => {
                     let mut most = Resources::default();
-                    menu.fleet_of(at).iter().for_each(|at| most.merge(&menu.types[*at].capacity, i64::max));
+                    menu.fleet_of(at).iter().for_each(|at| most.merge(&menu[*at].capacity, i64::max));
                     most
                 }
                 (None, _) => match snapshot.market.catalogue.types.get(name) {
@@ -61,12 +66,12 @@ impl Usage {
 
 /// Every subnet of every class, once.
 pub struct Subnets<'a> {
-    free: Vec<(&'a SubnetId, i64)>,
+    free: TiVec<SubnetIndex, (&'a SubnetId, i64)>,
 }
 
 impl<'a> Subnets<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let mut subnets = Self { free: Vec::new() };
+        let mut subnets = Self { free: TiVec::new() };
         for subnet in snapshot.classes.values().flat_map(|class| &class.subnets) {
             if subnets.position(&subnet.id).is_none() {
                 let blocked = snapshot.blocks.subnets.contains(&subnet.id);
@@ -76,30 +81,30 @@ impl<'a> Subnets<'a> {
         subnets
     }
 
-    pub fn position(&self, id: &SubnetId) -> Option<usize> {
-        self.free.iter().position(|(known, _)| *known == id)
+    pub fn position(&self, id: &SubnetId) -> Option<SubnetIndex> {
+        self.free.position(|(known, _)| *known == id)
     }
 
     /// `None` where the pool's class is not resolved.
-    pub fn in_zone(&self, snapshot: &Snapshot, pool: &Pool, zone: &ZoneName) -> Option<Vec<usize>> {
+    pub fn in_zone(&self, snapshot: &Snapshot, pool: &Pool, zone: &ZoneName) -> Option<Vec<SubnetIndex>> {
         let subnets = snapshot.class_of(pool)?.subnets.iter().filter(|subnet| subnet.zone == *zone);
         Some(subnets.filter_map(|subnet| self.position(&subnet.id)).collect())
     }
 
-    pub fn roomiest(&self, among: &[usize]) -> Option<usize> {
+    pub fn roomiest(&self, among: &[SubnetIndex]) -> Option<SubnetIndex> {
         among.iter().copied().min_by_key(|at| (-self.free[*at].1, self.free[*at].0))
     }
 
-    pub fn id(&self, at: usize) -> &'a SubnetId {
+    pub fn id(&self, at: SubnetIndex) -> &'a SubnetId {
         self.free[at].0
     }
 
     /// A node with no known subnet has all that it needs.
-    pub fn free(&self, at: Option<usize>) -> i64 {
+    pub fn free(&self, at: Option<SubnetIndex>) -> i64 {
         at.map_or(i64::MAX, |at| self.free[at].1)
     }
 
-    pub fn take(&mut self, at: Option<usize>, addresses: i64) {
+    pub fn take(&mut self, at: Option<SubnetIndex>, addresses: i64) {
         if let Some(at) = at {
             self.free[at].1 -= addresses;
         }

@@ -5,7 +5,13 @@ use std::{rc::Rc, sync::Arc};
 use crate::{
     model::{Labels, Node, Pod, Resources, Taint},
     plan::{
-        Host, Machine, demand::Class, levels::Holding, space::Space, supply::Blueprint, topology::Site,
+        Host, Machine,
+        demand::Class,
+        index::{DaemonSetIndex, PoolIndex, SubnetIndex},
+        levels::Holding,
+        space::Space,
+        supply::Blueprint,
+        topology::Site,
         view::NodeView,
     },
 };
@@ -19,7 +25,7 @@ pub struct Berth<'a> {
     pub takes_pods: bool,
     pub site: Site,
     /// Set while its pods' addresses are not yet in the subnet's own count.
-    pub subnet: Option<usize>,
+    pub subnet: Option<SubnetIndex>,
     /// How many guests already have an address set aside.
     pub prepaid: usize,
     /// The pods placed on it in this round.
@@ -36,7 +42,7 @@ pub enum Origin<'a> {
 
 /// What a planned node has been charged to its pool, zone and subnet.
 pub struct Charge {
-    pub pool: usize,
+    pub pool: PoolIndex,
     pub capacity: Resources,
     pub holding: Holding,
     pub addresses: i64,
@@ -56,8 +62,8 @@ impl Berth<'_> {
         NodeView { name: self.name, labels, taints: self.taints }
     }
 
-    /// The DaemonSets that it is expected to run, by position.
-    pub fn daemons(&self) -> &[usize] {
+    /// The DaemonSets that it is expected to run.
+    pub fn daemons(&self) -> &[DaemonSetIndex] {
         match &self.labels {
             NodeLabels::Actual(_) => &[],
             NodeLabels::Expected(blueprint) => &blueprint.daemons,

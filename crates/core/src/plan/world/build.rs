@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
+use typed_index_collections::TiVec;
 
-use super::{Berth, NodeLabels, Origin, Subnets, Usage, World, search::Finder};
+use super::{Berth, NodeLabels, Origin, Subnets, Usage, World, finder::Finder};
 use crate::{
     model::{DaemonSet, Node, Placement, Pod},
     plan::{
         Machine, Snapshot, Stage,
         demand::Demand,
+        index::{DaemonSetIndex, NodeIndex},
         levels::Levels,
         space::Space,
         topology::{Site, Topology},
@@ -20,7 +22,7 @@ use crate::{
 impl<'a> World<'a> {
     /// `movers` are all the pods that may be placed.
     pub fn new(snapshot: &'a Snapshot, movers: impl Iterator<Item = &'a Pod>) -> Self {
-        let supply = snapshot.memo.supply(snapshot);
+        let supply = snapshot.supply();
         let mut topology = Topology::default();
         let mut world = Self {
             snapshot,
@@ -30,8 +32,8 @@ impl<'a> World<'a> {
             usage: Usage::of_pools(snapshot, &supply),
             subnets: Subnets::new(snapshot),
             supply,
-            berths: Vec::new(),
-            existing: 0,
+            berths: TiVec::new(),
+            existing: NodeIndex(0),
             finder: Finder::default(),
             journal: Vec::new(),
         };
@@ -45,7 +47,7 @@ impl<'a> World<'a> {
             (matches!(berth.labels, NodeLabels::Expected(_)), free.cpu_millis, free.memory_bytes)
         });
         berths.into_iter().for_each(|berth| world.settle(berth));
-        world.existing = world.berths.len();
+        world.existing = world.berths.next_key();
         world.hold_for_nominees();
         world
     }
@@ -53,8 +55,7 @@ impl<'a> World<'a> {
     fn berth_of(&self, machine: &'a Machine) -> Option<Berth<'a>> {
         let starting = if machine.stage == Stage::Starting { self.starting(machine) } else { None };
         starting.or_else(|| {
-            let stays = matches!(machine.stage, Stage::Starting | Stage::Serving);
-            Some(self.running(Origin::Own(machine), self.snapshot.node_of(machine)?, stays))
+            Some(self.running(Origin::Own(machine), self.snapshot.node_of(machine)?, machine.stays()))
         })
     }
 
@@ -83,7 +84,7 @@ impl<'a> World<'a> {
             name: machine.node.as_ref().map_or(UNNAMED, |name| name.as_str()),
             free: blueprint.allocatable.clone(),
             labels: NodeLabels::Expected(blueprint),
-            taints: &self.snapshot.pools[pool].taints,
+            taints: &self.snapshot.pool(pool).taints,
             takes_pods: true,
             site: Site::default(),
             subnet: machine.subnet.as_ref().and_then(|id| self.subnets.position(id)),
@@ -102,12 +103,13 @@ impl<'a> World<'a> {
         name.into_iter().flat_map(|name| cluster.pods_on(name)).map(Arc::as_ref)
     }
 
-    /// The DaemonSets, with their positions, whose pods have yet to be bound to a starting node.
-    fn missing_daemons(&self, berth: &Berth<'a>) -> Vec<(usize, &'a DaemonSet)> {
+    /// The DaemonSets whose pods have yet to be bound to a starting node.
+    fn missing_daemons(&self, berth: &Berth<'a>) -> Vec<(DaemonSetIndex, &'a DaemonSet)> {
         if berth.daemons().is_empty() {
             return Vec::new();
         }
         let all = self.snapshot.cluster.daemon_sets.values().map(Arc::as_ref).enumerate();
+        let all = all.map(|(at, daemon_set)| (DaemonSetIndex(at), daemon_set));
         let runs = |daemon_set: &DaemonSet| {
             self.residents(berth).any(|pod| {
                 !pod.is_movable()
@@ -132,11 +134,11 @@ impl<'a> World<'a> {
 
     fn settle(&mut self, mut berth: Berth<'a>) {
         self.subnets.take(berth.subnet, 1 + berth.daemons().len() as i64);
-        berth.site = self.topology.site(Some(self.berths.len()), berth.view());
+        berth.site = self.topology.site(Some(self.berths.next_key()), berth.view());
         if !self.topology.is_empty() {
             // A node that is leaving stays a spread domain, as it does for kube-scheduler until it is deleted.
             self.topology.count_node(&berth.site, 1);
-            let leaving = matches!(berth.origin, Origin::Own(it) if matches!(it.stage, Stage::Replacing | Stage::Draining));
+            let leaving = matches!(berth.origin, Origin::Own(it) if !it.stays());
             for pod in self.residents(&berth).filter(|pod| !(leaving && pod.is_movable())) {
                 let marks = self.demand.marks(&self.topology, pod);
                 self.topology.count_pod(marks, &berth.site, 1);
@@ -145,7 +147,7 @@ impl<'a> World<'a> {
                 self.topology.count_pod(&self.demand.daemon_marks[at], &berth.site, 1);
             }
         }
-        self.finder.raise(self.berths.len(), &berth.free);
+        self.finder.raise(self.berths.next_key(), &berth.free);
         self.berths.push(berth);
     }
 

@@ -3,6 +3,7 @@
 mod accounts;
 mod berth;
 mod build;
+mod finder;
 mod search;
 
 use std::{rc::Rc, sync::Arc};
@@ -10,12 +11,15 @@ use std::{rc::Rc, sync::Arc};
 pub use accounts::{Subnets, Usage};
 pub use berth::{Berth, Charge, NodeLabels, Origin};
 
+use typed_index_collections::TiVec;
+
 use super::{
     Snapshot,
     demand::{Class, Demand, Queue},
+    index::{CounterIndex, NodeIndex, PoolIndex},
     levels::{Holding, Levels},
     supply::Supply,
-    topology::{CounterId, Site, Topology},
+    topology::{Site, Topology},
 };
 use crate::model::Pod;
 
@@ -25,27 +29,26 @@ pub struct World<'a> {
     pub demand: Demand<'a>,
     pub topology: Topology<'a>,
     pub levels: Levels<'a>,
-    /// In the order of [`Snapshot::pools`].
-    pub usage: Vec<Usage>,
+    pub usage: TiVec<PoolIndex, Usage>,
     pub subnets: Subnets<'a>,
-    pub berths: Vec<Berth<'a>>,
+    pub berths: TiVec<NodeIndex, Berth<'a>>,
     /// The berths before this are in the snapshot, and the rest are planned.
-    pub existing: usize,
-    finder: search::Finder,
+    pub existing: NodeIndex,
+    finder: finder::Finder,
     journal: Vec<Step<'a>>,
 }
 
 enum Step<'a> {
-    Seated(usize, &'a Pod),
+    Seated(NodeIndex, &'a Pod),
     Added,
     Shut {
-        at: usize,
+        at: NodeIndex,
         took_pods: bool,
         holding: Option<Holding>,
     },
-    Lifted(usize, Rc<[CounterId]>),
+    Lifted(NodeIndex, Rc<[CounterIndex]>),
     /// A node, and perhaps a pod on it, counted in the topology only.
-    Supposed(Rc<Site>, Option<Rc<[CounterId]>>),
+    Supposed(Rc<Site>, Option<Rc<[CounterIndex]>>),
 }
 
 /// A moment to go back to.
@@ -53,7 +56,7 @@ enum Step<'a> {
 pub struct Mark(usize);
 
 impl<'a> World<'a> {
-    pub fn seat(&mut self, class: &Rc<Class<'a>>, pod: &'a Pod, at: usize) {
+    pub fn seat(&mut self, class: &Rc<Class<'a>>, pod: &'a Pod, at: NodeIndex) {
         let berth = &mut self.berths[at];
         self.subnets.take(berth.subnet, berth.next_address());
         berth.free.add(class.space(), -1);
@@ -62,15 +65,15 @@ impl<'a> World<'a> {
         self.journal.push(Step::Seated(at, pod));
     }
 
-    pub fn seat_next(&mut self, queue: &mut Queue<'a>, at: usize) {
+    pub fn seat_next(&mut self, queue: &mut Queue<'a>, at: NodeIndex) {
         if let Some(pod) = queue.pods.pop_front() {
             self.seat(&queue.class, pod, at);
         }
     }
 
-    /// Adds a planned node, and returns its position.
-    pub fn add(&mut self, mut berth: Berth<'a>) -> usize {
-        let at = self.berths.len();
+    /// Adds a planned node.
+    pub fn add(&mut self, mut berth: Berth<'a>) -> NodeIndex {
+        let at = self.berths.next_key();
         berth.site = self.topology.site(Some(at), berth.view());
         self.berths.push(berth);
         self.charge(at, 1);
@@ -79,18 +82,18 @@ impl<'a> World<'a> {
     }
 
     /// Changes a planned node, keeping the accounts true. The change must leave its site as it is.
-    pub fn amend(&mut self, at: usize, change: impl FnOnce(&mut Berth<'a>)) {
+    pub fn amend(&mut self, at: NodeIndex, change: impl FnOnce(&mut Berth<'a>)) {
         self.charge(at, -1);
         change(&mut self.berths[at]);
         self.charge(at, 1);
     }
 
     /// Gives up a planned node that has no guests.
-    pub fn give_up(&mut self, at: usize) {
+    pub fn give_up(&mut self, at: NodeIndex) {
         self.amend(at, |berth| (berth.origin, berth.takes_pods) = (Origin::Dropped, false));
     }
 
-    fn charge(&mut self, at: usize, sign: i32) {
+    fn charge(&mut self, at: NodeIndex, sign: i32) {
         let berth = &self.berths[at];
         let Origin::Planned(charge) = &berth.origin else { return };
         let usage = &mut self.usage[charge.pool];
@@ -106,7 +109,7 @@ impl<'a> World<'a> {
     }
 
     /// Takes one of spotlevel's nodes out of use and out of the balance. It still counts toward its pool's limits.
-    pub fn shut(&mut self, at: usize) {
+    pub fn shut(&mut self, at: NodeIndex) {
         let berth = &mut self.berths[at];
         let Origin::Own(machine) = berth.origin else { return };
         let holding = self.levels.holding_of(machine, &self.supply);
@@ -117,7 +120,7 @@ impl<'a> World<'a> {
     }
 
     /// Stops counting a pod on a node that has been shut.
-    pub fn lift(&mut self, pod: &'a Pod, at: usize) {
+    pub fn lift(&mut self, pod: &'a Pod, at: NodeIndex) {
         if !self.topology.is_empty() {
             let marks = self.demand.marks(&self.topology, pod).clone();
             self.topology.count_pod(&marks, &self.berths[at].site, -1);
@@ -126,18 +129,20 @@ impl<'a> World<'a> {
     }
 
     /// Counts a node that may be launched as a domain, and a pod with these marks on it.
-    pub fn suppose(&mut self, site: &Rc<Site>, marks: Option<&Rc<[CounterId]>>) {
+    pub fn suppose(&mut self, site: &Rc<Site>, marks: Option<&Rc<[CounterIndex]>>) {
         self.topology.count_node(site, 1);
         self.topology.count_pod(marks.map_or(&[], |marks| marks), site, 1);
         self.journal.push(Step::Supposed(site.clone(), marks.cloned()));
     }
 
-    pub fn mark(&self) -> Mark {
+    pub fn nodes_from(&self, first: NodeIndex) -> impl Iterator<Item = NodeIndex> + use<> { (first.0..self.berths.len()).map(NodeIndex) }
+
+pub fn mark(&self) -> Mark {
         Mark(self.journal.len())
     }
 
     /// The pods seated since the mark, in order, each with its node.
-    pub fn seated_since(&self, mark: Mark) -> impl Iterator<Item = (usize, &'a Pod)> {
+    pub fn seated_since(&self, mark: Mark) -> impl Iterator<Item = (NodeIndex, &'a Pod)> {
         self.journal[mark.0..].iter().filter_map(|step| match step {
             Step::Seated(at, pod) => Some((*at, *pod)),
             _ => None,
@@ -154,7 +159,7 @@ impl<'a> World<'a> {
             match step {
                 Step::Seated(at, _) => self.unseat(at),
                 Step::Added => {
-                    self.charge(self.berths.len() - 1, -1);
+                    self.charge(NodeIndex(self.berths.len() - 1), -1);
                     self.berths.pop();
                 }
                 Step::Shut { at, took_pods, holding } => {
@@ -171,7 +176,7 @@ impl<'a> World<'a> {
         }
     }
 
-    fn unseat(&mut self, at: usize) {
+    fn unseat(&mut self, at: NodeIndex) {
         let berth = &mut self.berths[at];
         let Some((class, _)) = berth.guests.pop() else { return };
         self.subnets.take(berth.subnet, -berth.next_address());
