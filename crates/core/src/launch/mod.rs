@@ -3,14 +3,14 @@
 mod al2023;
 mod bottlerocket;
 mod label_rules;
-mod node_launch;
+
 mod registration;
 #[cfg(test)]
 mod tests;
 
 pub use label_rules::{check_label_key, check_label_value, kubelet_may_set};
-pub use node_launch::NodeLaunch;
-pub use registration::Registration;
+
+pub use registration::{NodeLaunch, Registration};
 
 use crate::model::{ImageFamily, LaunchTemplate, NodeClass, Pool};
 

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{NodeLaunch, check_label_key, check_label_value, kubelet_may_set};
-use crate::model::{ClusterName, Labels, MIB, ResourceName, Taint, labels};
+use super::{check_label_key, check_label_value, kubelet_may_set};
+use crate::model::{
+    ClusterInfo, ClusterName, InstanceType, Labels, MIB, NodeClass, Pool, ResolvedClass, ResourceName, Taint,
+    labels,
+};
 
 /// EKS's thresholds. A kubelet that is given one threshold drops its defaults for the others.
 const USUAL_EVICTION: [(&str, &str); 3] =
@@ -13,6 +16,18 @@ const USUAL_EVICTION: [(&str, &str); 3] =
 
 /// Resource name to Kubernetes quantity, or eviction signal to threshold.
 pub(super) type Amounts = BTreeMap<String, String>;
+
+pub struct NodeLaunch<'a> {
+    pub cluster: &'a ClusterName,
+    pub info: &'a ClusterInfo,
+    pub pool: &'a Pool,
+    pub class: &'a NodeClass,
+    pub resolved: &'a ResolvedClass,
+    /// Any type of the fleet, since they share the image, vCPUs and pod limit.
+    pub instance_type: &'a InstanceType,
+    /// Those that hold for every node of this template. Any that a kubelet may not set is left out.
+    pub labels: &'a Labels,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Registration {

@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use super::*;
 use crate::model::{
-    Arch, ClusterInfo, Image, ImageVariant, InstanceType, Labels, NodeIdentity, ResolvedClass, ResourceTerm,
-    Taint, TaintEffect,
+    Arch, ClusterInfo, Image, ImageVariant, InstanceType, NodeIdentity, ResolvedClass, ResourceTerm, Taint,
+    TaintEffect,
 };
 
 const JOINING: [ImageFamily; 2] = [ImageFamily::Al2023, ImageFamily::Bottlerocket];

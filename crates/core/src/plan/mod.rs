@@ -1,14 +1,15 @@
 //! From a snapshot to decisions. Pure: no I/O, clock or randomness.
 //!
-//! `supply` is what the pools can launch, `demand` what the pods ask for, and `world` the cluster as a
+//! `supply` is what the pools can launch, `demand` what the pods ask for, and `cluster` the cluster as a
 //! round changes it. `round` joins the three. `check` verifies a plan with none of them.
 
 mod balance;
 mod check;
+mod cluster;
 mod decision;
 mod demand;
 mod index;
-mod levels;
+mod loads;
 pub mod moves;
 mod reason;
 mod replacement;
@@ -19,12 +20,11 @@ mod supply;
 mod topology;
 mod trial;
 mod view;
-mod world;
 
 pub use balance::{Balance, ZoneLoad};
 pub use check::check;
 pub use decision::{Host, Plan, PlannedNode, WaitReason, WaitingPod};
-pub use levels::balances;
+pub use loads::balances;
 pub use reason::{NodeReason, PoolCause, PoolReason, TypeReason, ZoneCause, ZoneReason};
 pub use replacement::Replacement;
 pub use round::plan;

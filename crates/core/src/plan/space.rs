@@ -13,18 +13,18 @@ pub struct Space {
 }
 
 impl Space {
-    pub fn cpu(&self) -> f64 {
+    pub fn vcpus(&self) -> f64 {
         self.resources.cpu_millis as f64 / 1000.0
     }
 
-    /// In units that compare with [`Space::cpu`].
-    pub fn memory(&self) -> f64 {
+    /// The vCPUs that its memory is worth.
+    pub fn memory_as_vcpus(&self) -> f64 {
         self.resources.memory_bytes as f64 / BYTES_PER_VCPU
     }
 
     /// Roughly the vCPUs that it takes to hold this.
-    pub fn bulk(&self) -> f64 {
-        self.cpu().max(self.memory())
+    pub fn size(&self) -> f64 {
+        self.vcpus().max(self.memory_as_vcpus())
     }
 
     pub fn fits_in(&self, room: &Self) -> bool {

@@ -5,9 +5,10 @@ use itertools::Itertools;
 
 use super::{
     Balance, Machine, MachineId, PlannedNode, Replacement, Snapshot,
-    index::{ NodeIndex},
-    round::{Movers, Round},
-    world::Origin,
+    cluster::NodeOrigin,
+    demand::Queues,
+    index::NodeIndex,
+    round::{PodsToPlace, Round},
 };
 use crate::model::ObjectKey;
 
@@ -15,7 +16,7 @@ use crate::model::ObjectKey;
 /// of leaving nodes already placed.
 pub struct Trial<'a> {
     round: Round<'a>,
-    /// The machines that have a place in the world, with it.
+    /// The machines that have a node in the model, each with that node.
     machines: HashMap<&'a MachineId, (&'a Machine, NodeIndex)>,
     vacated: HashSet<NodeIndex>,
     balances: Vec<Balance>,
@@ -23,16 +24,16 @@ pub struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let movers = Movers::of(snapshot);
-        let residents =
+        let to_place = PodsToPlace::of(snapshot);
+        let bound_pods =
             snapshot.machines.iter().filter(|it| it.stays()).flat_map(|it| snapshot.movable_pods(it));
-        let mut round = Round::new(snapshot, movers.all().chain(residents));
-        round.seat_on_room(&movers);
-        let machines = round.world.berths.iter_enumerated().filter_map(|(at, berth)| match berth.origin {
-            Origin::Own(machine) => Some((&machine.id, (machine, at))),
+        let mut round = Round::new(snapshot, to_place.all().chain(bound_pods));
+        round.place_on_existing(&to_place);
+        let machines = round.model.nodes.iter_enumerated().filter_map(|(at, node)| match node.origin {
+            NodeOrigin::Own(machine) => Some((&machine.id, (machine, at))),
             _ => None,
         });
-        let (machines, balances) = (machines.collect(), round.world.levels.balances());
+        let (machines, balances) = (machines.collect(), round.model.loads.balances());
         Self { round, machines, vacated: HashSet::default(), balances }
     }
 
@@ -46,19 +47,19 @@ impl<'a> Trial<'a> {
     ) -> Result<Option<Vec<PlannedNode>>, ObjectKey> {
         let known = self.machines.get(machine).copied();
         let leaving = known.filter(|(machine, at)| machine.stays() && !self.vacated.contains(at));
-        let mark = self.round.world.mark();
+        let checkpoint = self.round.model.checkpoint();
         let verdict = self.relocate(leaving, replacement).map(|nodes| {
-            let balances = self.round.world.levels.balances();
+            let balances = self.round.model.loads.balances();
             accept(&nodes, &balances).then(|| {
                 self.balances = balances;
                 nodes
             })
         });
         if matches!(verdict, Ok(Some(_))) {
-            self.round.world.keep(mark);
+            self.round.model.keep(checkpoint);
             self.vacated.extend(leaving.map(|(_, at)| at));
         } else {
-            self.round.undo(mark);
+            self.round.undo(checkpoint);
         }
         verdict
     }
@@ -69,16 +70,16 @@ impl<'a> Trial<'a> {
         replacement: &Replacement,
     ) -> Result<Vec<PlannedNode>, ObjectKey> {
         let (round, Some((machine, at))) = (&mut self.round, leaving) else { return Ok(Vec::new()) };
-        round.world.shut(at);
-        let guests = round.world.berths[at].guests.iter().map(|(_, pod)| *pod);
-        let pods = round.world.snapshot.movable_pods(machine).chain(guests).collect_vec();
-        pods.iter().for_each(|pod| round.world.lift(pod, at));
+        round.model.cordon(at);
+        let placed_pods = round.model.nodes[at].placed_pods.iter().map(|(_, pod)| *pod);
+        let pods = round.model.snapshot.movable_pods(machine).chain(placed_pods).collect_vec();
+        pods.iter().for_each(|pod| round.model.evict(pod, at));
         let mut queues = round.queues(pods);
-        round.world.seat_all(&mut queues);
+        round.model.place_all(&mut queues);
         let launching = replacement.max_nodes > 0 && queues.iter().any(|queue| !queue.pods.is_empty());
         if launching {
             round.allow(replacement);
-            round.launch_for(queues.as_mut_slice().as_mut());
+            round.launch_for(Queues::from_mut(&mut queues));
         }
         match queues.iter().find_map(|queue| queue.pods.front()) {
             Some(stranded) => Err(stranded.key.clone()),
@@ -92,6 +93,6 @@ impl<'a> Trial<'a> {
 
     /// Whether pods from elsewhere have been placed on it.
     pub fn is_awaited(&self, machine: &MachineId) -> bool {
-        self.machines.get(machine).is_some_and(|(_, at)| !self.round.world.berths[*at].guests.is_empty())
+        self.machines.get(machine).is_some_and(|(_, at)| !self.round.model.nodes[*at].placed_pods.is_empty())
     }
 }

@@ -115,7 +115,7 @@ fn host_anti_affinity_host_spread_and_host_ports_each_take_a_node_a_pod() {
 }
 
 #[test]
-fn a_wish_for_separate_hosts_buys_a_node_a_zone_and_no_more() {
+fn a_preference_for_separate_hosts_gets_a_node_a_zone_and_no_more() {
     let preferred_anti_affinity = vec![Preference { strength: 100, term: term(labels::HOSTNAME, "web") }];
     let plan = checked(&running(12, PodSpec { preferred_anti_affinity, ..asking(100, 100) }));
     assert_eq!((plan.nodes.len(), new_pods(&plan)), (3, [4, 4, 4]));

@@ -38,7 +38,7 @@ fn remove(trial: &mut Trial, nth: usize, replacement: &Replacement) -> Result<Ve
 }
 
 #[test]
-fn accepted_removals_use_up_room_and_move_their_guests_on() {
+fn accepted_removals_use_up_room_and_move_their_pods_on() {
     let snapshot = three_nodes(3, asking(1000, 100));
     let (mut trial, none) = (Trial::new(&snapshot), Replacement::default());
     assert_eq!(remove(&mut trial, 0, &none).unwrap(), []);
@@ -46,7 +46,7 @@ fn accepted_removals_use_up_room_and_move_their_guests_on() {
         (own_vcpus(trial.balances()), trial.is_awaited(&id(1)), trial.is_awaited(&id(2))),
         ([0, 8, 8], true, false)
     );
-    assert!(remove(&mut trial, 1, &none).is_err(), "its three guests need room too");
+    assert!(remove(&mut trial, 1, &none).is_err(), "its three new pods need room too");
     assert!(remove(&mut trial, 2, &none).is_err());
     assert_eq!(own_vcpus(trial.balances()), [0, 8, 8]);
 }

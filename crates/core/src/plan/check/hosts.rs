@@ -9,7 +9,7 @@ use crate::{
 
 pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
 
-pub struct Imagined {
+pub struct CheckedNode {
     /// `None` for a new node.
     pub id: Option<Host>,
     pub name: String,
@@ -30,14 +30,14 @@ pub fn matches_one(alternatives: &[Selector], labels: &Labels) -> bool {
     alternatives.is_empty() || alternatives.iter().any(|selector| selector.matches(labels))
 }
 
-pub fn existing(snapshot: &Snapshot) -> Vec<Imagined> {
+pub fn existing(snapshot: &Snapshot) -> Vec<CheckedNode> {
     let own = snapshot.machines.iter().filter_map(|machine| of_machine(snapshot, machine));
     let is_own = |node: &Node| snapshot.machines.iter().any(|it| it.node.as_ref() == Some(&node.name));
     let others = snapshot.cluster.nodes.values().filter(|node| !is_own(node));
     own.chain(others.map(|node| of_node(snapshot, Host::Other(node.name.clone()), node))).collect()
 }
 
-pub fn planned(snapshot: &Snapshot, node: &PlannedNode, nth: usize) -> Imagined {
+pub fn planned(snapshot: &Snapshot, node: &PlannedNode, nth: usize) -> CheckedNode {
     let name = format!("new node {nth}");
     let pool = snapshot.pools.iter().find(|pool| pool.name == node.pool);
     let variants = node.types.iter().filter_map(|instance_type| {
@@ -46,10 +46,10 @@ pub fn planned(snapshot: &Snapshot, node: &PlannedNode, nth: usize) -> Imagined 
         expected(snapshot, pool?, &offering, &node.custom_labels, &name, Vec::new())
     });
     let (variants, taints) = (variants.collect(), pool.map(|pool| pool.taints.clone()).unwrap_or_default());
-    Imagined { id: None, name, schedulable: true, taints, variants }
+    CheckedNode { id: None, name, schedulable: true, taints, variants }
 }
 
-fn of_machine(snapshot: &Snapshot, machine: &Machine) -> Option<Imagined> {
+fn of_machine(snapshot: &Snapshot, machine: &Machine) -> Option<CheckedNode> {
     let id = Host::Own(machine.id.clone());
     let name = machine.node.as_ref().map_or_else(|| machine.id.to_string(), ToString::to_string);
     let pool = snapshot.pools.iter().find(|pool| pool.name == machine.pool);
@@ -59,7 +59,13 @@ fn of_machine(snapshot: &Snapshot, machine: &Machine) -> Option<Imagined> {
             expected(snapshot, pool, &machine.offering, &machine.custom_labels, &name, pods)
         {
             let taints = pool.taints.clone();
-            return Some(Imagined { id: Some(id), name, schedulable: true, taints, variants: vec![variant] });
+            return Some(CheckedNode {
+                id: Some(id),
+                name,
+                schedulable: true,
+                taints,
+                variants: vec![variant],
+            });
         }
     }
     let mut host = of_node(snapshot, id, snapshot.cluster.nodes.get(machine.node.as_ref()?)?);
@@ -67,7 +73,7 @@ fn of_machine(snapshot: &Snapshot, machine: &Machine) -> Option<Imagined> {
     Some(host)
 }
 
-fn of_node(snapshot: &Snapshot, id: Host, node: &Node) -> Imagined {
+fn of_node(snapshot: &Snapshot, id: Host, node: &Node) -> CheckedNode {
     let drivers = snapshot.cluster.node_drivers.get(&node.name);
     let variant = Variant {
         labels: completed(node.labels.clone(), node.name.as_str()),
@@ -75,7 +81,7 @@ fn of_node(snapshot: &Snapshot, id: Host, node: &Node) -> Imagined {
         attach_limit: drivers.and_then(|it| *it.attach_limits.get(EBS_DRIVER)?),
         pods: staying_on(snapshot, &node.name),
     };
-    Imagined {
+    CheckedNode {
         id: Some(id),
         name: node.name.to_string(),
         schedulable: node.ready && !node.cordoned && !node.deleting,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::hosts::{EBS_DRIVER, Imagined, Variant, matches_one};
+use super::hosts::{CheckedNode, EBS_DRIVER, Variant, matches_one};
 use crate::model::{ClusterState, HostPort, Labels, ObjectKey, Pod, PodTerm, Selector, Spread};
 
 type Verdict = Result<(), String>;
@@ -12,7 +12,7 @@ fn require(holds: bool, objection: &str) -> Verdict {
 }
 
 /// The pod must fit whichever type the host turns out to be.
-pub fn filter(cluster: &ClusterState, hosts: &[Imagined], host: &Imagined, pod: &Pod) -> Verdict {
+pub fn filter(cluster: &ClusterState, hosts: &[CheckedNode], host: &CheckedNode, pod: &Pod) -> Verdict {
     let spec = &pod.spec;
     require(host.schedulable, "it takes no pods")?;
     require(!spec.has_resource_claims, "resource claims cannot be planned")?;
@@ -85,7 +85,7 @@ fn sources<'a>(cluster: &'a ClusterState, pod: &Pod) -> Vec<(&'a [Selector], Opt
 }
 
 /// Every pod in the cluster, with its node's labels.
-fn residents(hosts: &[Imagined]) -> impl Iterator<Item = (&Labels, &Pod)> {
+fn all_pods(hosts: &[CheckedNode]) -> impl Iterator<Item = (&Labels, &Pod)> {
     let nodes = hosts.iter().map(|host| &host.variants[0]);
     nodes.flat_map(|node| node.pods.iter().map(|pod| (&node.labels, pod.as_ref())))
 }
@@ -104,29 +104,29 @@ fn same_domain(term: &PodTerm, one: &Labels, other: &Labels) -> bool {
     one.get(&term.topology_key).is_some_and(|value| other.get(&term.topology_key) == Some(value))
 }
 
-fn affinity(cluster: &ClusterState, hosts: &[Imagined], node: &Labels, pod: &Pod) -> Verdict {
+fn affinity(cluster: &ClusterState, hosts: &[CheckedNode], node: &Labels, pod: &Pod) -> Verdict {
     let terms = &pod.spec.affinity;
     require(terms.iter().all(|term| node.contains_key(&term.topology_key)), "it lacks an affinity's key")?;
     let is_sought = |other: &Pod| terms.iter().all(|term| term_matches(cluster, term, other));
-    let sought = || residents(hosts).filter(|(_, other)| is_sought(other)).map(|(labels, _)| labels);
+    let sought = || all_pods(hosts).filter(|(_, other)| is_sought(other)).map(|(labels, _)| labels);
     let near = terms.iter().all(|term| sought().any(|labels| same_domain(term, node, labels)));
     let is_first =
         || !sought().any(|labels| terms.iter().any(|term| labels.contains_key(&term.topology_key)));
     require(near || (is_sought(pod) && is_first()), "the pod's affinity is not met")
 }
 
-fn anti_affinity(cluster: &ClusterState, hosts: &[Imagined], node: &Labels, pod: &Pod) -> Verdict {
-    let shuns = |one: &Pod, other: &Pod, there: &Labels| {
+fn anti_affinity(cluster: &ClusterState, hosts: &[CheckedNode], node: &Labels, pod: &Pod) -> Verdict {
+    let avoids = |one: &Pod, other: &Pod, there: &Labels| {
         one.spec
             .anti_affinity
             .iter()
             .any(|it| same_domain(it, node, there) && term_matches(cluster, it, other))
     };
-    let clash = residents(hosts).any(|(there, other)| shuns(pod, other, there) || shuns(other, pod, there));
+    let clash = all_pods(hosts).any(|(there, other)| avoids(pod, other, there) || avoids(other, pod, there));
     require(!clash, "an anti-affinity is broken")
 }
 
-fn spread(hosts: &[Imagined], node: &Labels, pod: &Pod, rule: &Spread) -> Verdict {
+fn spread(hosts: &[CheckedNode], node: &Labels, pod: &Pod, rule: &Spread) -> Verdict {
     let hard_keys = || pod.spec.spread.iter().filter(|it| it.hard).map(|it| &it.topology_key);
     let is_counted = |other: &Pod| {
         other.key.namespace == pod.key.namespace

@@ -1,12 +1,11 @@
 //! Which nodes to remove or replace, and why.
 
 mod at_risk;
+mod candidate;
 mod consolidate;
 mod due;
-mod level;
+mod imbalance;
 mod rebalance;
-mod serving_node;
-mod subject;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,8 +14,8 @@ use std::{
 
 use jiff::Timestamp;
 
-pub use self::serving_node::Candidate;
-use self::subject::Subject;
+pub use self::candidate::Candidate;
+use self::candidate::RemovalCandidate;
 use super::{Balance, MachineId, PlannedNode, Replacement, Snapshot, Stage, Trial};
 use crate::model::{
     Arch, BudgetReason, Disruption, GroupName, NodeName, ObjectKey, PoolName, Removal, ZoneName,
@@ -62,20 +61,20 @@ pub struct Moves {
 }
 
 /// Moves that can all be made together, within the pools' budgets. Those that launch nothing come first.
-pub fn choose(snapshot: &Snapshot, candidates: &[Candidate], rules: Rules, levelling: Levelling) -> Moves {
-    let subjects = Subject::all(snapshot, candidates);
-    let mut search = Search {
+pub fn choose(snapshot: &Snapshot, serving: &[Candidate], rules: Rules, levelling: Levelling) -> Moves {
+    let candidates = RemovalCandidate::all(snapshot, serving);
+    let mut search = MoveSearch {
         snapshot,
         rules,
         trial: Trial::new(snapshot),
-        tallies: tallies(snapshot),
+        pool_counts: pool_counts(snapshot),
         taken: BTreeSet::new(),
         result: Moves { levelling, ..Moves::default() },
     };
-    search.replace_due(&subjects);
-    let mut by_group: BTreeMap<_, Vec<&Subject<'_>>> = BTreeMap::new();
-    for subject in subjects.iter().filter(|it| it.is_movable_by_choice()) {
-        by_group.entry((subject.group.clone(), subject.instance_type.arch)).or_default().push(subject);
+    search.replace_due(&candidates);
+    let mut by_group: BTreeMap<_, Vec<&RemovalCandidate<'_>>> = BTreeMap::new();
+    for candidate in candidates.iter().filter(|it| it.is_movable_by_choice()) {
+        by_group.entry((candidate.group.clone(), candidate.instance_type.arch)).or_default().push(candidate);
     }
     for members in by_group.values_mut() {
         members.sort_by(|a, b| a.load.total_cmp(&b.load).then(b.price.0.total_cmp(&a.price.0)));
@@ -87,22 +86,22 @@ pub fn choose(snapshot: &Snapshot, candidates: &[Candidate], rules: Rules, level
             search.replace_at_risk(members);
         }
         search.rebalance(members);
-        search.replace_dear(members);
+        search.replace_costly(members);
     }
     search.result
 }
 
-struct Search<'a> {
+struct MoveSearch<'a> {
     snapshot: &'a Snapshot,
     rules: Rules,
     trial: Trial<'a>,
-    tallies: BTreeMap<&'a PoolName, Tally>,
+    pool_counts: BTreeMap<&'a PoolName, PoolCounts>,
     taken: BTreeSet<&'a MachineId>,
     result: Moves,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct PoolCounts {
     /// What a percentage budget is taken of.
     joined: u32,
     /// Leaving or NotReady.
@@ -112,37 +111,37 @@ struct Tally {
     in_transit: bool,
 }
 
-fn tallies(snapshot: &Snapshot) -> BTreeMap<&PoolName, Tally> {
-    let mut tallies: BTreeMap<_, Tally> = BTreeMap::new();
+fn pool_counts(snapshot: &Snapshot) -> BTreeMap<&PoolName, PoolCounts> {
+    let mut pool_counts: BTreeMap<_, PoolCounts> = BTreeMap::new();
     for machine in &snapshot.machines {
-        let tally = tallies.entry(&machine.pool).or_default();
+        let counts = pool_counts.entry(&machine.pool).or_default();
         let node = machine.node.as_ref().and_then(|name| snapshot.cluster.nodes.get(name));
         let leaving = !machine.stays();
         let joined = machine.stage != Stage::Starting && node.is_some();
-        tally.joined += u32::from(joined);
-        tally.disrupted += u32::from(joined && (leaving || node.is_some_and(|node| !node.ready)));
-        tally.staying += u32::from(!leaving);
-        tally.in_transit |= machine.stage != Stage::Serving;
+        counts.joined += u32::from(joined);
+        counts.disrupted += u32::from(joined && (leaving || node.is_some_and(|node| !node.ready)));
+        counts.staying += u32::from(!leaving);
+        counts.in_transit |= machine.stage != Stage::Serving;
     }
-    tallies
+    pool_counts
 }
 
-impl<'a> Search<'a> {
-    fn is_free(&self, subject: &Subject<'a>) -> bool {
-        !self.taken.contains(&subject.machine.id) && !self.trial.is_awaited(&subject.machine.id)
+impl<'a> MoveSearch<'a> {
+    fn is_free(&self, candidate: &RemovalCandidate<'a>) -> bool {
+        !self.taken.contains(&candidate.machine.id) && !self.trial.is_awaited(&candidate.machine.id)
     }
 
-    fn has_budget(&self, subject: &Subject<'a>, reason: Removal) -> bool {
+    fn has_budget(&self, candidate: &RemovalCandidate<'a>, reason: Removal) -> bool {
         let charged_as = match reason {
             Removal::Empty => BudgetReason::Empty,
             Removal::Drifted | Removal::Expired | Removal::Retired => BudgetReason::Drifted,
             _ => BudgetReason::Underutilized,
         };
-        let tally = self.tallies[&subject.machine.pool];
+        let counts = self.pool_counts[&candidate.machine.pool];
         let allowed =
-            |disruption: &Disruption| disruption.allowed(charged_as, tally.joined, self.snapshot.now);
-        tally.disrupted
-            < subject.pool.map_or_else(|| allowed(&Disruption::default()), |pool| allowed(&pool.disruption))
+            |disruption: &Disruption| disruption.allowed(charged_as, counts.joined, self.snapshot.now);
+        counts.disrupted
+            < candidate.pool.map_or_else(|| allowed(&Disruption::default()), |pool| allowed(&pool.disruption))
     }
 
     /// Whether `moment` has come. If not, asks to be called again when it does.
@@ -154,8 +153,8 @@ impl<'a> Search<'a> {
     }
 
     /// A node that has only just been launched is never moved, so nothing goes back and forth.
-    fn is_settled(&self, subject: &Subject<'a>) -> bool {
-        self.snapshot.now >= subject.candidate.launched + self.rules.steady_for
+    fn is_settled(&self, candidate: &RemovalCandidate<'a>) -> bool {
+        self.snapshot.now >= candidate.serving.launched + self.rules.steady_for
     }
 
     /// Whether running pods may be moved onto Spot there.
@@ -169,32 +168,38 @@ impl<'a> Search<'a> {
     /// below its minimum, or hands pods to a pool that the user ranks lower.
     fn attempt(
         &mut self,
-        subject: &Subject<'a>,
+        candidate: &RemovalCandidate<'a>,
         replacement: &Replacement,
         accept: impl FnOnce(&[PlannedNode], &[Balance], &[Balance]) -> bool,
     ) -> Result<Option<Vec<PlannedNode>>, ObjectKey> {
         let (before, pools) = (self.trial.balances().to_vec(), &self.snapshot.pools);
-        let (minimum, priority) = subject.pool.map_or((0, 0), |pool| (pool.min_nodes, pool.priority));
-        let staying = self.tallies[&subject.machine.pool].staying;
-        self.trial.vacate(&subject.machine.id, replacement, |nodes, after| {
-            let same_pool = nodes.iter().filter(|node| node.pool == subject.machine.pool).count() as u32;
+        let (minimum, priority) = candidate.pool.map_or((0, 0), |pool| (pool.min_nodes, pool.priority));
+        let staying = self.pool_counts[&candidate.machine.pool].staying;
+        self.trial.vacate(&candidate.machine.id, replacement, |nodes, after| {
+            let same_pool = nodes.iter().filter(|node| node.pool == candidate.machine.pool).count() as u32;
             let ranks = |node: &PlannedNode| {
                 pools.iter().any(|pool| pool.name == node.pool && pool.priority >= priority)
             };
             let allowed = staying + same_pool > minimum && nodes.iter().all(ranks);
-            (allowed || subject.candidate.due.is_some()) && accept(nodes, &before, after)
+            (allowed || candidate.serving.due.is_some()) && accept(nodes, &before, after)
         })
     }
 
-    fn take(&mut self, subject: &Subject<'a>, reason: Removal, why: String, replacements: Vec<PlannedNode>) {
-        self.taken.insert(&subject.machine.id);
-        if let Some(tally) = self.tallies.get_mut(&subject.machine.pool) {
-            tally.disrupted += 1;
-            tally.staying +=
-                replacements.iter().filter(|node| node.pool == subject.machine.pool).count() as u32;
-            tally.staying -= 1;
-            tally.in_transit = true;
+    fn take(
+        &mut self,
+        candidate: &RemovalCandidate<'a>,
+        reason: Removal,
+        why: String,
+        replacements: Vec<PlannedNode>,
+    ) {
+        self.taken.insert(&candidate.machine.id);
+        if let Some(counts) = self.pool_counts.get_mut(&candidate.machine.pool) {
+            counts.disrupted += 1;
+            counts.staying +=
+                replacements.iter().filter(|node| node.pool == candidate.machine.pool).count() as u32;
+            counts.staying -= 1;
+            counts.in_transit = true;
         }
-        self.result.moves.push(Move { machine: subject.machine.id.clone(), reason, why, replacements });
+        self.result.moves.push(Move { machine: candidate.machine.id.clone(), reason, why, replacements });
     }
 }

@@ -1,83 +1,85 @@
-//! Pods that take the same route, and so are packed together.
+//! Pods that have the same launch target in each zone, and so are packed together.
 
 use std::rc::Rc;
 
 use foldhash::HashMap;
 use typed_index_collections::TiVec;
 
-use super::{route::Stop, shop::Pin};
+use super::{options::TopologyValues, zone_choice::ZoneChoice};
 use crate::plan::{
-    demand::Class,
+    demand::PodGroup,
     index::{CounterIndex, ItemIndex, QueueIndex, TargetIndex},
-    levels::Cell,
+    loads::ZoneIndex,
     space::Space,
 };
 
-/// What two routes must share for their pods to be packed together.
+/// What two pod groups must share to be packed together.
 #[derive(PartialEq, Eq, Hash)]
-pub struct Likeness {
-    stops: Vec<Option<(TargetIndex, Pin)>>,
+pub struct BatchKey {
+    targets: Vec<Option<(TargetIndex, TopologyValues)>>,
     /// Else plain pods would make a GPU node grow.
     special: bool,
 }
 
-impl Likeness {
-    pub fn of(class: &Class, route: &[Stop]) -> Self {
-        let stops = route.iter().map(|stop| stop.choice.as_ref().map(|it| (it.slot.id, it.pin.clone())));
-        Self { stops: stops.collect(), special: is_special(class, route) }
+impl BatchKey {
+    pub fn of(group: &PodGroup, choices: &[ZoneChoice]) -> Self {
+        let targets =
+            choices.iter().map(|it| it.option.as_ref().map(|it| (it.target.id, it.domains.clone())));
+        Self { targets: targets.collect(), special: is_special(group, choices) }
     }
 }
 
 /// Whether the pods need a device, or a type that plain pods would not get.
-pub fn is_special(class: &Class, route: &[Stop]) -> bool {
-    !class.space().resources.extended.is_empty()
-        || route.iter().flat_map(|it| &it.choice).any(|it| it.special)
+pub fn is_special(group: &PodGroup, choices: &[ZoneChoice]) -> bool {
+    !group.space().resources.extended.is_empty()
+        || choices.iter().flat_map(|it| &it.option).any(|it| it.special)
 }
 
-pub struct Item<'a> {
+pub struct BatchItem<'a> {
     pub queue: QueueIndex,
-    pub class: Rc<Class<'a>>,
-    pub route: Rc<[Stop]>,
+    pub group: Rc<PodGroup<'a>>,
+    pub choices: Rc<[ZoneChoice]>,
     pub left: i64,
-    /// Honours a wish to be on separate hosts, as far as that costs little.
+    /// Honours a preference for separate hosts, as far as that costs little.
     pub most_per_node: i64,
 }
 
 #[derive(Default)]
 pub struct Batch<'a> {
     /// In placing order.
-    pub items: TiVec<ItemIndex, Item<'a>>,
+    pub items: TiVec<ItemIndex, BatchItem<'a>>,
     /// What is left to pack.
     pub total: Space,
     /// Its zone was chosen by its pods' rules.
-    pub tied: bool,
+    pub constrained: bool,
     /// The items that have pods left, and some that no longer do.
     live: Vec<ItemIndex>,
     spent: usize,
     /// No live item comes before this position in `live`.
     first: usize,
     /// How many pods are left that each counter keeps apart.
-    solitary: HashMap<CounterIndex, i64>,
+    host_limited: HashMap<CounterIndex, i64>,
     /// Moves on with each sample, so that every item gets its turn.
     turn: usize,
 }
 
 impl<'a> Batch<'a> {
-    pub fn tied() -> Self {
-        Self { tied: true, ..Self::default() }
+    pub fn constrained() -> Self {
+        Self { constrained: true, ..Self::default() }
     }
 
     /// Adds pods of a queue, which must be the last one added or a new one.
     pub fn push(
         &mut self,
         queue: QueueIndex,
-        class: &Rc<Class<'a>>,
-        route: &Rc<[Stop]>,
+        group: &Rc<PodGroup<'a>>,
+        choices: &Rc<[ZoneChoice]>,
         pods: i64,
     ) -> ItemIndex {
         if self.items.last().is_none_or(|last| last.queue != queue) {
-            let (class, route) = (class.clone(), route.clone());
-            self.live.push(self.items.push_and_get_key(Item { queue, class, route, left: 0, most_per_node: i64::MAX }));
+            let (group, choices) = (group.clone(), choices.clone());
+            let item = BatchItem { queue, group, choices, left: 0, most_per_node: i64::MAX };
+            self.live.push(self.items.push_and_get_key(item));
         }
         let item = ItemIndex(self.items.len() - 1);
         self.shift(item, pods);
@@ -104,37 +106,37 @@ impl<'a> Batch<'a> {
     fn shift(&mut self, item: ItemIndex, pods: i64) {
         let item = &mut self.items[item];
         item.left += pods;
-        self.total.add(item.class.space(), pods);
-        if let Some((counter, _)) = item.class.solitude() {
-            *self.solitary.entry(counter).or_default() += pods;
+        self.total.add(item.group.space(), pods);
+        if let Some((counter, _)) = item.group.host_limit() {
+            *self.host_limited.entry(counter).or_default() += pods;
         }
     }
 
     /// The item that the next node is launched for.
-    pub fn seed(&self) -> Option<ItemIndex> {
+    pub fn lead(&self) -> Option<ItemIndex> {
         self.live.get(self.first).copied()
     }
 
-    pub fn first_cell(&self) -> Option<Cell> {
-        Some(self.items[self.seed()?].route.first()?.cell)
+    pub fn first_zone(&self) -> Option<ZoneIndex> {
+        Some(self.items[self.lead()?].choices.first()?.zone)
     }
 
     /// How many nodes an item's rules by host will take, at the least.
     pub fn nodes_forced_by(&self, item: ItemIndex) -> i64 {
-        let solitude = self.items[item].class.solitude();
-        solitude.map_or(1, |(counter, ceiling)| (self.solitary[&counter] / i64::from(ceiling.max(1))).max(1))
+        let limit = self.items[item].group.host_limit();
+        limit.map_or(1, |(counter, ceiling)| (self.host_limited[&counter] / i64::from(ceiling.max(1))).max(1))
     }
 
     pub fn live_items(&self) -> usize {
         self.live.len() - self.spent
     }
 
-    /// The seed, then about `size` other items spread evenly from the largest to the smallest.
+    /// The lead item, then about `size` other items spread evenly from the largest to the smallest.
     pub fn sample(&mut self, size: usize) -> Vec<ItemIndex> {
-        let Some((seed, others)) = self.live[self.first..].split_first() else { return Vec::new() };
+        let Some((lead, others)) = self.live[self.first..].split_first() else { return Vec::new() };
         let stride = others.len().div_ceil(size).max(1);
         self.turn += 1;
         let others = others.iter().skip(self.turn % stride).step_by(stride);
-        [seed].into_iter().chain(others.filter(|item| self.items[**item].left > 0)).copied().collect()
+        [lead].into_iter().chain(others.filter(|item| self.items[**item].left > 0)).copied().collect()
     }
 }

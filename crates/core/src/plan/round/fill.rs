@@ -1,104 +1,104 @@
 //! Filling one imagined node, to see what it would hold.
 
 use crate::plan::{
-    demand::Class,
+    demand::PodGroup,
     index::{CounterIndex, TypeIndex},
     space::Space,
     supply::TypeSet,
 };
 
-/// A pod that needs a host to itself rides along on every node, else it would cost a node later.
-const SOLITARY_BOOST: f64 = 8.0;
+/// A pod that needs a host to itself goes on every node, else it would cost a node later.
+const HOST_LIMITED_BOOST: f64 = 8.0;
 /// Keeps a pod that asks for nothing from dividing by zero.
 const LEAST_PART: f64 = 1e-6;
 
-/// Pods of one class that are on offer.
-pub struct Card<'h> {
-    pub class: &'h Class<'h>,
+/// Pods of one group that the node may take.
+pub struct PackItem<'h> {
+    pub group: &'h PodGroup<'h>,
     pub types: &'h TypeSet,
     pub pods: i64,
 }
 
 #[derive(Default)]
 pub struct Filling {
-    /// A card's position with a number of its pods, in the order taken. A card can recur.
+    /// An item's position with a number of its pods, in the order taken. An item can recur.
     pub takes: Vec<(usize, i64)>,
     pub load: Space,
 }
 
-/// A card, measured in parts of the node.
-struct Offer {
-    card: usize,
+/// An item, measured in parts of the node.
+struct ScaledItem {
+    item: usize,
     pods: i64,
     cpu: f64,
     memory: f64,
-    /// What [`Offer::appeal`] can work out in advance.
+    /// What [`ScaledItem::score`] can work out in advance.
     scale: f64,
 }
 
-impl Offer {
+impl ScaledItem {
     /// Large pods come first, but only while they point the way of the free room, so that CPU and memory run out
-    /// together. This is the dot product times the sixth power of the cosine, less what all offers share.
-    fn appeal(&self, cpu: f64, memory: f64) -> f64 {
+    /// together. This is the dot product times the sixth power of the cosine, less what all items share.
+    fn score(&self, cpu: f64, memory: f64) -> f64 {
         let dot = self.cpu * cpu + self.memory * memory;
         let square = dot * dot;
         square * square * square * dot * self.scale
     }
 }
 
-/// Fills a node of the type at `at`, starting with one pod of the first card.
-pub fn fill(hand: &[Card], at: TypeIndex, room: &Space) -> Filling {
-    let (whole_cpu, whole_memory) = (room.cpu().max(LEAST_PART), room.memory().max(LEAST_PART));
-    let offers = hand.iter().enumerate().filter(|(_, card)| card.types.contains(at));
-    let offers = offers.map(|(position, card)| {
-        let cpu = (card.class.space().cpu() / whole_cpu).max(LEAST_PART);
-        let memory = (card.class.space().memory() / whole_memory).max(LEAST_PART);
-        let boost = if card.class.host_ceilings.is_empty() { 1.0 } else { SOLITARY_BOOST };
+/// Fills a node of the type at `at`, starting with one pod of the first item.
+pub fn fill(items: &[PackItem], at: TypeIndex, room: &Space) -> Filling {
+    let (whole_cpu, whole_memory) = (room.vcpus().max(LEAST_PART), room.memory_as_vcpus().max(LEAST_PART));
+    let left = items.iter().enumerate().filter(|(_, item)| item.types.contains(at));
+    let left = left.map(|(position, item)| {
+        let cpu = (item.group.space().vcpus() / whole_cpu).max(LEAST_PART);
+        let memory = (item.group.space().memory_as_vcpus() / whole_memory).max(LEAST_PART);
+        let boost = if item.group.host_ceilings.is_empty() { 1.0 } else { HOST_LIMITED_BOOST };
         let square = cpu * cpu + memory * memory;
-        Offer { card: position, pods: card.pods, cpu, memory, scale: boost / (square * square * square) }
+        ScaledItem { item: position, pods: item.pods, cpu, memory, scale: boost / (square * square * square) }
     });
-    let mut offers: Vec<_> = offers.collect();
+    let mut left: Vec<_> = left.collect();
     let (mut filling, mut free, mut host) = (Filling::default(), room.clone(), HostCounts::default());
-    let mut next = (!offers.is_empty()).then_some(0);
+    let mut next = (!left.is_empty()).then_some(0);
     while let Some(position) = next {
-        let alone = offers.len() == 1;
-        let offer = &mut offers[position];
-        let class = hand[offer.card].class;
-        let fitting = class.space().times_in(&free);
-        let allowed = fitting.min(offer.pods).min(host.room_for(class));
+        let alone = left.len() == 1;
+        let scaled = &mut left[position];
+        let group = items[scaled.item].group;
+        let fitting = group.space().times_in(&free);
+        let allowed = fitting.min(scaled.pods).min(host.room_for(group));
         // A third of what fits at a time leaves room to correct the course.
         let step = if filling.takes.is_empty() { 1 } else { (fitting / 3).max(1) };
         let pods = if alone { allowed } else { allowed.min(step) };
         if pods > 0 {
-            offer.pods -= pods;
-            free.add(class.space(), -pods);
-            filling.load.add(class.space(), pods);
-            filling.takes.push((offer.card, pods));
-            host.add(class, pods);
+            scaled.pods -= pods;
+            free.add(group.space(), -pods);
+            filling.load.add(group.space(), pods);
+            filling.takes.push((scaled.item, pods));
+            host.add(group, pods);
         } else if filling.takes.is_empty() {
             break;
         }
         if pods == allowed {
-            offers.swap_remove(position);
+            left.swap_remove(position);
         }
-        next = most_appealing(&mut offers, free.cpu() / whole_cpu, free.memory() / whole_memory);
+        next = best_scoring(&mut left, free.vcpus() / whole_cpu, free.memory_as_vcpus() / whole_memory);
         next = next.filter(|_| free.resources.pods > 0);
     }
     filling
 }
 
-/// Also drops the offers that no longer fit.
-fn most_appealing(offers: &mut Vec<Offer>, cpu: f64, memory: f64) -> Option<usize> {
+/// Also drops the items that no longer fit.
+fn best_scoring(left: &mut Vec<ScaledItem>, cpu: f64, memory: f64) -> Option<usize> {
     let (cpu, memory) = (cpu + LEAST_PART, memory + LEAST_PART);
-    let (mut best, mut best_appeal, mut position) = (None, -1.0, 0);
-    while let Some(offer) = offers.get(position) {
-        if offer.cpu > cpu || offer.memory > memory {
-            offers.swap_remove(position);
+    let (mut best, mut best_score, mut position) = (None, -1.0, 0);
+    while let Some(scaled) = left.get(position) {
+        if scaled.cpu > cpu || scaled.memory > memory {
+            left.swap_remove(position);
             continue;
         }
-        let appeal = offer.appeal(cpu, memory);
-        if appeal > best_appeal {
-            (best, best_appeal) = (Some(position), appeal);
+        let score = scaled.score(cpu, memory);
+        if score > best_score {
+            (best, best_score) = (Some(position), score);
         }
         position += 1;
     }
@@ -129,18 +129,18 @@ impl HostCounts {
         &mut self.0[position]
     }
 
-    fn room_for(&self, class: &Class) -> i64 {
-        let by_others = class.host_marks.iter().map(|mark| self.get(*mark)).map(|(count, most)| most - count);
-        let by_own = class.host_ceilings.iter().map(|(counter, ceiling)| {
+    fn room_for(&self, group: &PodGroup) -> i64 {
+        let by_others = group.host_counters.iter().map(|id| self.get(*id)).map(|(count, most)| most - count);
+        let by_own = group.host_ceilings.iter().map(|(counter, ceiling)| {
             let left = i64::from(*ceiling) - self.get(*counter).0;
-            if left < 0 || class.host_marks.contains(counter) { left } else { i64::MAX }
+            if left < 0 || group.host_counters.contains(counter) { left } else { i64::MAX }
         });
         by_others.chain(by_own).min().unwrap_or(i64::MAX).max(0)
     }
 
-    fn add(&mut self, class: &Class, pods: i64) {
-        class.host_marks.iter().for_each(|mark| self.entry(*mark).count += pods);
-        for (counter, ceiling) in &class.host_ceilings {
+    fn add(&mut self, group: &PodGroup, pods: i64) {
+        group.host_counters.iter().for_each(|id| self.entry(*id).count += pods);
+        for (counter, ceiling) in &group.host_ceilings {
             let entry = self.entry(*counter);
             entry.ceiling = entry.ceiling.min((*ceiling).into());
         }

@@ -2,8 +2,8 @@
 
 use super::{
     Round,
-    fill::{Card, fill},
-    slot::Slot,
+    fill::{PackItem, fill},
+    target::LaunchTarget,
 };
 use crate::plan::{index::TypeIndex, space::Space, supply::TypeSet};
 
@@ -18,37 +18,38 @@ pub fn spare_vcpus(total_vcpus: f64) -> f64 {
 }
 
 impl Round<'_> {
-    /// A larger type than `snug` that would serve more pods like those of `hand` for less. One node of a round gets it.
+    /// A larger type than `current` that would serve more pods like `items` for less.
+    /// One node of a round gets it.
     pub(super) fn roomier(
         &self,
-        slot: &Slot,
+        target: &LaunchTarget,
         types: &TypeSet,
-        snug: TypeIndex,
-        hand: &[Card],
+        current: TypeIndex,
+        items: &[PackItem],
         load: &Space,
     ) -> Option<TypeIndex> {
-        let (world, opened) = (&self.world, &self.launches);
-        let vcpus = |slot: &Slot, at: TypeIndex| f64::from(slot.menu[at].it.vcpus);
+        let (model, opened) = (&self.model, &self.launches);
+        let vcpus = |target: &LaunchTarget, at: TypeIndex| f64::from(target.vcpus(at));
         // A group that this round builds from nothing has not shown that more pods follow.
-        let new = opened.iter().filter(|it| it.choice.slot.cell.level == slot.cell.level);
-        let new: f64 = new.map(|it| vcpus(&it.choice.slot, it.at)).sum();
-        let spare = spare_vcpus(f64::from(world.levels.total(slot.cell)) - new)
-            .min(world.usage[slot.pool].vcpus_left(&slot.menu.pool) / 4.0);
+        let new = opened.iter().filter(|it| it.option.target.zone.arch_group == target.zone.arch_group);
+        let new: f64 = new.map(|it| vcpus(&it.option.target, it.at)).sum();
+        let spare = spare_vcpus(f64::from(model.loads.total(target.zone)) - new)
+            .min(model.usage[target.pool].vcpus_left(target.pool()) / 4.0);
         if spare <= 0.0 || opened.iter().any(|it| it.roomy) {
             return None;
         }
-        let endless: Vec<_> = hand.iter().map(|card| Card { pods: i64::MAX, ..*card }).collect();
-        let cost_of = self.cost_in(slot);
+        let endless: Vec<_> = items.iter().map(|item| PackItem { pods: i64::MAX, ..*item }).collect();
+        let cost_of = self.cost_in(target);
         let cost_when_full = |at: TypeIndex| {
-            let full = fill(&endless, at, &slot.shelf.rooms[at]).load;
-            cost_of(at) * self.cost_of_variety(slot, types, at, load) / full.bulk()
+            let full = fill(&endless, at, &target.supply.rooms[at]).load;
+            cost_of(at) * self.cost_of_variety(target, types, at, load) / full.size()
         };
-        let larger = types.iter().filter(|at| vcpus(slot, *at) > vcpus(slot, snug));
+        let larger = types.iter().filter(|at| vcpus(target, *at) > vcpus(target, current));
         let (cost, at) = larger
-            .take_while(|at| vcpus(slot, *at) <= load.cpu() + spare)
-            .filter(|at| load.fits_in(&slot.shelf.rooms[*at]))
+            .take_while(|at| vcpus(target, *at) <= load.vcpus() + spare)
+            .filter(|at| load.fits_in(&target.supply.rooms[*at]))
             .map(|at| (cost_when_full(at), at))
             .min_by(|one, other| one.0.total_cmp(&other.0))?;
-        (cost < WORTHWHILE * cost_when_full(snug)).then_some(at)
+        (cost < WORTHWHILE * cost_when_full(current)).then_some(at)
     }
 }

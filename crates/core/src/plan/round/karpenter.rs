@@ -1,52 +1,45 @@
 //! Holding back where a Karpenter in the same cluster would launch for the same pod.
 
+use std::sync::Arc;
+
 use super::{
     Round,
-    shop::{matching, shelves},
+    options::{fitting, zone_supplies},
 };
 use crate::{
     model::{PoolName, Resources, labels},
-    plan::{demand::Need, index::TypeIndex, supply::Stock, world::Usage},
+    plan::{cluster::Usage, demand::PodNeeds, index::TypeIndex, supply::PoolSupply},
 };
 
 impl Round<'_> {
-    /// What each of Karpenter's pools has launched, in the order of its stocks.
+    /// What each of Karpenter's pools has launched, in the order of their supplies.
     pub(super) fn karpenter_usage(&self) -> Vec<Usage> {
-        let usage = |stock: &Stock| {
-            let name = Some(stock.menu.pool.name.as_str());
+        let usage = |pool_supply: &PoolSupply| {
+            let name = Some(pool_supply.pool().name.as_str());
             let mut usage = Usage::default();
-            for node in
-                self.world.snapshot.other_nodes().filter(|it| it.label(labels::KARPENTER_POOL) == name)
-            {
+            let others = self.model.snapshot.other_nodes();
+            for node in others.filter(|it| it.label(labels::KARPENTER_POOL) == name) {
                 usage.nodes += 1;
                 usage.capacity += &node.capacity;
             }
             usage
         };
-        self.world.supply.karpenter.iter().map(usage).collect()
+        self.model.supply.karpenter.iter().map(usage).collect()
     }
 
     /// A pool of Karpenter's that suits the pod and has room under its limits.
-    pub(super) fn karpenter_pool_for(&self, need: &Need, usage: &[Usage]) -> Option<PoolName> {
-        let serves = |(stock, usage): &(&Stock, &Usage)| {
-            let (menu, pool) = (&stock.menu, &stock.menu.pool);
-            let in_limits =
-                |at: TypeIndex| usage.broken_limit(pool, &menu[at].capacity, &Resources::default()).is_none();
+    pub(super) fn karpenter_pool_for(&self, needs: &PodNeeds, usage: &[Usage]) -> Option<PoolName> {
+        let serves = |(pool_supply, usage): &(&PoolSupply, &Usage)| {
+            let (pool_types, pool) = (&pool_supply.pool_types, pool_supply.pool());
+            let in_limits = |at: TypeIndex| {
+                usage.broken_limit(pool, &pool_types[at].capacity, &Resources::default()).is_none()
+            };
+            let has_type = |supply: &Arc<_>| fitting(supply, needs).iter().any(in_limits);
             usage.nodes_left(pool) > 0
-                && !pool.taints.iter().any(|taint| taint.repels(need.fit.tolerations))
-                && shelves(stock, need, &self.world.topology).iter().any(|shelf| {
-                    let mut types = matching(menu, shelf, need);
-                    shelf.narrow_to_room(&mut types, &need.space);
-                    types.iter().any(in_limits)
-                })
+                && !pool.taints.iter().any(|taint| taint.repels(needs.node.tolerations))
+                && zone_supplies(pool_supply, needs, &self.model.topology).iter().any(has_type)
         };
-        self.world
-            .supply
-            .karpenter
-            .iter()
-            .zip(usage)
-            .find(serves)
-            .map(|(stock, _)| stock.menu.pool.name.clone())
+        self.model.supply.karpenter.iter().zip(usage).find(serves).map(|(it, _)| it.pool().name.clone())
     }
 }
 

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::shop::{matching, selected, shelves};
+use super::options::{fitting, matching, selected, zone_supplies};
 use crate::{
     model::{Arch, MIB, Requirement, Selector},
     plan::{
         WaitReason,
-        demand::Need,
+        cluster::ClusterModel,
+        demand::PodNeeds,
         space::Space,
-        supply::{Menu, Shelf, Stock, TypeSet},
-        world::World,
+        supply::{PoolSupply, PoolTypes, TypeSet, ZoneSupply},
     },
 };
 
@@ -21,7 +21,7 @@ const POOLS_NAMED: usize = 3;
 
 /// How far a pool got, in the order of the tests.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Hurdle {
+enum Mismatch {
     Selector,
     Taint,
     Volume,
@@ -33,23 +33,25 @@ enum Hurdle {
 }
 
 /// The pools that come closest say the most.
-pub fn explain(world: &World, need: &Need) -> (WaitReason, String) {
-    let all = world.supply.own.iter().map(|stock| (first_hurdle(world, stock, need), &stock.menu.pool.name));
-    let closest = all.sorted_by_key(|(_, name)| *name).max_set_by_key(|((hurdle, _), _)| *hurdle);
-    let Some(((hurdle, _), _)) = closest.first() else {
+pub fn explain(model: &ClusterModel, needs: &PodNeeds) -> (WaitReason, String) {
+    let all = model.supply.own.iter().map(|it| (first_mismatch(model, it, needs), &it.pool().name));
+    let closest = all.sorted_by_key(|(_, name)| *name).max_set_by_key(|((mismatch, _), _)| *mismatch);
+    let Some(((mismatch, _), _)) = closest.first() else {
         return (WaitReason::NoMatchingPool, "no pool is defined; add a NodePool or a node group".to_owned());
     };
-    let (reason, fix) = match hurdle {
-        Hurdle::Selector => {
+    let (reason, fix) = match mismatch {
+        Mismatch::Selector => {
             (WaitReason::NoMatchingPool, "widen a pool, or change the pod's selector or affinity")
         }
-        Hurdle::Taint => (WaitReason::Taint, "add a toleration to the pod, or a pool without the taint"),
-        Hurdle::Volume => (WaitReason::Volume, "let a pool launch where the volume is"),
-        Hurdle::Daemon => (WaitReason::Topology, "change the pod's host ports or affinity, or the DaemonSet"),
-        Hurdle::Size => (WaitReason::TooLarge, "allow larger types or disks, or lower the pod's requests"),
-        Hurdle::Subnet => (WaitReason::Addresses, "give the node class a subnet there"),
-        Hurdle::Image => (WaitReason::PoolBlocked, "give the node class an image for them"),
-        Hurdle::Variety => (WaitReason::NoMatchingPool, "lower minValues, or allow more types"),
+        Mismatch::Taint => (WaitReason::Taint, "add a toleration to the pod, or a pool without the taint"),
+        Mismatch::Volume => (WaitReason::Volume, "let a pool launch where the volume is"),
+        Mismatch::Daemon => {
+            (WaitReason::Topology, "change the pod's host ports or affinity, or the DaemonSet")
+        }
+        Mismatch::Size => (WaitReason::TooLarge, "allow larger types or disks, or lower the pod's requests"),
+        Mismatch::Subnet => (WaitReason::Addresses, "give the node class a subnet there"),
+        Mismatch::Image => (WaitReason::PoolBlocked, "give the node class an image for them"),
+        Mismatch::Variety => (WaitReason::NoMatchingPool, "lower minValues, or allow more types"),
     };
     let named = closest.iter().take(POOLS_NAMED).map(|((_, detail), name)| format!("pool {name} {detail}"));
     let unnamed = closest.len().saturating_sub(POOLS_NAMED);
@@ -57,86 +59,82 @@ pub fn explain(world: &World, need: &Need) -> (WaitReason, String) {
     (reason, format!("{}{rest}; {fix}", named.format(", ")))
 }
 
-fn first_hurdle(world: &World, stock: &Stock, need: &Need) -> (Hurdle, String) {
-    let (menu, shelves) = (&stock.menu, shelves(stock, need, &world.topology));
-    let surviving = |types_on: &dyn Fn(&Shelf) -> TypeSet| {
-        let found = shelves.iter().map(|shelf| (shelf, types_on(shelf)));
+fn first_mismatch(model: &ClusterModel, pool_supply: &PoolSupply, needs: &PodNeeds) -> (Mismatch, String) {
+    let (pool_types, zones) = (&pool_supply.pool_types, zone_supplies(pool_supply, needs, &model.topology));
+    let surviving = |types_on: &dyn Fn(&ZoneSupply) -> TypeSet| {
+        let found = zones.iter().map(|supply| (supply, types_on(supply)));
         found.filter(|(_, types)| !types.is_clear()).collect_vec()
     };
-    if surviving(&|shelf| selected(menu, shelf, need)).is_empty() {
-        return (Hurdle::Selector, unmet_selector(menu, &shelves, need));
+    if surviving(&|supply| selected(supply, needs)).is_empty() {
+        return (Mismatch::Selector, unmet_selector(&zones, needs));
     }
-    if let Some(taint) = menu.pool.taints.iter().find(|taint| taint.repels(need.fit.tolerations)) {
-        return (Hurdle::Taint, format!("has the taint {taint}"));
+    if let Some(taint) = pool_types.pool.taints.iter().find(|taint| taint.repels(needs.node.tolerations)) {
+        return (Mismatch::Taint, format!("has the taint {taint}"));
     }
-    let mounting = |shelf: &Shelf| {
-        let mut types = selected(menu, shelf, need);
-        need.fit.volumes.iter().for_each(|places| shelf.narrow_to_any(menu, &mut types, places));
+    let mounting = |supply: &ZoneSupply| {
+        let mut types = selected(supply, needs);
+        needs.node.volumes.iter().for_each(|places| supply.narrow_to_any(&mut types, places));
         types
     };
     if surviving(&mounting).is_empty() {
-        let places = need.fit.volumes.iter().map(|places| describe(places)).unique().join(" and ");
-        return (
-            Hurdle::Volume,
-            format!("has no node for both the pod and its volumes, which need {places}"),
-        );
+        let places = needs.node.volumes.iter().map(|places| describe(places)).unique().join(" and ");
+        let detail = format!("has no node for both the pod and its volumes, which need {places}");
+        return (Mismatch::Volume, detail);
     }
-    let matches = surviving(&|shelf| matching(menu, shelf, need));
+    let matches = surviving(&|supply| matching(supply, needs));
     if matches.is_empty() {
-        let all = world.snapshot.cluster.daemon_sets.keys().collect_vec();
-        let names = need.shunned_daemons.iter().chain(&need.sought_daemons).map(|at| all[at.0]).join(", ");
-        return (
-            Hurdle::Daemon,
-            format!("has no node that suits the pod's rules about the DaemonSet {names}"),
-        );
+        let all = model.snapshot.cluster.daemon_sets.keys().collect_vec();
+        let names = needs.avoided_daemons.iter().chain(&needs.sought_daemons).map(|at| all[at.0]).join(", ");
+        let detail = format!("has no node that suits the pod's rules about the DaemonSet {names}");
+        return (Mismatch::Daemon, detail);
     }
     let rooms =
-        matches.iter().flat_map(|(shelf, types)| types.iter().map(|at| &shelf.rooms[at])).collect_vec();
-    let holding = surviving(&|shelf| {
-        let mut types = matching(menu, shelf, need);
-        shelf.narrow_to_room(&mut types, &need.space);
-        types
-    });
+        matches.iter().flat_map(|(supply, types)| types.iter().map(|at| &supply.rooms[at])).collect_vec();
+    let holding = surviving(&|supply| fitting(supply, needs));
     if holding.is_empty() {
-        return (Hurdle::Size, shortage(&need.space, &rooms));
+        return (Mismatch::Size, shortage(&needs.space, &rooms));
     }
-    unlaunchable(world, menu, holding)
+    unlaunchable(model, pool_types, holding)
 }
 
-fn unlaunchable(world: &World, menu: &Menu, mut holding: Vec<(&Arc<Shelf>, TypeSet)>) -> (Hurdle, String) {
-    let (snapshot, zones) = (world.snapshot, holding.iter().map(|(shelf, _)| &shelf.zone).dedup().join(", "));
-    holding.retain(|(shelf, _)| world.subnets.in_zone(snapshot, &menu.pool, &shelf.zone) != Some(Vec::new()));
+fn unlaunchable(
+    model: &ClusterModel,
+    pool_types: &PoolTypes,
+    mut holding: Vec<(&Arc<ZoneSupply>, TypeSet)>,
+) -> (Mismatch, String) {
+    let (snapshot, zones) = (model.snapshot, holding.iter().map(|(it, _)| &it.zone).dedup().join(", "));
+    holding.retain(|(it, _)| model.subnets.in_zone(snapshot, &pool_types.pool, &it.zone) != Some(Vec::new()));
     if holding.is_empty() {
-        return (Hurdle::Subnet, format!("has no subnet in {zones}"));
+        return (Mismatch::Subnet, format!("has no subnet in {zones}"));
     }
-    let mut bootable = menu.none();
+    let mut bootable = pool_types.none();
     for (arch, (_, types)) in Arch::ALL.iter().cartesian_product(&holding) {
-        bootable.union_with(&(types & &menu.bootable(*arch, snapshot.class_of(&menu.pool))));
+        bootable.union_with(&(types & &pool_types.bootable(*arch, snapshot.class_of(&pool_types.pool))));
     }
-    match menu.short_of_values(&bootable).filter(|_| !bootable.is_clear()) {
+    match pool_types.short_of_values(&bootable).filter(|_| !bootable.is_clear()) {
         Some((key, least)) => {
-            (Hurdle::Variety, format!("needs {least} values of {key}, and fewer suit the pod"))
+            (Mismatch::Variety, format!("needs {least} values of {key}, and fewer suit the pod"))
         }
-        None => (Hurdle::Image, "has no image for the types that suit the pod".to_owned()),
+        None => (Mismatch::Image, "has no image for the types that suit the pod".to_owned()),
     }
 }
 
-fn unmet_selector(menu: &Menu, shelves: &[Arc<Shelf>], need: &Need) -> String {
+fn unmet_selector(zones: &[Arc<ZoneSupply>], needs: &PodNeeds) -> String {
     let is_met = |requirement: &Requirement| {
-        shelves.iter().any(|shelf| {
-            let mut types = shelf.types.clone();
-            shelf.narrow(menu, &mut types, &Selector(vec![requirement.clone()]));
+        zones.iter().any(|supply| {
+            let mut types = supply.types.clone();
+            supply.narrow(&mut types, &Selector(vec![requirement.clone()]));
             !types.is_clear()
         })
     };
-    if shelves.iter().all(|shelf| shelf.types.is_clear()) {
+    if zones.iter().all(|supply| supply.types.is_clear()) {
         return "matches no instance type in any zone".to_owned();
     }
-    let sole_term = need.fit.affinity.iter().filter(|_| need.fit.affinity.len() == 1);
-    let mut required = [need.fit.selector].into_iter().chain(sole_term).flat_map(|selector| &selector.0);
+    let sole_term = needs.node.affinity.iter().filter(|_| needs.node.affinity.len() == 1);
+    let mut required = [needs.node.selector].into_iter().chain(sole_term).flat_map(|selector| &selector.0);
     let wanted = required.find(|requirement| !is_met(requirement)).map_or_else(
         || {
-            let parts = [describe(std::slice::from_ref(need.fit.selector)), describe(need.fit.affinity)];
+            let parts = [describe(std::slice::from_ref(needs.node.selector)), describe(needs.node.affinity)];
             parts.iter().filter(|part| !part.is_empty()).join(" and ")
         },
         ToString::to_string,
@@ -159,10 +157,9 @@ fn shortage(asked: &Space, rooms: &[&Space]) -> String {
             _ => amount.to_string(),
         };
         if asked.resources.get(name) > most {
-            let asked = show(asked.resources.get(name));
+            let (most, asked) = (show(most), show(asked.resources.get(name)));
             return format!(
-                "has at most {} of {name} free after DaemonSets, and the pod asks for {asked}",
-                show(most)
+                "has at most {most} of {name} free after DaemonSets, and the pod asks for {asked}"
             );
         }
     }

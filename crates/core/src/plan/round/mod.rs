@@ -1,50 +1,51 @@
 //! One planning round.
 
 mod batch;
+mod constrained;
 mod explain;
 mod fill;
 mod headroom;
 mod karpenter;
 mod launch;
 mod mismatch;
-mod movers;
+mod options;
 mod pack;
 mod place;
-mod route;
-mod shop;
-mod slot;
 mod state;
-mod tied;
+mod target;
+mod to_place;
 mod waiting;
+mod zone_choice;
 
 use std::rc::Rc;
 
 use foldhash::HashMap;
 pub use headroom::spare_vcpus;
 use itertools::Itertools;
-pub use movers::Movers;
 pub use state::Round;
+pub use to_place::PodsToPlace;
 
+use self::to_place::Unplaced;
 use super::{
     Plan, Snapshot, WaitReason, WaitingPod,
-    demand::Queue,
-    index::{ PoolIndex},
-    world::Origin,
+    cluster::NodeOrigin,
+    demand::{Queue, Queues},
+    index::PoolIndex,
 };
 use crate::model::Pool;
 
 /// The nodes to launch for the waiting pods, the pods of draining nodes, and the pools' minimum sizes.
 pub fn plan(snapshot: &Snapshot) -> Plan {
-    let movers = Movers::of(snapshot);
-    if movers.all().next().is_none() && snapshot.pools.iter().all(|pool| below_minimum(snapshot, pool) == 0) {
+    let to_place = PodsToPlace::of(snapshot);
+    if to_place.all().next().is_none() && snapshot.pools.iter().all(|pool| below_minimum(snapshot, pool) == 0)
+    {
         return Plan::default();
     }
-    let mut round = Round::new(snapshot, movers.all());
-    let start = round.world.mark();
-    let movers::Unseated { wanting, out_of_scope, awaiting } = round.seat_on_room(&movers);
-    let (mut wanting, karpenters) = round.leave_to_karpenter(wanting);
-    
-    round.launch_for(wanting.as_mut_slice().as_mut());
+    let mut round = Round::new(snapshot, to_place.all());
+    let start = round.model.checkpoint();
+    let Unplaced { may_launch, out_of_scope, awaiting } = round.place_on_existing(&to_place);
+    let (mut may_launch, karpenters) = round.leave_to_karpenter(may_launch);
+    round.launch_for(Queues::from_mut(&mut may_launch));
     round.meet_minimums();
 
     let mut waiting = Vec::new();
@@ -52,7 +53,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
         let pods = queue.pods.iter().filter(|pod| pod.is_waiting());
         waiting.extend(pods.map(|pod| WaitingPod { pod: pod.key.clone(), reason, message: message.clone() }));
     };
-    for queue in wanting.iter().filter(|queue| !queue.pods.is_empty()) {
+    for queue in may_launch.iter().filter(|queue| !queue.pods.is_empty()) {
         report(queue, round.why_waiting(queue));
     }
     for (queue, advice) in karpenters {
@@ -68,15 +69,10 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     waiting.sort_by(|one, other| one.pod.cmp(&other.pod));
 
     let nodes = round.finish();
-    let seated = || round.world.seated_since(start);
-    Plan {
-        nodes,
-        expected: seated()
-            .filter_map(|(at, pod)| Some((pod.key.clone(), round.world.berths[at].host()?)))
-            .collect(),
-        order: seated().map(|(_, pod)| pod.key.clone()).collect(),
-        waiting,
-    }
+    let placed = || round.model.placed_since(start);
+    let expected = placed().filter_map(|(at, pod)| Some((pod.key.clone(), round.model.nodes[at].host()?)));
+    let order = placed().map(|(_, pod)| pod.key.clone());
+    Plan { nodes, expected: expected.collect(), order: order.collect(), waiting }
 }
 
 fn below_minimum(snapshot: &Snapshot, pool: &Pool) -> usize {
@@ -90,9 +86,10 @@ impl<'a> Round<'a> {
     fn leave_to_karpenter(&self, queues: Vec<Queue<'a>>) -> (Vec<Queue<'a>>, Vec<(Queue<'a>, String)>) {
         let (usage, mut known) = (self.karpenter_usage(), HashMap::default());
         queues.into_iter().filter(|queue| !queue.pods.is_empty()).partition_map(|queue| {
-            let need = &queue.class.need;
-            let pool = known.entry(Rc::as_ptr(need)).or_insert_with(|| self.karpenter_pool_for(need, &usage));
-            match pool.as_ref().filter(|_| queue.class.obstacle.is_none()) {
+            let needs = &queue.group.needs;
+            let pool =
+                known.entry(Rc::as_ptr(needs)).or_insert_with(|| self.karpenter_pool_for(needs, &usage));
+            match pool.as_ref().filter(|_| queue.group.obstacle.is_none()) {
                 Some(pool) => itertools::Either::Right((queue, karpenter::advice(pool))),
                 None => itertools::Either::Left(queue),
             }
@@ -100,16 +97,14 @@ impl<'a> Round<'a> {
     }
 
     fn meet_minimums(&mut self) {
-        let snapshot = self.world.snapshot;
-        for (at, pool) in
-            snapshot.pools.iter().enumerate().sorted_by_key(|(_, it)| (&it.requirements, &it.name))
-        {
-            let planned = self.world.berths[self.first_new..].iter();
-            let planned = planned
-                .filter(|it| matches!(&it.origin, Origin::Planned(charge) if charge.pool == PoolIndex(at)));
+        let snapshot = self.model.snapshot;
+        let pools = snapshot.pools.iter().enumerate();
+        for (at, pool) in pools.sorted_by_key(|(_, it)| (&it.requirements, &it.name)) {
+            let (at, new) = (PoolIndex(at), self.model.nodes[self.first_new..].iter());
+            let planned = new.filter(|it| matches!(&it.origin, NodeOrigin::Planned(new) if new.pool == at));
             let missing = below_minimum(snapshot, pool).saturating_sub(planned.count());
             if missing > 0 {
-                self.top_up(PoolIndex(at), missing);
+                self.top_up(at, missing);
             }
         }
     }

@@ -2,30 +2,30 @@
 
 use std::rc::Rc;
 
-use super::shop::{Choice, Shop};
+use super::options::{LaunchOption, OptionCache};
 use crate::{
     model::Pod,
     plan::{
         PoolReason, Replacement, Snapshot, ZoneReason,
+        cluster::{Checkpoint, ClusterModel},
         demand::Queue,
         index::{NodeIndex, TypeIndex},
-        world::{Mark, World},
     },
 };
 
 pub struct Round<'a> {
-    pub world: World<'a>,
-    pub(super) shop: Shop<'a>,
-    /// One for each of the world's planned berths.
+    pub model: ClusterModel<'a>,
+    pub(super) options: OptionCache<'a>,
+    /// One for each of the model's planned nodes.
     pub(super) launches: Vec<Launch>,
-    /// The first berth that may still take pods and change its type.
+    /// The first node that may still take pods and change its type.
     pub(super) first_new: NodeIndex,
     pub(super) opened: usize,
     pub(super) most_launches: usize,
 }
 
 pub struct Launch {
-    pub choice: Rc<Choice>,
+    pub option: Rc<LaunchOption>,
     /// Its first choice of type.
     pub at: TypeIndex,
     pub crowded: Option<TypeIndex>,
@@ -35,13 +35,13 @@ pub struct Launch {
 }
 
 impl<'a> Round<'a> {
-    /// `movers` are all the pods that may be placed.
-    pub fn new(snapshot: &'a Snapshot, movers: impl Iterator<Item = &'a Pod>) -> Self {
-        let world = World::new(snapshot, movers);
+    /// `to_place` holds all the pods that may be placed.
+    pub fn new(snapshot: &'a Snapshot, to_place: impl Iterator<Item = &'a Pod>) -> Self {
+        let model = ClusterModel::new(snapshot, to_place);
         Self {
-            first_new: world.existing,
-            world,
-            shop: Shop::default(),
+            first_new: model.existing,
+            model,
+            options: OptionCache::default(),
             launches: Vec::new(),
             opened: 0,
             most_launches: usize::MAX,
@@ -49,7 +49,7 @@ impl<'a> Round<'a> {
     }
 
     pub fn queues(&mut self, pods: impl IntoIterator<Item = &'a Pod>) -> Vec<Queue<'a>> {
-        self.world.demand.queues(&mut self.world.topology, pods)
+        self.model.demand.queues(&mut self.model.topology, pods)
     }
 
     pub(super) fn launches_left(&self) -> usize {
@@ -59,12 +59,12 @@ impl<'a> Round<'a> {
     /// Starts a new set of launches, within these bounds.
     pub fn allow(&mut self, bounds: &Replacement) {
         (self.first_new, self.opened, self.most_launches) =
-            (self.world.berths.next_key(), 0, bounds.max_nodes);
-        self.shop.bound_by(bounds);
+            (self.model.nodes.next_key(), 0, bounds.max_nodes);
+        self.options.bound_by(bounds);
     }
 
-    pub fn undo(&mut self, mark: Mark) {
-        self.world.undo(mark);
-        self.launches.truncate(self.world.berths.len() - self.world.existing.0);
+    pub fn undo(&mut self, checkpoint: Checkpoint) {
+        self.model.undo(checkpoint);
+        self.launches.truncate(self.model.nodes.len() - self.model.existing.0);
     }
 }

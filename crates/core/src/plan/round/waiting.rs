@@ -4,21 +4,21 @@ use itertools::Itertools;
 
 use super::{
     Round, mismatch,
-    route::{Candidate, NoRoute, Standing},
-    shop::Choice,
+    options::LaunchOption,
+    zone_choice::{Availability, NoZone, RatedOption},
 };
 use crate::{
     model::{FailureReason, Resources, labels},
     plan::{
         Exclusion, WaitReason,
-        demand::{Class, Queue},
+        demand::{PodGroup, Queue},
         index::TypeIndex,
         topology::{Rule, Test},
     },
 };
 
 /// From the hindrance that says least about a pod's prospects to the one that says most.
-const TELLING: [WaitReason; 6] = [
+const BY_RELEVANCE: [WaitReason; 6] = [
     WaitReason::ZoneExcluded,
     WaitReason::PoolBlocked,
     WaitReason::PoolLimit,
@@ -29,13 +29,13 @@ const TELLING: [WaitReason; 6] = [
 
 impl<'a> Round<'a> {
     pub(super) fn why_waiting(&mut self, queue: &Queue<'a>) -> (WaitReason, String) {
-        let class = &queue.class;
-        if let Some(obstacle) = &class.obstacle {
+        let group = &queue.group;
+        if let Some(obstacle) = &group.obstacle {
             return obstacle.clone();
         }
-        let choices = self.shop.choices(&mut self.world, &class.need);
-        if choices.is_empty() {
-            return mismatch::explain(&self.world, &class.need);
+        let options = self.options.suiting(&mut self.model, &group.needs);
+        if options.is_empty() {
+            return mismatch::explain(&self.model, &group.needs);
         }
         if self.most_to_launch_for(queue) == 0 {
             let message = "its pod affinity needs a node with certain pods, and none of those has room; \
@@ -43,27 +43,27 @@ impl<'a> Round<'a> {
             return (WaitReason::Topology, message.to_owned());
         }
         let (mut allowed, mut broken) = (Vec::new(), Vec::new());
-        for candidate in self.candidates(&choices) {
-            let site = candidate.choice.site(&mut self.world);
-            match self.world.topology.broken(&class.rules, site) {
-                Some(rule) => broken.push((candidate.standing, rule)),
-                None => allowed.push(candidate),
+        for rated in self.rate(&options) {
+            let location = rated.option.location(&mut self.model);
+            match self.model.topology.broken(&group.rules, location) {
+                Some(rule) => broken.push((rated.availability, rule)),
+                None => allowed.push(rated),
             }
         }
-        let barring = broken.iter().find(|(standing, _)| *standing == Standing::Usable || allowed.is_empty());
-        match (self.route(&allowed), barring) {
-            (Err(NoRoute::WaitsFor(cell)), _) => {
-                allowed.retain(|it| it.choice.slot.cell == cell);
-                let (zone, (_, cause)) = (self.world.levels.zone_name(cell), self.main_hindrance(&allowed));
+        let barring = broken.iter().find(|it| it.0 == Availability::Usable || allowed.is_empty());
+        match (self.choose_zones(&allowed), barring) {
+            (Err(NoZone::WaitsFor(zone)), _) => {
+                allowed.retain(|it| it.option.target.zone == zone);
+                let (zone, (_, cause)) = (self.model.loads.zone_name(zone), self.main_hindrance(&allowed));
                 let message = format!(
                     "strict balance needs the next node in {zone}, but {cause}; \
                      to go on without it, allow on-demand, exclude the zone or use best-effort balance"
                 );
                 (WaitReason::StrictBalance, message)
             }
-            (Err(NoRoute::NothingUsable), None) => self.main_hindrance(&allowed),
-            (Err(NoRoute::NothingUsable), Some((_, rule))) => {
-                (WaitReason::Topology, self.barred_by(class, rule, &allowed))
+            (Err(NoZone::NothingUsable), None) => self.main_hindrance(&allowed),
+            (Err(NoZone::NothingUsable), Some((_, rule))) => {
+                (WaitReason::Topology, self.barred_by(group, rule, &allowed))
             }
             (Ok(_), _) => {
                 let message = "no node that could be launched would satisfy all of its spread, affinity and \
@@ -73,15 +73,15 @@ impl<'a> Round<'a> {
         }
     }
 
-    fn barred_by(&self, class: &Class, rule: &Rule, allowed: &[Candidate]) -> String {
-        let kind = self.world.demand.registry.describe(rule);
-        let key = rule.key.map_or(labels::HOSTNAME, |key| self.world.topology.key_name(key));
+    fn barred_by(&self, group: &PodGroup, rule: &Rule, allowed: &[RatedOption]) -> String {
+        let kind = self.model.demand.registry.describe(rule);
+        let key = rule.key.map_or(labels::HOSTNAME, |key| self.model.topology.key_name(key));
         if !allowed.is_empty() {
-            let zones = allowed.iter().map(|it| &it.choice.slot.shelf.zone).sorted().dedup().join(", ");
+            let zones = allowed.iter().map(|it| &it.option.target.supply.zone).sorted().dedup().join(", ");
             let (_, cause) = self.main_hindrance(allowed);
             return format!("{kind} by {key} leaves it only nodes in {zones}, but {cause}");
         }
-        if matches!(rule.test, Test::Near { .. }) && self.world.topology.is_first(&class.rules) {
+        if matches!(rule.test, Test::Near { .. }) && self.model.topology.is_first(&group.rules) {
             return format!("no running pod matches its {kind} by {key}; start one, or relax the rule");
         }
         format!(
@@ -90,9 +90,9 @@ impl<'a> Round<'a> {
         )
     }
 
-    fn main_hindrance(&self, candidates: &[Candidate]) -> (WaitReason, String) {
-        let all = candidates.iter().map(|it| (self.hindrance(&it.choice), &it.choice.slot.shelf.zone));
-        let main = all.max_set_by_key(|((reason, _), _)| TELLING.iter().position(|it| it == reason));
+    fn main_hindrance(&self, rated: &[RatedOption]) -> (WaitReason, String) {
+        let all = rated.iter().map(|it| (self.hindrance(&it.option), &it.option.target.supply.zone));
+        let main = all.max_set_by_key(|((reason, _), _)| BY_RELEVANCE.iter().position(|it| it == reason));
         let reason = main.first().map_or(WaitReason::NoCapacity, |((reason, _), _)| *reason);
         if reason == WaitReason::NoCapacity {
             let kinds = main.iter().map(|((_, kind), _)| kind).sorted().dedup().join(" or ");
@@ -107,9 +107,9 @@ impl<'a> Round<'a> {
     }
 
     /// For a lack of capacity, the text is only the capacity type.
-    fn hindrance(&self, choice: &Choice) -> (WaitReason, String) {
-        let (snapshot, slot) = (self.world.snapshot, &choice.slot);
-        let (pool, zone, kind) = (&slot.menu.pool, &slot.shelf.zone, slot.shelf.capacity_type);
+    fn hindrance(&self, option: &LaunchOption) -> (WaitReason, String) {
+        let (snapshot, target) = (self.model.snapshot, &option.target);
+        let (pool, zone, kind) = (target.pool(), &target.supply.zone, target.supply.capacity_type);
         if let Some(exclusion) = snapshot.blocks.zones.get(zone) {
             let by = match exclusion {
                 Exclusion::Config => {
@@ -123,22 +123,21 @@ impl<'a> Round<'a> {
         if let Some(cause) = snapshot.blocks.pools.get(&pool.name) {
             return (WaitReason::PoolBlocked, format!("pool {} cannot launch: {cause}", pool.name));
         }
-        let usage = &self.world.usage[slot.pool];
-        let broken = |at: TypeIndex| usage.broken_limit(pool, &slot.menu[at].capacity, &Resources::default());
-        let first = choice.types.iter().find(|at| broken(*at).is_none());
+        let usage = &self.model.usage[target.pool];
+        let broken =
+            |at: TypeIndex| usage.broken_limit(pool, &target.pool_types[at].capacity, &Resources::default());
+        let first = option.types.iter().find(|at| broken(*at).is_none());
         let Some(first) = first.filter(|_| usage.nodes_left(pool) > 0) else {
-            let limit = choice.types.iter().next().and_then(broken).unwrap_or("nodes");
-            return (
-                WaitReason::PoolLimit,
-                format!("pool {} has reached its limit on {limit}; raise it", pool.name),
-            );
+            let limit = option.types.iter().next().and_then(broken).unwrap_or("nodes");
+            let message = format!("pool {} has reached its limit on {limit}; raise it", pool.name);
+            return (WaitReason::PoolLimit, message);
         };
-        let name = &slot.menu[first].it.name;
-        let failure = (self.addresses_for_pods(slot) < 1)
+        let name = &target.pool_types[first].info.name;
+        let failure = (self.addresses_for_pods(target) < 1)
             .then_some(FailureReason::Addresses)
             .or(snapshot.blocks.quotas.contains(&(name.quota_class(), kind)).then_some(FailureReason::Quota))
-            .or_else(|| slot.lane_failure(snapshot))
-            .or_else(|| snapshot.blocks.offerings.get(&slot.shelf.offering(name)).copied());
+            .or_else(|| target.lane_failure(snapshot))
+            .or_else(|| snapshot.blocks.offerings.get(&target.supply.offering(name)).copied());
         match failure.unwrap_or(FailureReason::Capacity) {
             FailureReason::Capacity | FailureReason::Unsupported => {
                 (WaitReason::NoCapacity, kind.to_string())

@@ -1,10 +1,10 @@
 //! What the pools can launch. It changes seldom, so it is kept between rounds.
 
 mod inputs;
-mod menu;
-mod shelf;
-mod stock;
+mod pool_supply;
+mod pool_types;
 mod type_set;
+mod zone_supply;
 
 use std::{
     collections::BTreeMap,
@@ -13,15 +13,14 @@ use std::{
 };
 
 pub use inputs::SupplyInputs;
-pub use menu::Menu;
-pub use shelf::Shelf;
-pub use stock::{Blueprint, Stock};
+pub use pool_supply::{ExpectedNode, PoolSupply};
+pub use pool_types::PoolTypes;
 pub use type_set::TypeSet;
-
 use typed_index_collections::TiVec;
+pub use zone_supply::ZoneSupply;
 
-use self::stock::lock;
-use super:: PoolIndex};
+use self::pool_supply::lock;
+use super::index::PoolIndex;
 use crate::model::{DaemonSet, Market, Performance, Pool, PoolName, Resources, TypeName};
 
 /// Work saved from earlier rounds. Clones share it, and it notices for itself when it is out of date.
@@ -49,8 +48,8 @@ impl Memo {
 
 pub struct Supply {
     /// In the order of the pools.
-    pub own: TiVec<PoolIndex, Stock>,
-    pub karpenter: Vec<Stock>,
+    pub own: TiVec<PoolIndex, PoolSupply>,
+    pub karpenter: Vec<PoolSupply>,
     market: Arc<Market>,
     performance: Arc<Performance>,
     daemon_sets: Vec<Arc<DaemonSet>>,
@@ -63,17 +62,18 @@ impl Supply {
             same(&earlier.market.catalogue, &inputs.market.catalogue)
                 && same(&earlier.performance, inputs.performance)
         });
-        let menu = |pool: &Arc<Pool>| {
-            let mut stocks = earlier.iter().flat_map(|earlier| earlier.own.iter().chain(&earlier.karpenter));
-            stocks.find(|stock| same(&stock.menu.pool, pool)).map_or_else(
-                || Arc::new(Menu::new(pool, &inputs.market.catalogue, inputs.performance)),
-                |stock| stock.menu.clone(),
+        let pool_types = |pool: &Arc<Pool>| {
+            let mut supplies =
+                earlier.iter().flat_map(|earlier| earlier.own.iter().chain(&earlier.karpenter));
+            supplies.find(|it| same(it.pool(), pool)).map_or_else(
+                || Arc::new(PoolTypes::new(pool, &inputs.market.catalogue, inputs.performance)),
+                |it| it.pool_types.clone(),
             )
         };
         let karpenter_pools = inputs.cluster.karpenter_pools.values();
         Self {
-            own: inputs.pools.iter().map(|pool| Stock::own(menu(pool), inputs)).collect(),
-            karpenter: karpenter_pools.map(|pool| Stock::karpenters(menu(pool), inputs)).collect(),
+            own: inputs.pools.iter().map(|pool| PoolSupply::own(pool_types(pool), inputs)).collect(),
+            karpenter: karpenter_pools.map(|pool| PoolSupply::karpenters(pool_types(pool), inputs)).collect(),
             market: inputs.market.clone(),
             performance: inputs.performance.clone(),
             daemon_sets: inputs.cluster.daemon_sets.values().cloned().collect(),
@@ -85,14 +85,14 @@ impl Supply {
         let cluster = inputs.cluster;
         same(&self.market, inputs.market)
             && same(&self.performance, inputs.performance)
-            && all_same(self.own.iter().map(|stock| &stock.menu.pool), inputs.pools.iter())
-            && all_same(self.karpenter.iter().map(|stock| &stock.menu.pool), cluster.karpenter_pools.values())
+            && all_same(self.own.iter().map(PoolSupply::pool), inputs.pools.iter())
+            && all_same(self.karpenter.iter().map(PoolSupply::pool), cluster.karpenter_pools.values())
             && all_same(self.daemon_sets.iter(), cluster.daemon_sets.values())
             && self.observed == *inputs.observed_allocatable
     }
 
     pub fn position(&self, pool: &PoolName) -> Option<PoolIndex> {
-        self.own.position(|stock| stock.menu.pool.name == *pool)
+        self.own.position(|it| it.pool().name == *pool)
     }
 }
 

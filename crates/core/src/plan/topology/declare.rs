@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use typed_index_collections::TiVec;
 
-use super::{Counter, Filter, Rule, Test, Topology};
+use super::{Counter, Rule, SpreadFilter, Test, Topology};
 use crate::{
     model::{
         ClusterState, HostPort, Labels, Namespace, Operator, PodSpec, PodTerm, Selector, Spread, labels,
@@ -14,13 +14,13 @@ use crate::{
 
 /// Which pods a counter counts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Subject<'a> {
+enum CountedPods<'a> {
     /// Those of a namespace that match and are not terminating.
     Spread(&'a Namespace, &'a Selector),
     /// Those that match every term.
     Matching(&'a [PodTerm]),
     /// Those with this required anti-affinity, which works both ways.
-    Shunning(&'a PodTerm),
+    AntiAffinity(&'a PodTerm),
     /// Those that bind a port and protocol on any address.
     PortInUse(u16, &'a str),
     /// Those that bind it on exactly this address, where `None` is the wildcard.
@@ -28,80 +28,81 @@ enum Subject<'a> {
 }
 
 /// A rule that a pod would like kept, and how much, from 1 to 100.
-pub type Wish = (Rule, i32);
+pub type SoftRule = (Rule, i32);
 
-/// Declare every spec before asking for any pod's marks.
-pub struct Registry<'a> {
+/// Declare every spec before asking for any pod's counters.
+pub struct CounterRegistry<'a> {
     cluster: &'a ClusterState,
-    ids: HashMap<(Subject<'a>, Option<KeyIndex>, Option<FilterIndex>), CounterIndex>,
-    subjects: TiVec<CounterIndex, Subject<'a>>,
-    filters: HashMap<Filter<'a>, FilterIndex>,
+    ids: HashMap<(CountedPods<'a>, Option<KeyIndex>, Option<FilterIndex>), CounterIndex>,
+    counted: TiVec<CounterIndex, CountedPods<'a>>,
+    filters: HashMap<SpreadFilter<'a>, FilterIndex>,
     /// Counters by one label that their pods must have, so that a pod is not tried against them all.
     by_label: HashMap<(&'a str, &'a str), Vec<CounterIndex>>,
     unindexed: Vec<CounterIndex>,
     /// For the pods that an anti-affinity term matches: the counter of the pods that have the term.
-    shunned_by: HashMap<CounterIndex, CounterIndex>,
+    avoided_by: HashMap<CounterIndex, CounterIndex>,
     sought_by_host: HashSet<CounterIndex>,
 }
 
-impl<'a> Registry<'a> {
+impl<'a> CounterRegistry<'a> {
     pub fn new(cluster: &'a ClusterState) -> Self {
         Self {
             cluster,
             ids: HashMap::default(),
-            subjects: TiVec::new(),
+            counted: TiVec::new(),
             filters: HashMap::default(),
             by_label: HashMap::default(),
             unindexed: Vec::new(),
-            shunned_by: HashMap::default(),
+            avoided_by: HashMap::default(),
             sought_by_host: HashSet::default(),
         }
     }
 
-    /// The hard rules and the wishes that a pod's own spec states. Declaring twice changes nothing.
+    /// The hard and the soft rules that a pod's own spec states. Declaring twice changes nothing.
     pub fn declare(
         &mut self,
         topology: &mut Topology<'a>,
         namespace: &'a Namespace,
         labels: &Labels,
         spec: &'a PodSpec,
-    ) -> (Vec<Rule>, Vec<Wish>) {
+    ) -> (Vec<Rule>, Vec<SoftRule>) {
         let mut rules = self.declare_anti_affinity(topology, spec);
-        let mut wishes = Vec::new();
+        let mut soft_rules = Vec::new();
         let may_start = spec.affinity.iter().all(|term| self.matches(term, namespace, labels));
         for term in &spec.affinity {
             let key = topology.key(&term.topology_key);
-            let counter = self.counter(topology, Subject::Matching(&spec.affinity), key, None);
+            let counter = self.counter(topology, CountedPods::Matching(&spec.affinity), key, None);
             self.sought_by_host.extend(key.is_none().then_some(counter));
             rules.push(Rule { counter, key, test: Test::Near { may_start } });
         }
-        for subject in spec.host_ports.iter().flat_map(conflicts) {
-            let counter = self.counter(topology, subject, None, None);
+        for counted in spec.host_ports.iter().flat_map(conflicts) {
+            let counter = self.counter(topology, counted, None, None);
             rules.push(Rule { counter, key: None, test: Test::AtMost(0) });
         }
         for spread in &spec.spread {
             let rule = self.spread(topology, namespace, labels, spec, spread);
-            if spread.hard { rules.push(rule) } else { wishes.push((rule, 100)) }
+            if spread.hard { rules.push(rule) } else { soft_rules.push((rule, 100)) }
         }
         let near = spec.preferred_affinity.iter().map(|it| (it, Test::Near { may_start: false }));
         for (preference, test) in
             near.chain(spec.preferred_anti_affinity.iter().map(|it| (it, Test::AtMost(0))))
         {
             let key = topology.key(&preference.term.topology_key);
-            let subject = Subject::Matching(std::slice::from_ref(&preference.term));
-            let counter = self.counter(topology, subject, key, None);
-            wishes.push((Rule { counter, key, test }, preference.strength));
+            let counted = CountedPods::Matching(std::slice::from_ref(&preference.term));
+            let counter = self.counter(topology, counted, key, None);
+            soft_rules.push((Rule { counter, key, test }, preference.strength));
         }
-        (rules, wishes)
+        (rules, soft_rules)
     }
 
     /// All that matters of a pod that stays where it is.
     pub fn declare_anti_affinity(&mut self, topology: &mut Topology<'a>, spec: &'a PodSpec) -> Vec<Rule> {
         let rule = |term: &'a PodTerm| {
             let key = topology.key(&term.topology_key);
-            let counter = self.counter(topology, Subject::Matching(std::slice::from_ref(term)), key, None);
-            let shunning = self.counter(topology, Subject::Shunning(term), key, None);
-            self.shunned_by.insert(counter, shunning);
+            let counter =
+                self.counter(topology, CountedPods::Matching(std::slice::from_ref(term)), key, None);
+            let avoiding = self.counter(topology, CountedPods::AntiAffinity(term), key, None);
+            self.avoided_by.insert(counter, avoiding);
             Rule { counter, key, test: Test::AtMost(0) }
         };
         spec.anti_affinity.iter().map(rule).collect()
@@ -116,17 +117,17 @@ impl<'a> Registry<'a> {
         spread: &'a Spread,
     ) -> Rule {
         let slack = spread.max_skew.saturating_sub(spread.selector.matches(labels).into());
-        let subject = Subject::Spread(namespace, &spread.selector);
+        let counted = CountedPods::Spread(namespace, &spread.selector);
         let Some(key) = topology.key(&spread.topology_key) else {
             // Any node that joins is a host with none, so the emptiest is taken to be empty.
             return Rule {
-                counter: self.counter(topology, subject, None, None),
+                counter: self.counter(topology, counted, None, None),
                 key: None,
                 test: Test::AtMost(slack),
             };
         };
         let alike = spec.spread.iter().filter(|other| other.hard == spread.hard);
-        let filter = Filter {
+        let filter = SpreadFilter {
             key,
             required: alike.filter_map(|other| topology.key(&other.topology_key)).collect(),
             selection: (!spread.ignore_node_affinity)
@@ -138,23 +139,23 @@ impl<'a> Registry<'a> {
             .entry(filter)
             .or_insert_with_key(|filter| topology.filters.push_and_get_key((filter.clone(), Vec::new())));
         let test = Test::Spread { slack, min_domains: spread.min_domains.unwrap_or(1) };
-        Rule { counter: self.counter(topology, subject, Some(key), Some(filter)), key: Some(key), test }
+        Rule { counter: self.counter(topology, counted, Some(key), Some(filter)), key: Some(key), test }
     }
 
     fn counter(
         &mut self,
         topology: &mut Topology<'a>,
-        subject: Subject<'a>,
+        counted: CountedPods<'a>,
         key: Option<KeyIndex>,
         filter: Option<FilterIndex>,
     ) -> CounterIndex {
-        let next = self.subjects.next_key();
-        let id = *self.ids.entry((subject, key, filter)).or_insert(next);
+        let next = self.counted.next_key();
+        let id = *self.ids.entry((counted, key, filter)).or_insert(next);
         if id == next {
-            self.subjects.push(subject);
+            self.counted.push(counted);
             topology.counters.push(Counter { key, filter, ..Counter::default() });
-            match subject {
-                Subject::Spread(_, selector) | Subject::Matching([PodTerm { selector, .. }, ..]) => {
+            match counted {
+                CountedPods::Spread(_, selector) | CountedPods::Matching([PodTerm { selector, .. }, ..]) => {
                     self.index(id, selector);
                 }
                 _ => {}
@@ -180,7 +181,7 @@ impl<'a> Registry<'a> {
     }
 
     /// The counters that a pod adds to, in order.
-    pub fn marks(
+    pub fn counters_of(
         &self,
         topology: &Topology,
         namespace: &Namespace,
@@ -190,50 +191,51 @@ impl<'a> Registry<'a> {
     ) -> Vec<CounterIndex> {
         let indexed =
             labels.iter().filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str())));
-        let by_labels = indexed.flatten().chain(&self.unindexed).filter(|id| match self.subjects[**id] {
+        let by_labels = indexed.flatten().chain(&self.unindexed).filter(|id| match self.counted[**id] {
             // kube-scheduler counts no pod for an empty selector.
-            Subject::Spread(within, selector) => {
+            CountedPods::Spread(within, selector) => {
                 !terminating && within == namespace && !selector.0.is_empty() && selector.matches(labels)
             }
-            Subject::Matching(terms) => terms.iter().all(|term| self.matches(term, namespace, labels)),
+            CountedPods::Matching(terms) => terms.iter().all(|term| self.matches(term, namespace, labels)),
             _ => false,
         });
-        let shunning = spec.anti_affinity.iter();
-        let shunning = shunning.map(|term| (Subject::Shunning(term), topology.known_key(&term.topology_key)));
+        let avoiding = spec.anti_affinity.iter();
+        let avoiding =
+            avoiding.map(|term| (CountedPods::AntiAffinity(term), topology.known_key(&term.topology_key)));
         let ports = spec.host_ports.iter().flat_map(|it| {
             [
-                Subject::PortInUse(it.port, &it.protocol),
-                Subject::PortAt(it.port, &it.protocol, it.address.as_deref()),
+                CountedPods::PortInUse(it.port, &it.protocol),
+                CountedPods::PortAt(it.port, &it.protocol, it.address.as_deref()),
             ]
         });
-        let by_spec = shunning.chain(ports.map(|subject| (subject, None)));
-        let by_spec = by_spec.filter_map(|(subject, key)| self.ids.get(&(subject, key, None)));
+        let by_spec = avoiding.chain(ports.map(|counted| (counted, None)));
+        let by_spec = by_spec.filter_map(|(counted, key)| self.ids.get(&(counted, key, None)));
         by_labels.chain(by_spec).copied().sorted().dedup().collect()
     }
 
-    /// The rules that other pods' anti-affinity puts on a pod with these marks.
-    pub fn imposed(&self, topology: &Topology, marks: &[CounterIndex]) -> Vec<Rule> {
+    /// The rules that other pods' anti-affinity puts on a pod that adds to these counters.
+    pub fn imposed(&self, topology: &Topology, counters: &[CounterIndex]) -> Vec<Rule> {
         let rule = |counter: &CounterIndex| Rule {
             counter: *counter,
             key: topology.counters[*counter].key,
             test: Test::AtMost(0),
         };
-        marks.iter().filter_map(|mark| self.shunned_by.get(mark)).map(rule).collect()
+        counters.iter().filter_map(|id| self.avoided_by.get(id)).map(rule).collect()
     }
 
-    /// Whether some pod must share a host with a pod that has these marks.
-    pub fn is_sought_by_host(&self, marks: &[CounterIndex]) -> bool {
-        marks.iter().any(|mark| self.sought_by_host.contains(mark))
+    /// Whether some pod must share a host with a pod that adds to these counters.
+    pub fn is_sought_by_host(&self, counters: &[CounterIndex]) -> bool {
+        counters.iter().any(|id| self.sought_by_host.contains(id))
     }
 
     /// The kind of rule, in the words of a pod's spec.
     pub fn describe(&self, rule: &Rule) -> &'static str {
-        match (self.subjects[rule.counter], rule.test) {
-            (Subject::Spread(..), _) => "topology spread",
-            (Subject::Matching(_), Test::Near { .. }) => "pod affinity",
-            (Subject::Matching(_), _) => "pod anti-affinity",
-            (Subject::Shunning(_), _) => "another pod's anti-affinity",
-            (Subject::PortInUse(..) | Subject::PortAt(..), _) => "a host port",
+        match (self.counted[rule.counter], rule.test) {
+            (CountedPods::Spread(..), _) => "topology spread",
+            (CountedPods::Matching(_), Test::Near { .. }) => "pod affinity",
+            (CountedPods::Matching(_), _) => "pod anti-affinity",
+            (CountedPods::AntiAffinity(_), _) => "another pod's anti-affinity",
+            (CountedPods::PortInUse(..) | CountedPods::PortAt(..), _) => "a host port",
         }
     }
 
@@ -250,11 +252,13 @@ impl<'a> Registry<'a> {
 }
 
 /// The pods that a host port cannot share a node with.
-fn conflicts(wanted: &HostPort) -> Vec<Subject<'_>> {
+fn conflicts(wanted: &HostPort) -> Vec<CountedPods<'_>> {
     let (port, protocol) = (wanted.port, wanted.protocol.as_str());
     match wanted.address.as_deref() {
-        None => vec![Subject::PortInUse(port, protocol)],
-        address => vec![Subject::PortAt(port, protocol, None), Subject::PortAt(port, protocol, address)],
+        None => vec![CountedPods::PortInUse(port, protocol)],
+        address => {
+            vec![CountedPods::PortAt(port, protocol, None), CountedPods::PortAt(port, protocol, address)]
+        }
     }
 }
 

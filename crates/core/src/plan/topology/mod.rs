@@ -3,10 +3,9 @@
 mod declare;
 
 use foldhash::HashMap;
-
-pub use self::declare::{Registry, Wish};
 use typed_index_collections::TiVec;
 
+pub use self::declare::{CounterRegistry, SoftRule};
 use super::{
     index::{CounterIndex, FilterIndex, KeyIndex, NodeIndex},
     view::NodeView,
@@ -33,7 +32,7 @@ pub enum Test {
 
 /// The nodes that a spread constraint looks at.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Filter<'a> {
+struct SpreadFilter<'a> {
     key: KeyIndex,
     /// The keys of all the pod's constraints. A node must have each.
     required: Vec<KeyIndex>,
@@ -49,9 +48,9 @@ struct Counter {
     total: u32,
 }
 
-/// Where a node stands in the topology.
+/// A node's domain for each topology key.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Site {
+pub struct Location {
     /// `None` for a node that is only being considered.
     host: Option<u32>,
     domains: Vec<Option<u32>>,
@@ -62,11 +61,11 @@ pub struct Site {
 pub struct Topology<'a> {
     keys: TiVec<KeyIndex, (&'a str, HashMap<String, u32>)>,
     /// Each with how many of its nodes are in each domain.
-    filters: TiVec<FilterIndex, (Filter<'a>, Vec<u32>)>,
+    filters: TiVec<FilterIndex, (SpreadFilter<'a>, Vec<u32>)>,
     counters: TiVec<CounterIndex, Counter>,
 }
 
-impl Site {
+impl Location {
     fn domain(&self, key: Option<KeyIndex>) -> Option<u32> {
         key.map_or(self.host, |key| self.domains[key.0])
     }
@@ -85,7 +84,7 @@ impl<'a> Topology<'a> {
         self.counters[counter].key.is_none()
     }
 
-    pub fn site(&mut self, host: Option<NodeIndex>, node: NodeView) -> Site {
+    pub fn location(&mut self, host: Option<NodeIndex>, node: NodeView) -> Location {
         let domain = |(key, known): &mut (&str, HashMap<String, u32>)| {
             let (value, next) = (node.label(key)?, known.len() as u32);
             Some(known.get(value).copied().unwrap_or_else(|| *known.entry(value.to_owned()).or_insert(next)))
@@ -96,13 +95,13 @@ impl<'a> Topology<'a> {
                 && filter.selection.is_none_or(|(all, any)| node.matches(all) && node.matches_any(any))
                 && filter.tolerations.is_none_or(|tolerations| !node.repels(tolerations))
         });
-        Site { host: host.map(|host| host.0 as u32), passes: passes.collect(), domains }
+        Location { host: host.map(|host| host.0 as u32), passes: passes.collect(), domains }
     }
 
     /// `sign` is 1 for a node that comes and -1 for one that goes.
-    pub fn count_node(&mut self, site: &Site, sign: i32) {
-        for ((filter, nodes), passes) in self.filters.iter_mut().zip(&site.passes) {
-            if let (true, Some(domain)) = (passes, site.domains[filter.key.0]) {
+    pub fn count_node(&mut self, location: &Location, sign: i32) {
+        for ((filter, nodes), passes) in self.filters.iter_mut().zip(&location.passes) {
+            if let (true, Some(domain)) = (passes, location.domains[filter.key.0]) {
                 let domain = domain as usize;
                 nodes.resize(nodes.len().max(domain + 1), 0);
                 nodes[domain] = nodes[domain].saturating_add_signed(sign);
@@ -110,12 +109,12 @@ impl<'a> Topology<'a> {
         }
     }
 
-    /// Counts a pod, by the counters that it marks.
-    pub fn count_pod(&mut self, marks: &[CounterIndex], site: &Site, sign: i32) {
-        for mark in marks {
-            let counter = &mut self.counters[*mark];
-            if let Some(domain) = site.domain(counter.key)
-                && counter.filter.is_none_or(|filter| site.passes[filter.0])
+    /// Counts a pod, in each of these counters.
+    pub fn count_pod(&mut self, counters: &[CounterIndex], location: &Location, sign: i32) {
+        for id in counters {
+            let counter = &mut self.counters[*id];
+            if let Some(domain) = location.domain(counter.key)
+                && counter.filter.is_none_or(|filter| location.passes[filter.0])
             {
                 let count = counter.by_domain.entry(domain).or_default();
                 *count = count.saturating_add_signed(sign);
@@ -128,9 +127,9 @@ impl<'a> Topology<'a> {
         self.counters[counter].total
     }
 
-    pub fn count_at(&self, counter: CounterIndex, site: &Site) -> u32 {
+    pub fn count_at(&self, counter: CounterIndex, location: &Location) -> u32 {
         let counter = &self.counters[counter];
-        site.domain(counter.key).and_then(|domain| counter.by_domain.get(&domain)).copied().unwrap_or(0)
+        location.domain(counter.key).and_then(|domain| counter.by_domain.get(&domain)).copied().unwrap_or(0)
     }
 
     /// Whether none of the pods that these rules seek is anywhere yet.
@@ -138,20 +137,20 @@ impl<'a> Topology<'a> {
         rules.iter().all(|rule| !matches!(rule.test, Test::Near { .. }) || self.total(rule.counter) == 0)
     }
 
-    /// The first rule that keeps a pod from the site. Rules by host do not apply to a site with no host.
-    pub fn broken<'r>(&self, rules: &'r [Rule], site: &Site) -> Option<&'r Rule> {
-        rules.iter().filter(|rule| rule.key.is_some() || site.host.is_some()).find(|rule| {
+    /// The first rule that keeps a pod from the location. Rules by host do not apply to a location with no host.
+    pub fn broken<'r>(&self, rules: &'r [Rule], location: &Location) -> Option<&'r Rule> {
+        rules.iter().filter(|rule| rule.key.is_some() || location.host.is_some()).find(|rule| {
             let may_start = rule.test == Test::Near { may_start: true };
-            self.excess(rule, site) > 0
-                && !(may_start && site.domain(rule.key).is_some() && self.is_first(rules))
+            self.excess(rule, location) > 0
+                && !(may_start && location.domain(rule.key).is_some() && self.is_first(rules))
         })
     }
 
-    /// By how many pods the site misses the rule.
-    pub fn excess(&self, rule: &Rule, site: &Site) -> u32 {
+    /// By how many pods the location misses the rule.
+    pub fn excess(&self, rule: &Rule, location: &Location) -> u32 {
         let counter = &self.counters[rule.counter];
         let count_in = |domain: u32| counter.by_domain.get(&domain).copied().unwrap_or(0);
-        match (rule.test, site.domain(rule.key).map(count_in)) {
+        match (rule.test, location.domain(rule.key).map(count_in)) {
             (Test::AtMost(most), count) => count.unwrap_or(0).saturating_sub(most),
             (Test::Near { .. }, count) => u32::from(count.unwrap_or(0) == 0),
             (Test::Spread { .. }, None) => u32::from(u16::MAX),

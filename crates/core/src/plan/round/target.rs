@@ -1,4 +1,4 @@
-//! A shelf's types of one architecture, as they stand in this round.
+//! A [`ZoneSupply`]'s types of one architecture, as they stand in this round.
 
 use std::{
     cell::{OnceCell, RefCell},
@@ -8,13 +8,13 @@ use std::{
 use typed_index_collections::TiVec;
 
 use crate::{
-    model::{Arch, CapacityType, FailureReason, Outlook},
+    model::{Arch, CapacityType, FailureReason, Outlook, Pool},
     plan::{
         Lane, Replacement, Snapshot,
-         PoolIndex, SubnetIndex, TargetIndex, TypeIndex},
-        levels::Cell,
-        supply::{Menu, Shelf, TypeSet},
-        world::World,
+        cluster::ClusterModel,
+        index::{PoolIndex, SubnetIndex, TargetIndex, TypeIndex},
+        loads::ZoneIndex,
+        supply::{PoolTypes, TypeSet, ZoneSupply},
     },
 };
 
@@ -25,13 +25,13 @@ const COST_OF_FAILURE: f64 = 0.1;
 const HOURS_LOST_TO_RECLAIM: f64 = 0.5;
 const LEAST_LAUNCH_CHANCE: f64 = 0.02;
 
-pub struct Slot {
+pub struct LaunchTarget {
     pub id: TargetIndex,
     pub pool: PoolIndex,
-    pub menu: Arc<Menu>,
-    pub shelf: Arc<Shelf>,
+    pub pool_types: Arc<PoolTypes>,
+    pub supply: Arc<ZoneSupply>,
     pub arch: Arch,
-    pub cell: Cell,
+    pub zone: ZoneIndex,
     /// Spot, in a zone where it has just been failing.
     pub short: bool,
     pub types: TypeSet,
@@ -44,69 +44,75 @@ pub struct Slot {
     costs: OnceCell<TiVec<TypeIndex, f64>>,
 }
 
-impl Slot {
+impl LaunchTarget {
     /// `None` where the zone has no subnet, or no type of this architecture has an image.
     pub fn new(
         id: TargetIndex,
-        world: &mut World,
+        model: &mut ClusterModel,
         pool: PoolIndex,
-        shelf: &Arc<Shelf>,
+        supply: &Arc<ZoneSupply>,
         arch: Arch,
     ) -> Option<Self> {
-        let (snapshot, menu) = (world.snapshot, world.supply.own[pool].menu.clone());
-        let subnets = world.subnets.in_zone(snapshot, &menu.pool, &shelf.zone);
-        let mut types = menu.bootable(arch, snapshot.class_of(&menu.pool));
-        types.intersect_with(&shelf.types);
+        let (snapshot, pool_types) = (model.snapshot, model.supply.own[pool].pool_types.clone());
+        let subnets = model.subnets.in_zone(snapshot, &pool_types.pool, &supply.zone);
+        let mut types = pool_types.bootable(arch, snapshot.class_of(&pool_types.pool));
+        types.intersect_with(&supply.types);
         if types.is_clear() || subnets.as_ref().is_some_and(Vec::is_empty) {
             return None;
         }
-        let mut slot = Self {
+        let mut target = Self {
             id,
             pool,
-            cell: world.levels.cell(&menu.group, arch, &shelf.zone),
-            short: shelf.capacity_type == CapacityType::Spot
-                && snapshot.weights.zone(&shelf.zone, arch).short,
-            unblocked: menu.none(),
+            zone: model.loads.index_of(&pool_types.group, arch, &supply.zone),
+            short: supply.capacity_type == CapacityType::Spot
+                && snapshot.weights.zone(&supply.zone, arch).short,
+            unblocked: pool_types.none(),
             in_bounds: RefCell::new(types.clone()),
             costs: OnceCell::new(),
-            shelf: shelf.clone(),
-            menu,
+            supply: supply.clone(),
+            pool_types,
             arch,
             types,
             subnets,
         };
-        slot.unblocked = slot.find_unblocked(snapshot);
-        Some(slot)
+        target.unblocked = target.find_unblocked(snapshot);
+        Some(target)
+    }
+
+    pub fn pool(&self) -> &Pool {
+        &self.pool_types.pool
+    }
+
+    pub fn vcpus(&self, at: TypeIndex) -> u32 {
+        self.pool_types[at].info.vcpus
     }
 
     pub fn is_spot(&self) -> bool {
-        self.shelf.capacity_type == CapacityType::Spot
+        self.supply.capacity_type == CapacityType::Spot
     }
 
     /// Its zone is excluded, or its pool is stopped.
     pub fn is_closed(&self, snapshot: &Snapshot) -> bool {
         let blocks = &snapshot.blocks;
-        blocks.zones.contains_key(&self.shelf.zone) || blocks.pools.contains_key(&self.menu.pool.name)
+        blocks.zones.contains_key(&self.supply.zone) || blocks.pools.contains_key(&self.pool().name)
     }
 
     pub fn lane_failure(&self, snapshot: &Snapshot) -> Option<FailureReason> {
-        let (pool, zone) = (self.menu.pool.name.clone(), self.shelf.zone.clone());
-        let lane = Lane { pool, zone, arch: self.arch, capacity_type: self.shelf.capacity_type };
+        let (pool, zone) = (self.pool().name.clone(), self.supply.zone.clone());
+        let lane = Lane { pool, zone, arch: self.arch, capacity_type: self.supply.capacity_type };
         snapshot.blocks.lanes.get(&lane).copied()
     }
 
     fn find_unblocked(&self, snapshot: &Snapshot) -> TypeSet {
         if self.is_closed(snapshot) || self.lane_failure(snapshot).is_some() {
-            return self.menu.none();
+            return self.pool_types.none();
         }
-        let (blocks, shelf, mut types) = (&snapshot.blocks, &self.shelf, self.types.clone());
-        let here = blocks
-            .offerings
-            .keys()
-            .filter(|it| it.zone == shelf.zone && it.capacity_type == shelf.capacity_type);
-        here.filter_map(|it| self.menu.position(&it.instance_type)).for_each(|at| types.remove(at.0));
+        let (blocks, supply, mut types) = (&snapshot.blocks, &self.supply, self.types.clone());
+        let blocked = blocks.offerings.keys();
+        let here = blocked.filter(|it| it.zone == supply.zone && it.capacity_type == supply.capacity_type);
+        here.filter_map(|it| self.pool_types.position(&it.instance_type)).for_each(|at| types.remove(at.0));
         if !blocks.quotas.is_empty() {
-            let quota = |at: TypeIndex| (self.menu[at].it.name.quota_class(), shelf.capacity_type);
+            let quota = |at: TypeIndex| (self.pool_types[at].info.name.quota_class(), supply.capacity_type);
             types.retain(|at| !blocks.quotas.contains(&quota(at)));
         }
         types
@@ -114,15 +120,15 @@ impl Slot {
 
     pub fn bound_by(&self, bounds: &Replacement) {
         let mut types = self.types.clone();
-        if bounds.zone.as_ref().is_some_and(|zone| *zone != self.shelf.zone)
-            || bounds.capacity_type.is_some_and(|kind| kind != self.shelf.capacity_type)
+        if bounds.zone.as_ref().is_some_and(|zone| *zone != self.supply.zone)
+            || bounds.capacity_type.is_some_and(|kind| kind != self.supply.capacity_type)
         {
             types.clear();
         }
         if bounds.max_price.is_some() || bounds.max_vcpus.is_some() || !bounds.unlike.is_empty() {
             types.retain(|at| {
-                let it = &self.menu[at].it;
-                bounds.max_price.is_none_or(|most| self.shelf.prices[at] <= most)
+                let it = &self.pool_types[at].info;
+                bounds.max_price.is_none_or(|most| self.supply.prices[at] <= most)
                     && bounds.max_vcpus.is_none_or(|most| it.vcpus <= most)
                     && bounds.unlike.iter().all(|other| other.family() != it.name.family())
             });
@@ -139,13 +145,13 @@ impl Slot {
     /// The expected cost of each type for an hour, at the speed of the reference machine.
     pub fn costs(&self, snapshot: &Snapshot) -> &TiVec<TypeIndex, f64> {
         self.costs.get_or_init(|| {
-            let outlook = snapshot.weights.zone(&self.shelf.zone, self.arch);
-            let plain = |at: TypeIndex| self.shelf.prices[at].0 / self.menu[at].work.per_vcpu;
+            let outlook = snapshot.weights.zone(&self.supply.zone, self.arch);
+            let plain = |at: TypeIndex| self.supply.prices[at].0 / self.pool_types[at].work.per_vcpu;
             let usual_risk = if self.is_spot() { risk(&outlook.untried) } else { 1.0 };
-            let mut costs = TiVec::from(vec![f64::INFINITY; self.menu.types.len()]);
+            let mut costs = TiVec::from(vec![f64::INFINITY; self.pool_types.types.len()]);
             self.types.iter().for_each(|at| costs[at] = plain(at) * usual_risk);
             for (name, outlook) in outlook.types.iter().filter(|_| self.is_spot()) {
-                if let Some(at) = self.menu.position(name).filter(|at| self.types.contains(*at)) {
+                if let Some(at) = self.pool_types.position(name).filter(|at| self.types.contains(*at)) {
                     costs[at] = plain(at) * risk(outlook);
                 }
             }

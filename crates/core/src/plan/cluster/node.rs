@@ -6,33 +6,33 @@ use crate::{
     model::{Labels, Node, Pod, Resources, Taint},
     plan::{
         Host, Machine,
-        demand::Class,
+        demand::PodGroup,
         index::{DaemonSetIndex, PoolIndex, SubnetIndex},
-        levels::Holding,
+        loads::NodeLoad,
         space::Space,
-        supply::Blueprint,
-        topology::Site,
+        supply::ExpectedNode,
+        topology::Location,
         view::NodeView,
     },
 };
 
-pub struct Berth<'a> {
-    pub origin: Origin<'a>,
+pub struct ModelNode<'a> {
+    pub origin: NodeOrigin<'a>,
     pub name: &'a str,
     pub labels: NodeLabels<'a>,
     pub taints: &'a [Taint],
     pub free: Space,
     pub takes_pods: bool,
-    pub site: Site,
+    pub location: Location,
     /// Set while its pods' addresses are not yet in the subnet's own count.
     pub subnet: Option<SubnetIndex>,
-    /// How many guests already have an address set aside.
-    pub prepaid: usize,
+    /// How many addresses are set aside for its pods.
+    pub reserved: usize,
     /// The pods placed on it in this round.
-    pub guests: Vec<(Rc<Class<'a>>, &'a Pod)>,
+    pub placed_pods: Vec<(Rc<PodGroup<'a>>, &'a Pod)>,
 }
 
-pub enum Origin<'a> {
+pub enum NodeOrigin<'a> {
     Own(&'a Machine),
     Other(&'a Node),
     Planned(Box<Charge>),
@@ -44,20 +44,20 @@ pub enum Origin<'a> {
 pub struct Charge {
     pub pool: PoolIndex,
     pub capacity: Resources,
-    pub holding: Holding,
+    pub load: NodeLoad,
     pub addresses: i64,
 }
 
 pub enum NodeLabels<'a> {
     Actual(&'a Labels),
-    Expected(Arc<Blueprint>),
+    Expected(Arc<ExpectedNode>),
 }
 
-impl Berth<'_> {
+impl ModelNode<'_> {
     pub fn view(&self) -> NodeView<'_> {
         let labels = match &self.labels {
             NodeLabels::Actual(labels) => *labels,
-            NodeLabels::Expected(blueprint) => &blueprint.labels,
+            NodeLabels::Expected(expected) => &expected.labels,
         };
         NodeView { name: self.name, labels, taints: self.taints }
     }
@@ -66,21 +66,21 @@ impl Berth<'_> {
     pub fn daemons(&self) -> &[DaemonSetIndex] {
         match &self.labels {
             NodeLabels::Actual(_) => &[],
-            NodeLabels::Expected(blueprint) => &blueprint.daemons,
+            NodeLabels::Expected(expected) => &expected.daemons,
         }
     }
 
     /// `None` for a planned node.
     pub fn host(&self) -> Option<Host> {
         match self.origin {
-            Origin::Own(machine) => Some(Host::Own(machine.id.clone())),
-            Origin::Other(node) => Some(Host::Other(node.name.clone())),
-            Origin::Planned(_) | Origin::Dropped => None,
+            NodeOrigin::Own(machine) => Some(Host::Own(machine.id.clone())),
+            NodeOrigin::Other(node) => Some(Host::Other(node.name.clone())),
+            NodeOrigin::Planned(_) | NodeOrigin::Dropped => None,
         }
     }
 
-    /// The addresses that one more guest takes.
+    /// The addresses that one more pod takes.
     pub fn next_address(&self) -> i64 {
-        (self.guests.len() >= self.prepaid).into()
+        (self.placed_pods.len() >= self.reserved).into()
     }
 }

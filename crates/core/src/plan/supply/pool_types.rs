@@ -12,17 +12,17 @@ use crate::{
         Requirement, ResolvedClass, Resources, TypeName, WorkRate, ZoneName,
         labels::{self, Origin},
     },
-    plan:: TypeIndex},
+    plan::index::TypeIndex,
 };
 
 /// What kube-scheduler assumes of a pod that requests nothing. A node with less would soon evict it.
 const LEAST_USUAL_MEMORY: i64 = 200 * MIB;
 
-pub struct Menu {
+pub struct PoolTypes {
     pub pool: Arc<Pool>,
     pub group: GroupName,
     /// Fewest vCPUs first.
-    pub types: TiVec<TypeIndex, Listed>,
+    pub types: TiVec<TypeIndex, PoolType>,
     /// Only the zones that the pool permits.
     pub offered: BTreeMap<ZoneName, TypeSet>,
     /// The ordinary types, and the others where the pool names them.
@@ -35,15 +35,15 @@ pub struct Menu {
     fleets: Vec<Vec<TypeIndex>>,
     /// The sets of types that need the same image.
     images: Vec<(Arc<InstanceType>, TypeSet)>,
-    columns: BTreeMap<String, Column>,
+    type_labels: BTreeMap<String, LabelValues>,
     positions: BTreeMap<TypeName, TypeIndex>,
 }
 
 /// Each value of a label that depends on the type, with the types that have it.
-pub type Column = Vec<(Option<String>, TypeSet)>;
+pub type LabelValues = Vec<(Option<String>, TypeSet)>;
 
-pub struct Listed {
-    pub it: Arc<InstanceType>,
+pub struct PoolType {
+    pub info: Arc<InstanceType>,
     pub capacity: Resources,
     pub allocatable: Resources,
     pub work: WorkRate,
@@ -52,46 +52,46 @@ pub struct Listed {
     fleet: usize,
 }
 
-impl Menu {
+impl PoolTypes {
     pub fn new(pool: &Arc<Pool>, catalogue: &Catalogue, performance: &Performance) -> Self {
-        let types = list(pool, catalogue, performance);
+        let types: TiVec<TypeIndex, _> = TiVec::from(permitted_types(pool, catalogue, performance));
         let fixed = pool.node_labels(catalogue, &Offering::spot(&ZoneName::default(), &TypeName::default()));
-        let columns = columns(&types, &fixed, |it| {
+        let type_labels = type_labels(&types, &fixed, |it| {
             node_labels(pool, catalogue, performance, &Offering::spot(&ZoneName::default(), &it.name))
         });
-        let custom_keys = pool.requirements_on(Origin::Custom).map(|requirement| &requirement.key);
-        let custom_keys = custom_keys.filter(|key| !fixed.contains_key(*key) && !columns.contains_key(*key));
-        let mut menu = Self {
+        let keys = pool.requirements_on(Origin::Custom).map(|requirement| &requirement.key);
+        let custom_keys = keys.filter(|key| !fixed.contains_key(*key) && !type_labels.contains_key(*key));
+        let mut pool_types = Self {
             pool: pool.clone(),
             group: pool.group(),
             offered: BTreeMap::new(),
             usual: TypeSet::default(),
             custom_keys: custom_keys.sorted().dedup().cloned().collect(),
             largest: Resources::default(),
-            fleets: vec![Vec::new(); types.iter().map(|listed| listed.fleet + 1).max().unwrap_or(0)],
+            fleets: vec![Vec::new(); types.iter().map(|pool_type| pool_type.fleet + 1).max().unwrap_or(0)],
             images: Vec::new(),
-            positions: types.iter_enumerated().map(|(at, listed)| (listed.it.name.clone(), at)).collect(),
-            columns,
+            positions: types.iter_enumerated().map(|(at, it)| (it.info.name.clone(), at)).collect(),
+            type_labels,
             types,
         };
-        for (at, listed) in menu.types.iter_enumerated() {
-            menu.fleets[listed.fleet].push(at);
-            menu.largest.merge(&listed.capacity, i64::max);
+        for (at, pool_type) in pool_types.types.iter_enumerated() {
+            pool_types.fleets[pool_type.fleet].push(at);
+            pool_types.largest.merge(&pool_type.capacity, i64::max);
         }
         let image = |it: &InstanceType| (it.arch, it.image_variant());
-        menu.images = (menu.types.iter().unique_by(|listed| image(&listed.it)))
-            .map(|listed| (listed.it.clone(), menu.select(|it| image(it) == image(&listed.it))))
+        pool_types.images = (pool_types.types.iter().map(|it| &it.info).unique_by(|it| image(it)))
+            .map(|first| (first.clone(), pool_types.select(|it| image(it) == image(first))))
             .collect();
-        menu.usual = menu.select(|it| is_usual(pool, it));
-        menu.usual.retain(|at| menu.types[at].allocatable.memory_bytes >= LEAST_USUAL_MEMORY);
+        pool_types.usual = pool_types.select(|it| is_usual(pool, it));
+        pool_types.usual.retain(|at| pool_types.types[at].allocatable.memory_bytes >= LEAST_USUAL_MEMORY);
         for zone in pool.zones(catalogue) {
-            let mut offered = menu.select(|it| catalogue.offers(&zone.name, &it.name));
-            for allowed in pool.requirements_on(Origin::Custom).filter_map(|it| menu.allowed_by(it)) {
+            let mut offered = pool_types.select(|it| catalogue.offers(&zone.name, &it.name));
+            for allowed in pool.requirements_on(Origin::Custom).filter_map(|it| pool_types.allowed_by(it)) {
                 offered.intersect_with(&allowed);
             }
-            menu.offered.insert(zone.name.clone(), offered);
+            pool_types.offered.insert(zone.name.clone(), offered);
         }
-        menu
+        pool_types
     }
 
     pub fn none(&self) -> TypeSet {
@@ -100,7 +100,7 @@ impl Menu {
 
     pub fn select(&self, wanted: impl Fn(&InstanceType) -> bool) -> TypeSet {
         let mut set = self.none();
-        set.extend(self.types.iter().positions(|listed| wanted(&listed.it)).map(TypeIndex));
+        set.extend(self.types.iter().positions(|pool_type| wanted(&pool_type.info)).map(TypeIndex));
         set
     }
 
@@ -125,15 +125,15 @@ impl Menu {
     }
 
     /// `None` where the label does not depend on the type.
-    pub fn column(&self, key: &str) -> Option<&Column> {
-        self.columns.get(key)
+    pub fn values_of(&self, key: &str) -> Option<&LabelValues> {
+        self.type_labels.get(key)
     }
 
     /// `None` where the label does not depend on the type.
     pub fn allowed_by(&self, requirement: &Requirement) -> Option<TypeSet> {
-        let column = self.column(&requirement.key)?;
+        let values = self.values_of(&requirement.key)?;
         let mut set = self.none();
-        for (value, types) in column {
+        for (value, types) in values {
             if requirement.allows(value.as_deref()) {
                 set.union_with(types);
             }
@@ -144,7 +144,7 @@ impl Menu {
     /// The first of the pool's `minValues` that these types fall short of.
     pub fn short_of_values(&self, types: &TypeSet) -> Option<(&str, usize)> {
         self.pool.min_values.iter().find_map(|(key, least)| {
-            let values = self.column(key)?.iter().filter(|(_, having)| !having.is_disjoint(types));
+            let values = self.values_of(key)?.iter().filter(|(_, having)| !having.is_disjoint(types));
             (values.count() < *least).then_some((key.as_str(), *least))
         })
     }
@@ -152,8 +152,8 @@ impl Menu {
     /// Whether one more type brings these closer to the pool's `minValues`.
     pub fn adds_value(&self, types: &TypeSet, added: TypeIndex) -> bool {
         self.pool.min_values.iter().any(|(key, least)| {
-            self.column(key).is_some_and(|column| {
-                let present = || column.iter().filter(|(_, having)| !having.is_disjoint(types));
+            self.values_of(key).is_some_and(|values| {
+                let present = || values.iter().filter(|(_, having)| !having.is_disjoint(types));
                 present().count() < *least && !present().any(|(_, having)| having.contains(added))
             })
         })
@@ -171,10 +171,10 @@ impl Menu {
     }
 }
 
-impl Index<TypeIndex> for Menu {
-    type Output = Listed;
+impl Index<TypeIndex> for PoolTypes {
+    type Output = PoolType;
 
-    fn index(&self, at: TypeIndex) -> &Listed {
+    fn index(&self, at: TypeIndex) -> &PoolType {
         &self.types[at]
     }
 }
@@ -205,18 +205,18 @@ fn examples(requirement: &Requirement) -> Vec<Option<String>> {
     }
 }
 
-fn list(pool: &Pool, catalogue: &Catalogue, performance: &Performance) -> TiVec<TypeIndex, Listed> {
+fn permitted_types(pool: &Pool, catalogue: &Catalogue, performance: &Performance) -> Vec<PoolType> {
     fn number<K: Ord>(known: &mut BTreeMap<K, usize>, key: K) -> usize {
         let next = known.len();
         *known.entry(key).or_insert(next)
     }
     let class = pool.class.clone().unwrap_or_default();
     let (mut shapes, mut fleets) = (BTreeMap::new(), BTreeMap::new());
-    let listed = pool.types(catalogue).sorted_by_key(|it| it.vcpus).map(|it| {
+    let all = pool.types(catalogue).sorted_by_key(|it| it.vcpus).map(|it| {
         let capacity = class.capacity(it);
         let devices = capacity.extended.clone();
-        Listed {
-            it: it.clone(),
+        PoolType {
+            info: it.clone(),
             allocatable: class.allocatable(it),
             work: performance.of(it, &pool.work_mix),
             shape: number(&mut shapes, (it.vcpus, it.memory_mib, capacity.pods, devices)),
@@ -224,17 +224,17 @@ fn list(pool: &Pool, catalogue: &Catalogue, performance: &Performance) -> TiVec<
             capacity,
         }
     });
-    listed.collect()
+    all.collect()
 }
 
-fn columns(
-    types: &TiVec<TypeIndex, Listed>,
+fn type_labels(
+    types: &TiVec<TypeIndex, PoolType>,
     fixed: &Labels,
     labels_of: impl Fn(&InstanceType) -> Labels,
-) -> BTreeMap<String, Column> {
+) -> BTreeMap<String, LabelValues> {
     let mut found: BTreeMap<String, BTreeMap<Option<String>, TypeSet>> = BTreeMap::new();
-    for (at, listed) in types.iter_enumerated() {
-        for (key, value) in labels_of(&listed.it) {
+    for (at, pool_type) in types.iter_enumerated() {
+        for (key, value) in labels_of(&pool_type.info) {
             if fixed.get(&key) != Some(&value) {
                 let having = found.entry(key).or_default().entry(Some(value));
                 having.or_insert_with(|| TypeSet::with_capacity(types.len())).insert(at);

@@ -19,25 +19,25 @@ const CROWDED: (f64, u32) = (0.5, 3);
 
 /// Works without pools too, for a cluster that is only observed.
 pub fn balances(snapshot: &Snapshot) -> Vec<Balance> {
-    Levels::new(snapshot, &snapshot.supply()).balances()
+    ZoneLoads::new(snapshot, &snapshot.supply()).balances()
 }
 
-pub struct Levels<'a> {
+pub struct ZoneLoads<'a> {
     snapshot: &'a Snapshot,
-    levels: TiVec<ArchGroupIndex, Level>,
+    arch_groups: TiVec<ArchGroupIndex, ArchGroup>,
 }
 
 /// One architecture within one group.
-struct Level {
+struct ArchGroup {
     group: GroupName,
     arch: Arch,
-    zones: TiVec<GroupZoneIndex, ZoneLevel>,
+    zones: TiVec<GroupZoneIndex, ZoneState>,
     /// How many nodes there are of each size in vCPUs.
     sizes: BTreeMap<u32, u32>,
 }
 
 #[derive(Default)]
-struct ZoneLevel {
+struct ZoneState {
     name: ZoneName,
     load: ZoneLoad,
     permitted: bool,
@@ -48,52 +48,52 @@ struct ZoneLevel {
     spot_types: BTreeMap<TypeName, (u32, u32)>,
 }
 
-/// One zone of one level.
+/// One zone of one group and architecture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Cell {
-    pub level: ArchGroupIndex,
+pub struct ZoneIndex {
+    pub arch_group: ArchGroupIndex,
     zone: GroupZoneIndex,
 }
 
 /// What one node adds.
 #[derive(Clone)]
-pub struct Holding {
-    pub cell: Cell,
+pub struct NodeLoad {
+    pub zone: ZoneIndex,
     pub vcpus: u32,
     pub own: bool,
     pub spot_type: Option<TypeName>,
 }
 
-impl ZoneLevel {
+impl ZoneState {
     fn vcpus(&self) -> u32 {
         self.load.own_vcpus + self.load.other_vcpus
     }
 }
 
-impl<'a> Levels<'a> {
+impl<'a> ZoneLoads<'a> {
     pub fn new(snapshot: &'a Snapshot, supply: &Supply) -> Self {
-        let mut levels = Self { snapshot, levels: TiVec::new() };
+        let mut loads = Self { snapshot, arch_groups: TiVec::new() };
         for ((group, arch), zones) in permitted_zones(snapshot, supply) {
-            levels.add_level(group, arch, zones);
+            loads.add_group(group, arch, zones);
         }
         for machine in &snapshot.machines {
-            if let Some(holding) = levels.holding_of(machine, supply) {
-                levels.count(&holding, 1);
+            if let Some(load) = loads.load_of(machine, supply) {
+                loads.count(&load, 1);
             }
         }
-        for node in snapshot.other_nodes().filter(|node| !node.deleting) {
-            if let (false, Some(arch), Some(zone)) =
-                (snapshot.policy.ignore_other_nodes, node.arch(), node.zone())
-            {
-                let cell = levels.cell(&group_of(&node.taints), arch, &zone);
-                levels.count(&Holding { cell, vcpus: node.vcpus(), own: false, spot_type: None }, 1);
+        for node in
+            snapshot.other_nodes().filter(|node| !node.deleting && !snapshot.policy.ignore_other_nodes)
+        {
+            if let (Some(arch), Some(zone)) = (node.arch(), node.zone()) {
+                let at = loads.index_of(&group_of(&node.taints), arch, &zone);
+                loads.count(&NodeLoad { zone: at, vcpus: node.vcpus(), own: false, spot_type: None }, 1);
             }
         }
-        levels
+        loads
     }
 
     /// `None` for a machine that does not count.
-    pub fn holding_of(&mut self, machine: &Machine, supply: &Supply) -> Option<Holding> {
+    pub fn load_of(&mut self, machine: &Machine, supply: &Supply) -> Option<NodeLoad> {
         if !machine.stays() {
             return None;
         }
@@ -103,30 +103,30 @@ impl<'a> Levels<'a> {
             None => snapshot.node_of(machine).and_then(|node| Some((node.arch()?, node.vcpus())))?,
         };
         let group = match supply.position(&machine.pool) {
-            Some(pool) => supply.own[pool].menu.group.clone(),
+            Some(pool) => supply.own[pool].pool_types.group.clone(),
             None => group_of(snapshot.node_of(machine).map_or(&[], |node| &node.taints)),
         };
         let spot_type =
             (offering.capacity_type == CapacityType::Spot).then(|| offering.instance_type.clone());
-        Some(Holding { cell: self.cell(&group, arch, &offering.zone), vcpus, own: true, spot_type })
+        Some(NodeLoad { zone: self.index_of(&group, arch, &offering.zone), vcpus, own: true, spot_type })
     }
 
-    pub fn cell(&mut self, group: &GroupName, arch: Arch, zone: &ZoneName) -> Cell {
-        let known = self.levels.position(|level| level.arch == arch && level.group == *group);
-        let level =
-            known.unwrap_or_else(|| self.add_level(group.clone(), arch, observed_zones(self.snapshot)));
-        let zones = &mut self.levels[level].zones;
-        let zone = zones
-            .position(|known| known.name == *zone)
-            .unwrap_or_else(|| zones.push_and_get_key(ZoneLevel { name: zone.clone(), ..ZoneLevel::default() }));
-        Cell { level, zone }
+    pub fn index_of(&mut self, group: &GroupName, arch: Arch, zone: &ZoneName) -> ZoneIndex {
+        let known = self.arch_groups.position(|it| it.arch == arch && it.group == *group);
+        let arch_group =
+            known.unwrap_or_else(|| self.add_group(group.clone(), arch, observed_zones(self.snapshot)));
+        let zones = &mut self.arch_groups[arch_group].zones;
+        let zone = zones.position(|known| known.name == *zone).unwrap_or_else(|| {
+            zones.push_and_get_key(ZoneState { name: zone.clone(), ..ZoneState::default() })
+        });
+        ZoneIndex { arch_group, zone }
     }
 
-    fn add_level(&mut self, group: GroupName, arch: Arch, permitted: BTreeSet<ZoneName>) -> ArchGroupIndex {
+    fn add_group(&mut self, group: GroupName, arch: Arch, permitted: BTreeSet<ZoneName>) -> ArchGroupIndex {
         let snapshot = self.snapshot;
         let zone = |name| {
             let weight = snapshot.weights.zone(&name, arch).weight;
-            ZoneLevel { name, permitted: true, weight, ..ZoneLevel::default() }
+            ZoneState { name, permitted: true, weight, ..ZoneState::default() }
         };
         let mut zones = permitted.into_iter().map(zone).collect_vec();
         let open =
@@ -136,97 +136,96 @@ impl<'a> Levels<'a> {
         for (zone, share) in open.into_iter().zip(shares(&weights)) {
             zone.load.share = share;
         }
-        self.levels.push_and_get_key(Level { group, arch, zones: zones.into(), sizes: BTreeMap::new() })
+        let (zones, sizes) = (zones.into(), BTreeMap::new());
+        self.arch_groups.push_and_get_key(ArchGroup { group, arch, zones, sizes })
     }
 
     /// `sign` is 1 for a node that comes and -1 for one that goes.
-    pub fn count(&mut self, holding: &Holding, sign: i32) {
+    pub fn count(&mut self, load: &NodeLoad, sign: i32) {
         let shift = |total: &mut u32, by: u32| *total = total.saturating_add_signed(sign * by as i32);
-        let level = &mut self.levels[holding.cell.level];
-        shift(level.sizes.entry(holding.vcpus).or_default(), 1);
-        let zone = &mut level.zones[holding.cell.zone];
-        shift(if holding.own { &mut zone.load.own_vcpus } else { &mut zone.load.other_vcpus }, holding.vcpus);
-        if let Some(name) = &holding.spot_type {
+        let arch_group = &mut self.arch_groups[load.zone.arch_group];
+        shift(arch_group.sizes.entry(load.vcpus).or_default(), 1);
+        let zone = &mut arch_group.zones[load.zone.zone];
+        shift(if load.own { &mut zone.load.own_vcpus } else { &mut zone.load.other_vcpus }, load.vcpus);
+        if let Some(name) = &load.spot_type {
             let (nodes, vcpus) = zone.spot_types.entry(name.clone()).or_default();
             shift(nodes, 1);
-            shift(vcpus, holding.vcpus);
+            shift(vcpus, load.vcpus);
         }
     }
 
-    pub fn promise(&mut self, cell: Cell, vcpus: f64) {
-        self.levels[cell.level].zones[cell.zone].promised += vcpus;
+    pub fn promise(&mut self, at: ZoneIndex, vcpus: f64) {
+        self.arch_groups[at.arch_group].zones[at.zone].promised += vcpus;
     }
 
     pub fn forget_promises(&mut self) {
-        self.levels.iter_mut().flat_map(|level| level.zones.iter_mut()).for_each(|zone| zone.promised = 0.0);
+        self.arch_groups.iter_mut().flat_map(|it| &mut it.zones).for_each(|zone| zone.promised = 0.0);
     }
 
-    fn zone(&self, cell: Cell) -> &ZoneLevel {
-        &self.levels[cell.level].zones[cell.zone]
+    fn zone(&self, at: ZoneIndex) -> &ZoneState {
+        &self.arch_groups[at.arch_group].zones[at.zone]
     }
 
-    pub fn zone_name(&self, cell: Cell) -> &ZoneName {
-        &self.zone(cell).name
+    pub fn zone_name(&self, at: ZoneIndex) -> &ZoneName {
+        &self.zone(at).name
     }
 
-    pub fn vcpus(&self, cell: Cell) -> u32 {
-        self.zone(cell).vcpus()
+    pub fn vcpus(&self, at: ZoneIndex) -> u32 {
+        self.zone(at).vcpus()
     }
 
-    pub fn weight(&self, cell: Cell) -> f64 {
-        self.zone(cell).weight
+    pub fn weight(&self, at: ZoneIndex) -> f64 {
+        self.zone(at).weight
     }
 
-    pub fn share(&self, cell: Cell) -> f64 {
-        self.zone(cell).load.share
+    pub fn share(&self, at: ZoneIndex) -> f64 {
+        self.zone(at).load.share
     }
 
-    fn sharing(&self, cell: Cell) -> impl Iterator<Item = &ZoneLevel> {
-        self.levels[cell.level].zones.iter().filter(|zone| zone.load.share > 0.0)
+    fn sharing(&self, at: ZoneIndex) -> impl Iterator<Item = &ZoneState> {
+        self.arch_groups[at.arch_group].zones.iter().filter(|zone| zone.load.share > 0.0)
     }
 
     /// The vCPUs of the zones that have a share.
-    pub fn total(&self, cell: Cell) -> u32 {
-        self.sharing(cell).map(ZoneLevel::vcpus).sum()
+    pub fn total(&self, at: ZoneIndex) -> u32 {
+        self.sharing(at).map(ZoneState::vcpus).sum()
     }
 
-    pub fn zones_sharing(&self, cell: Cell) -> usize {
-        self.sharing(cell).count()
+    pub fn zones_sharing(&self, at: ZoneIndex) -> usize {
+        self.sharing(at).count()
     }
 
     /// How many vCPUs the zone is below its share.
-    pub fn deficit(&self, cell: Cell) -> f64 {
-        let held = |zone: &ZoneLevel| f64::from(zone.vcpus()) + zone.promised;
-        self.share(cell) * self.sharing(cell).map(held).sum::<f64>() - held(self.zone(cell))
+    pub fn deficit(&self, at: ZoneIndex) -> f64 {
+        let held = |zone: &ZoneState| f64::from(zone.vcpus()) + zone.promised;
+        self.share(at) * self.sharing(at).map(held).sum::<f64>() - held(self.zone(at))
     }
 
     /// A zone that is further below its share than this one.
-    pub fn needier(&self, cell: Cell) -> Option<Cell> {
-        let others = self.levels[cell.level].zones.keys().map(|zone| Cell { zone, ..cell });
+    pub fn needier(&self, at: ZoneIndex) -> Option<ZoneIndex> {
+        let others = self.arch_groups[at.arch_group].zones.keys().map(|zone| ZoneIndex { zone, ..at });
         let others = others.filter(|other| self.share(*other) > 0.0);
         let neediest = others.max_by(|one, other| self.deficit(*one).total_cmp(&self.deficit(*other)));
-        neediest.filter(|other| self.deficit(*other) > self.deficit(cell))
+        neediest.filter(|other| self.deficit(*other) > self.deficit(at))
     }
 
     /// The Spot type whose reclaim would take too much of the zone at once.
-    pub fn crowded_type(&self, cell: Cell) -> Option<&TypeName> {
-        let (zone, (part, least_nodes)) = (self.zone(cell), CROWDED);
+    pub fn crowded_type(&self, at: ZoneIndex) -> Option<&TypeName> {
+        let (zone, (part, least_nodes)) = (self.zone(at), CROWDED);
         let most = part * f64::from(zone.vcpus());
-        let mut types = zone.spot_types.iter();
-        types
-            .find(|(_, (nodes, vcpus))| *nodes >= least_nodes && f64::from(*vcpus) > most)
-            .map(|(name, _)| name)
+        let crowds = |(nodes, vcpus): (u32, u32)| nodes >= least_nodes && f64::from(vcpus) > most;
+        zone.spot_types.iter().find(|(_, held)| crowds(**held)).map(|(name, _)| name)
     }
 
     pub fn balances(&self) -> Vec<Balance> {
-        let balances = self.levels.iter().map(|level| {
-            let permitted = || level.zones.iter().filter(|zone| zone.permitted).map(ZoneLevel::vcpus);
+        let balances = self.arch_groups.iter().map(|arch_group| {
+            let permitted = || arch_group.zones.iter().filter(|zone| zone.permitted).map(ZoneState::vcpus);
             let (least, most) = permitted().minmax().into_option().unwrap_or_default();
-            let shown = level.zones.iter().filter(|zone| zone.permitted || zone.vcpus() > 0);
-            let largest = level.sizes.iter().rfind(|(_, nodes)| **nodes > 0);
+            let shown = arch_group.zones.iter().filter(|zone| zone.permitted || zone.vcpus() > 0);
+            let largest = arch_group.sizes.iter().rfind(|(_, nodes)| **nodes > 0);
             Balance {
-                group: level.group.clone(),
-                arch: level.arch,
+                group: arch_group.group.clone(),
+                arch: arch_group.arch,
                 zones: shown.map(|zone| (zone.name.clone(), zone.load.clone())).collect(),
                 skew: f64::from(most - least) / f64::from(permitted().sum::<u32>().max(1)),
                 largest_node_vcpus: largest.map_or(0, |(vcpus, _)| *vcpus),
@@ -239,14 +238,14 @@ impl<'a> Levels<'a> {
 /// The zones where each group's pools have a subnet and a type, whatever the capacity just now.
 fn permitted_zones(snapshot: &Snapshot, supply: &Supply) -> BTreeMap<(GroupName, Arch), BTreeSet<ZoneName>> {
     let mut permitted: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for (stock, arch) in supply.own.iter().cartesian_product(Arch::ALL) {
-        let class = snapshot.class_of(&stock.menu.pool);
-        let bootable = stock.menu.bootable(*arch, class);
-        for (zone, offered) in &stock.menu.offered {
+    for (pool_types, arch) in supply.own.iter().map(|it| &it.pool_types).cartesian_product(Arch::ALL) {
+        let class = snapshot.class_of(&pool_types.pool);
+        let bootable = pool_types.bootable(*arch, class);
+        for (zone, offered) in &pool_types.offered {
             let has_subnet =
                 class.is_none_or(|class| class.subnets.iter().any(|subnet| subnet.zone == *zone));
             if has_subnet && !offered.is_disjoint(&bootable) {
-                permitted.entry((stock.menu.group.clone(), *arch)).or_default().insert(zone.clone());
+                permitted.entry((pool_types.group.clone(), *arch)).or_default().insert(zone.clone());
             }
         }
     }

@@ -8,24 +8,22 @@ use crate::{
     model::{Pod, PodSpec, Preference, Requirement, Selector, Toleration},
     plan::{
         WaitReason,
-        index::{
-            ConstraintsIndex, CounterIndex, DaemonSetIndex,  KeyIndex, PodGroupIndex, QueueIndex,
-        },
+        index::{ConstraintsIndex, CounterIndex, DaemonSetIndex, KeyIndex, PodGroupIndex, QueueIndex},
         space::Space,
-        topology::{Rule, Test, Wish},
+        topology::{Rule, SoftRule, Test},
         view::NodeView,
     },
 };
 
-pub struct Class<'a> {
+pub struct PodGroup<'a> {
     pub id: PodGroupIndex,
     pub example: &'a Pod,
-    pub need: Rc<Need<'a>>,
+    pub needs: Rc<PodNeeds<'a>>,
     /// The counters that each pod adds to.
-    pub marks: Rc<[CounterIndex]>,
+    pub counters: Rc<[CounterIndex]>,
     pub rules: Vec<Rule>,
-    pub wishes: Vec<Wish>,
-    pub host_marks: Vec<CounterIndex>,
+    pub soft_rules: Vec<SoftRule>,
+    pub host_counters: Vec<CounterIndex>,
     /// The most that each counter may reach on a pod's node, the pod included.
     pub host_ceilings: Vec<(CounterIndex, u32)>,
     /// It must share a host with other pods, which no DaemonSet supplies.
@@ -37,20 +35,20 @@ pub struct Class<'a> {
 
 /// All that decides which nodes could be launched for a pod.
 #[derive(PartialEq, Eq, Hash)]
-pub struct Need<'a> {
-    pub fit_id: ConstraintsIndex,
-    pub fit: Rc<Fit<'a>>,
+pub struct PodNeeds<'a> {
+    pub constraints_id: ConstraintsIndex,
+    pub node: Rc<NodeConstraints<'a>>,
     pub space: Space,
-    /// The wide topology keys of its rules and wishes.
+    /// The wide topology keys of its hard and soft rules.
     pub keys: Vec<KeyIndex>,
     /// DaemonSets that it cannot share a node with.
-    pub shunned_daemons: Vec<DaemonSetIndex>,
+    pub avoided_daemons: Vec<DaemonSetIndex>,
     pub sought_daemons: Vec<DaemonSetIndex>,
 }
 
 /// What a pod asks of a node's labels and taints.
 #[derive(PartialEq, Eq, Hash)]
-pub struct Fit<'a> {
+pub struct NodeConstraints<'a> {
     pub selector: &'a Selector,
     pub affinity: &'a [Selector],
     pub preferred: &'a [Preference<Selector>],
@@ -59,23 +57,24 @@ pub struct Fit<'a> {
     pub volumes: Vec<&'a [Selector]>,
 }
 
-/// The pods of one class that have no place yet, oldest first.
+/// The pods of one group that have no place yet, oldest first.
 pub struct Queue<'a> {
-    pub class: Rc<Class<'a>>,
+    pub group: Rc<PodGroup<'a>>,
     pub pods: VecDeque<&'a Pod>,
 }
 
 pub type Queues<'a> = TiSlice<QueueIndex, Queue<'a>>;
 
-impl<'a> Need<'a> {
+impl<'a> PodNeeds<'a> {
     /// For a pod that is only imagined, and has no rules about others.
-    pub fn alone(fit: Fit<'a>, space: Space) -> Self {
-        let (keys, shunned_daemons, sought_daemons) = Default::default();
-        Self { fit_id: ConstraintsIndex(0), fit: Rc::new(fit), space, keys, shunned_daemons, sought_daemons }
+    pub fn alone(node: NodeConstraints<'a>, space: Space) -> Self {
+        let (keys, avoided_daemons, sought_daemons) = Default::default();
+        let (constraints_id, node) = (ConstraintsIndex(0), Rc::new(node));
+        Self { constraints_id, node, space, keys, avoided_daemons, sought_daemons }
     }
 }
 
-impl<'a> Fit<'a> {
+impl<'a> NodeConstraints<'a> {
     pub fn of(spec: &'a PodSpec, volumes: Vec<&'a [Selector]>) -> Self {
         Self {
             selector: &spec.node_selector,
@@ -100,9 +99,9 @@ impl<'a> Fit<'a> {
     }
 }
 
-impl Class<'_> {
+impl PodGroup<'_> {
     pub fn space(&self) -> &Space {
-        &self.need.space
+        &self.needs.space
     }
 
     pub fn has_wide_rules(&self) -> bool {
@@ -110,25 +109,25 @@ impl Class<'_> {
     }
 
     /// The counter that limits how many of its own pods share a host, with that limit.
-    pub fn solitude(&self) -> Option<(CounterIndex, u32)> {
-        let own = self.host_ceilings.iter().filter(|(counter, _)| self.host_marks.contains(counter));
+    pub fn host_limit(&self) -> Option<(CounterIndex, u32)> {
+        let own = self.host_ceilings.iter().filter(|(counter, _)| self.host_counters.contains(counter));
         own.min_by_key(|(_, ceiling)| *ceiling).copied()
     }
 
     pub fn prefers_own_hosts(&self) -> bool {
-        self.wishes.iter().any(|(rule, _)| {
-            rule.key.is_none() && matches!(rule.test, Test::AtMost(_)) && self.marks.contains(&rule.counter)
-        })
+        let mut by_host = self.soft_rules.iter().map(|(rule, _)| rule).filter(|rule| rule.key.is_none());
+        by_host.any(|rule| matches!(rule.test, Test::AtMost(_)) && self.counters.contains(&rule.counter))
     }
 
     /// Urgent pods first, then the hard to place, then the large. Names decide nothing.
     pub fn placing_order(&self, other: &Self) -> Ordering {
-        let urgency = |class: &Self| (class.example.spec.priority, !class.host_ceilings.is_empty());
-        let size = |class: &Self| class.space().cpu() + class.space().memory();
+        let urgency = |group: &Self| (group.example.spec.priority, !group.host_ceilings.is_empty());
+        let size = |group: &Self| group.space().vcpus() + group.space().memory_as_vcpus();
         let (mine, theirs) = (self.example, other.example);
         (urgency(other).cmp(&urgency(self)))
             .then_with(|| size(other).total_cmp(&size(self)))
-            .then_with(|| (&mine.spec, &self.need.fit.volumes).cmp(&(&theirs.spec, &other.need.fit.volumes)))
+            .then_with(|| mine.spec.cmp(&theirs.spec))
+            .then_with(|| self.needs.node.volumes.cmp(&other.needs.node.volumes))
             .then_with(|| (&mine.labels, &mine.key).cmp(&(&theirs.labels, &theirs.key)))
     }
 }

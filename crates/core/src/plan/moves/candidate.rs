@@ -1,23 +1,37 @@
-//! A node as a thing to move: how full it is, what it costs, and what pins it.
+//! A node as a thing to move: how full it is, what it costs, and what blocks its removal.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
-use super::Candidate;
 use crate::{
     model::{
         GroupName, InstanceType, Namespace, Node, Pod, PodBudget, PodOwner, Pool, Removal, Resources,
         UsdPerHour, ZoneName, group_of,
     },
-    plan::{Exclusion, Machine, Snapshot},
+    plan::{Exclusion, Machine, MachineId, Snapshot},
 };
 
 /// The scheduler and the workloads' controllers need this long to react, whatever a pool says.
 const LEAST_QUIET: Duration = Duration::from_secs(15);
 
-pub struct Subject<'a> {
-    pub candidate: &'a Candidate,
+/// A serving node, with what a snapshot does not show of it.
+#[derive(Clone, Debug)]
+pub struct Candidate {
+    pub machine: MachineId,
+    pub launched: Timestamp,
+    /// When its pods last changed.
+    pub quiet_since: Timestamp,
+    /// Why it must go, whatever its load.
+    pub due: Option<(Removal, String)>,
+    /// An earlier move of it was abandoned.
+    pub tried_before: bool,
+    /// Not to be touched just now.
+    pub resting: bool,
+}
+
+pub struct RemovalCandidate<'a> {
+    pub serving: &'a Candidate,
     pub machine: &'a Machine,
     pub node: &'a Node,
     /// `None` once it has left the config.
@@ -30,10 +44,10 @@ pub struct Subject<'a> {
     pub requested: Resources,
     /// The larger of the parts of its CPU and its memory that those pods request.
     pub load: f64,
-    pub pin: Option<Pin>,
+    pub blocker: Option<RemovalBlocker>,
 }
 
-pub enum Pin {
+pub enum RemovalBlocker {
     /// It may allow evictions again soon, and does not cover every pod.
     Budget(String),
     Lasting(String),
@@ -41,15 +55,15 @@ pub enum Pin {
 
 type BudgetsByNamespace<'a> = BTreeMap<&'a Namespace, Vec<&'a PodBudget>>;
 
-impl<'a> Subject<'a> {
-    pub fn all(snapshot: &'a Snapshot, candidates: &'a [Candidate]) -> Vec<Self> {
+impl<'a> RemovalCandidate<'a> {
+    pub fn all(snapshot: &'a Snapshot, serving: &'a [Candidate]) -> Vec<Self> {
         let machines: BTreeMap<_, _> =
             snapshot.machines.iter().map(|machine| (&machine.id, machine)).collect();
         let mut budgets = BudgetsByNamespace::new();
         for budget in snapshot.cluster.pod_budgets.values() {
             budgets.entry(&budget.key.namespace).or_default().push(budget);
         }
-        candidates
+        serving
             .iter()
             .filter_map(|it| Self::new(snapshot, it, machines.get(&it.machine)?, &budgets))
             .collect()
@@ -57,7 +71,7 @@ impl<'a> Subject<'a> {
 
     fn new(
         snapshot: &'a Snapshot,
-        candidate: &'a Candidate,
+        serving: &'a Candidate,
         machine: &'a Machine,
         budgets: &BudgetsByNamespace<'_>,
     ) -> Option<Self> {
@@ -69,16 +83,18 @@ impl<'a> Subject<'a> {
         pods.iter().for_each(|pod| requested += &pod.spec.requests);
         let part = |name| requested.get(name) as f64 / node.allocatable.get(name).max(1) as f64;
         let shifted = snapshot.blocks.zones.get(&machine.offering.zone) == Some(&Exclusion::ZonalShift);
-        let pin = match () {
-            () if node.do_not_disrupt() => Some(Pin::Lasting("the node is marked do-not-disrupt".to_owned())),
-            () if shifted => Some(Pin::Lasting("its zone is under a zonal shift".to_owned())),
+        let blocker = match () {
+            () if node.do_not_disrupt() => {
+                Some(RemovalBlocker::Lasting("the node is marked do-not-disrupt".to_owned()))
+            }
+            () if shifted => Some(RemovalBlocker::Lasting("its zone is under a zonal shift".to_owned())),
             () => pods
                 .iter()
-                .find_map(|pod| lasting_pin(pod))
-                .or_else(|| pods.iter().find_map(|pod| budget_pin(pod, budgets))),
+                .find_map(|pod| lasting_blocker(pod))
+                .or_else(|| pods.iter().find_map(|pod| budget_blocker(pod, budgets))),
         };
         Some(Self {
-            candidate,
+            serving,
             machine,
             node,
             pool,
@@ -88,7 +104,7 @@ impl<'a> Subject<'a> {
             pods: pods.len(),
             load: part("cpu").max(part("memory")),
             requested,
-            pin,
+            blocker,
         })
     }
 
@@ -102,37 +118,40 @@ impl<'a> Subject<'a> {
 
     /// A pool that has left the config keeps its nodes.
     pub fn is_movable_by_choice(&self) -> bool {
-        let retiring = matches!(self.candidate.due, Some((Removal::Retired, _)));
-        self.pool.is_some() && self.pin.is_none() && !self.candidate.resting && !retiring
+        let retiring = matches!(self.serving.due, Some((Removal::Retired, _)));
+        self.pool.is_some() && self.blocker.is_none() && !self.serving.resting && !retiring
     }
 
     /// When its pool lets it be consolidated, if ever.
     pub fn consolidatable_at(&self) -> Option<Timestamp> {
-        Some(self.candidate.quiet_since + self.pool?.disruption.consolidate_after?.max(LEAST_QUIET))
+        Some(self.serving.quiet_since + self.pool?.disruption.consolidate_after?.max(LEAST_QUIET))
     }
 }
 
-fn lasting_pin(pod: &Pod) -> Option<Pin> {
+fn lasting_blocker(pod: &Pod) -> Option<RemovalBlocker> {
     let why = match () {
         () if pod.spec.do_not_disrupt => "is marked do-not-disrupt",
         () if pod.spec.owner == PodOwner::Nobody => "has no controller, so evicting it would lose it",
         () => return None,
     };
-    Some(Pin::Lasting(format!("pod {} {why}", pod.key)))
+    Some(RemovalBlocker::Lasting(format!("pod {} {why}", pod.key)))
 }
 
-fn budget_pin(pod: &Pod, budgets: &BudgetsByNamespace<'_>) -> Option<Pin> {
+fn budget_blocker(pod: &Pod, budgets: &BudgetsByNamespace<'_>) -> Option<RemovalBlocker> {
     let mut covering = budgets.get(&pod.key.namespace)?.iter().filter(|budget| budget.covers(pod));
     let budget = covering.next()?;
     if let Some(second) = covering.next() {
         let both = format!("{} and {}", budget.key, second.key);
-        return Some(Pin::Lasting(format!(
+        return Some(RemovalBlocker::Lasting(format!(
             "pod {} is under PodDisruptionBudgets {both}, so it cannot be evicted",
             pod.key
         )));
     }
     let blocks = budget.disruptions_allowed == 0 && (pod.ready || !budget.always_evicts_unready);
     blocks.then(|| {
-        Pin::Budget(format!("PodDisruptionBudget {} allows no eviction of pod {}", budget.key, pod.key))
+        RemovalBlocker::Budget(format!(
+            "PodDisruptionBudget {} allows no eviction of pod {}",
+            budget.key, pod.key
+        ))
     })
 }

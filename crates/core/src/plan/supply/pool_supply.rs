@@ -8,10 +8,10 @@ use std::{
 use itertools::Itertools;
 use typed_index_collections::TiVec;
 
-use super::{Menu, Shelf, SupplyInputs, menu::node_labels};
+use super::{PoolTypes, SupplyInputs, ZoneSupply, pool_types::node_labels};
 use crate::{
     model::{
-        Arch, CapacityType, DaemonSet, InstanceType, Labels, Market, Offering, Performance, Resources,
+        Arch, CapacityType, DaemonSet, InstanceType, Labels, Market, Offering, Performance, Pool, Resources,
         TypeName, UsdPerHour, ZoneName, labels,
     },
     plan::{
@@ -24,128 +24,135 @@ use crate::{
 /// What Nitro shares between volumes, network interfaces and local disks.
 const SHARED_ATTACHMENTS: u32 = 28;
 
-pub struct Stock {
-    pub menu: Arc<Menu>,
+pub struct PoolSupply {
+    pub pool_types: Arc<PoolTypes>,
     market: Arc<Market>,
     daemon_sets: TiVec<DaemonSetIndex, Arc<DaemonSet>>,
     performance: Arc<Performance>,
     observed: BTreeMap<TypeName, Resources>,
     /// How far the estimate overstated real nodes' memory, by architecture and nominal MiB.
     shortfalls: BTreeMap<(Arch, u64), i64>,
-    /// A label of [`crate::model::Pool::node_labels`] that these nodes do not get.
+    /// A label of [`Pool::node_labels`] that these nodes do not get.
     withheld: Option<&'static str>,
-    shelves: Mutex<BTreeMap<(ZoneName, CapacityType, Labels), Arc<Shelf>>>,
-    blueprints: Mutex<BTreeMap<(Offering, Labels), Arc<Blueprint>>>,
+    zone_supplies: Mutex<BTreeMap<(ZoneName, CapacityType, Labels), Arc<ZoneSupply>>>,
+    expected_nodes: Mutex<BTreeMap<(Offering, Labels), Arc<ExpectedNode>>>,
 }
 
 /// A node as it will be once it has started.
-pub struct Blueprint {
+pub struct ExpectedNode {
     pub labels: Labels,
     pub allocatable: Space,
     pub daemons: Vec<DaemonSetIndex>,
 }
 
-impl Stock {
-    pub fn own(menu: Arc<Menu>, inputs: &SupplyInputs) -> Self {
+impl PoolSupply {
+    pub fn own(pool_types: Arc<PoolTypes>, inputs: &SupplyInputs) -> Self {
         // Karpenter would charge a node with its label to its own pool of that name.
-        let clash = inputs.cluster.karpenter_pools.contains_key(&menu.pool.name);
-        Self::new(menu, inputs, clash.then_some(labels::KARPENTER_POOL))
+        let clash = inputs.cluster.karpenter_pools.contains_key(&pool_types.pool.name);
+        Self::new(pool_types, inputs, clash.then_some(labels::KARPENTER_POOL))
     }
 
-    pub fn karpenters(menu: Arc<Menu>, inputs: &SupplyInputs) -> Self {
-        Self::new(menu, inputs, Some(labels::POOL))
+    pub fn karpenters(pool_types: Arc<PoolTypes>, inputs: &SupplyInputs) -> Self {
+        Self::new(pool_types, inputs, Some(labels::POOL))
     }
 
-    fn new(menu: Arc<Menu>, inputs: &SupplyInputs, withheld: Option<&'static str>) -> Self {
+    fn new(pool_types: Arc<PoolTypes>, inputs: &SupplyInputs, withheld: Option<&'static str>) -> Self {
         let observed: BTreeMap<_, _> = (inputs.observed_allocatable.iter())
-            .filter(|((pool, _), _)| *pool == menu.pool.name)
+            .filter(|((pool, _), _)| *pool == pool_types.pool.name)
             .map(|((_, name), allocatable)| (name.clone(), allocatable.clone()))
             .collect();
         let mut shortfalls = BTreeMap::new();
         for (name, real) in &observed {
-            if let Some(listed) = menu.position(name).map(|at| &menu[at]) {
-                let worst: &mut i64 = shortfalls.entry((listed.it.arch, listed.it.memory_mib)).or_default();
-                *worst = (listed.allocatable.memory_bytes - real.memory_bytes).max(*worst);
+            if let Some(pool_type) = pool_types.position(name).map(|at| &pool_types[at]) {
+                let worst: &mut i64 =
+                    shortfalls.entry((pool_type.info.arch, pool_type.info.memory_mib)).or_default();
+                *worst = (pool_type.allocatable.memory_bytes - real.memory_bytes).max(*worst);
             }
         }
         Self {
-            menu,
+            pool_types,
             market: inputs.market.clone(),
             daemon_sets: inputs.cluster.daemon_sets.values().cloned().collect(),
             performance: inputs.performance.clone(),
             observed,
             shortfalls,
             withheld,
-            shelves: Mutex::default(),
-            blueprints: Mutex::default(),
+            zone_supplies: Mutex::default(),
+            expected_nodes: Mutex::default(),
         }
     }
 
-    pub fn shelf(&self, zone: &ZoneName, capacity_type: CapacityType, custom: &Labels) -> Arc<Shelf> {
-        let mut shelves = lock(&self.shelves);
-        let shelf = shelves.entry((zone.clone(), capacity_type, custom.clone()));
-        shelf.or_insert_with(|| Arc::new(self.new_shelf(zone, capacity_type, custom))).clone()
+    pub fn pool(&self) -> &Arc<Pool> {
+        &self.pool_types.pool
     }
 
-    fn new_shelf(&self, zone: &ZoneName, capacity_type: CapacityType, custom: &Labels) -> Shelf {
-        let menu = &self.menu;
+    pub fn in_zone(&self, zone: &ZoneName, capacity_type: CapacityType, custom: &Labels) -> Arc<ZoneSupply> {
+        let mut zone_supplies = lock(&self.zone_supplies);
+        let supply = zone_supplies.entry((zone.clone(), capacity_type, custom.clone()));
+        supply.or_insert_with(|| Arc::new(self.new_zone_supply(zone, capacity_type, custom))).clone()
+    }
+
+    fn new_zone_supply(&self, zone: &ZoneName, capacity_type: CapacityType, custom: &Labels) -> ZoneSupply {
+        let pool_types = &self.pool_types;
         let untyped = Offering { zone: zone.clone(), instance_type: TypeName::default(), capacity_type };
-        let mut types = menu.select(|it| it.supports_spot || capacity_type == CapacityType::OnDemand);
-        types.intersect_with(menu.offered.get(zone).unwrap_or(&menu.none()));
-        let mut shelf = Shelf {
+        let mut types = pool_types.select(|it| it.supports_spot || capacity_type == CapacityType::OnDemand);
+        types.intersect_with(pool_types.offered.get(zone).unwrap_or(&pool_types.none()));
+        let mut supply = ZoneSupply {
+            pool_types: pool_types.clone(),
             zone: zone.clone(),
             capacity_type,
             custom: custom.clone(),
             types,
-            prices: vec![UsdPerHour::default(); menu.types.len()].into(),
-            rooms: vec![Space::default(); menu.types.len()].into(),
+            prices: vec![UsdPerHour::default(); pool_types.types.len()].into(),
+            rooms: vec![Space::default(); pool_types.types.len()].into(),
             daemons: TiVec::new(),
             labels: self.labels(&untyped, custom),
         };
-        for at in shelf.types.iter() {
-            let listed = &menu[at];
-            shelf.prices[at] = self.market.price_or_estimate(&shelf.offering(&listed.it.name));
-            shelf.rooms[at] = self.allocatable(&listed.it, listed.allocatable.clone());
+        for at in supply.types.iter() {
+            let pool_type = &pool_types[at];
+            supply.prices[at] = self.market.price_or_estimate(&supply.offering(&pool_type.info.name));
+            supply.rooms[at] = self.allocatable(&pool_type.info, pool_type.allocatable.clone());
         }
         for spec in self.daemon_sets.iter().map(|daemon_set| &daemon_set.spec) {
-            let mut runs_on = shelf.types.clone();
-            shelf.narrow(menu, &mut runs_on, &spec.node_selector);
-            shelf.narrow_to_any(menu, &mut runs_on, &spec.node_affinity);
-            if menu.pool.taints.iter().any(|taint| taint.repels(&spec.tolerations)) {
+            let mut runs_on = supply.types.clone();
+            supply.narrow(&mut runs_on, &spec.node_selector);
+            supply.narrow_to_any(&mut runs_on, &spec.node_affinity);
+            if pool_types.pool.taints.iter().any(|taint| taint.repels(&spec.tolerations)) {
                 runs_on.clear();
             }
-            runs_on.iter().for_each(|at| shelf.rooms[at].resources -= &spec.requests);
-            shelf.daemons.push(runs_on);
+            runs_on.iter().for_each(|at| supply.rooms[at].resources -= &spec.requests);
+            supply.daemons.push(runs_on);
         }
-        shelf
+        supply
     }
 
     /// `None` for a type that is not in the catalogue.
-    pub fn blueprint(&self, offering: &Offering, custom: &Labels) -> Option<Arc<Blueprint>> {
+    pub fn expected_node(&self, offering: &Offering, custom: &Labels) -> Option<Arc<ExpectedNode>> {
         let it = self.market.catalogue.types.get(&offering.instance_type)?;
-        Some(self.blueprint_of(it, offering, custom))
+        Some(self.expected_of(it, offering, custom))
     }
 
-    pub fn blueprint_on(&self, shelf: &Shelf, at: TypeIndex) -> Arc<Blueprint> {
-        let it = &self.menu[at].it;
-        self.blueprint_of(it, &shelf.offering(&it.name), &shelf.custom)
+    pub fn expected_in(&self, supply: &ZoneSupply, at: TypeIndex) -> Arc<ExpectedNode> {
+        let it = &self.pool_types[at].info;
+        self.expected_of(it, &supply.offering(&it.name), &supply.custom)
     }
 
-    fn blueprint_of(&self, it: &InstanceType, offering: &Offering, custom: &Labels) -> Arc<Blueprint> {
-        let draw = || {
-            let pool = &self.menu.pool;
+    fn expected_of(&self, it: &InstanceType, offering: &Offering, custom: &Labels) -> Arc<ExpectedNode> {
+        let build = || {
+            let pool = self.pool();
             let labels = self.labels(offering, custom);
             let node = NodeView { name: UNNAMED, labels: &labels, taints: &pool.taints };
-            let daemons = self.daemon_sets.iter().positions(|it| node.runs_daemon(&it.spec)).map(DaemonSetIndex).collect();
+            let daemons = self.daemon_sets.iter().positions(|it| node.runs_daemon(&it.spec));
+            let daemons = daemons.map(DaemonSetIndex).collect();
             let estimate = pool.class.clone().unwrap_or_default().allocatable(it);
-            Arc::new(Blueprint { labels, allocatable: self.allocatable(it, estimate), daemons })
+            Arc::new(ExpectedNode { labels, allocatable: self.allocatable(it, estimate), daemons })
         };
-        lock(&self.blueprints).entry((offering.clone(), custom.clone())).or_insert_with(draw).clone()
+        lock(&self.expected_nodes).entry((offering.clone(), custom.clone())).or_insert_with(build).clone()
     }
 
     fn labels(&self, offering: &Offering, custom: &Labels) -> Labels {
         let mut all = custom.clone();
-        all.extend(node_labels(&self.menu.pool, &self.market.catalogue, &self.performance, offering));
+        all.extend(node_labels(self.pool(), &self.market.catalogue, &self.performance, offering));
         all.retain(|key, _| Some(key.as_str()) != self.withheld);
         all
     }

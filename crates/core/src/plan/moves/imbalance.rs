@@ -14,27 +14,26 @@ const SLACK: f64 = 1e-6;
 
 /// Over the zones that have a share.
 #[derive(Clone, Default)]
-pub struct Level {
+pub struct Imbalance {
     /// vCPUs above the zone's share, or below it where negative.
     pub excess: BTreeMap<ZoneName, f64>,
     pub total: f64,
     pub one_node: f64,
 }
 
-impl Level {
-    fn new(balance: &Balance, count_others: bool) -> Self {
+impl Imbalance {
+    fn new(balance: &Balance) -> Self {
         let shared = balance.zones.iter().filter(|(_, load)| load.share > 0.0);
-        let vcpus = shared.map(|(zone, load)| {
-            (zone, load.share, f64::from(load.own_vcpus + if count_others { load.other_vcpus } else { 0 }))
-        });
+        let vcpus =
+            shared.map(|(zone, load)| (zone, load.share, f64::from(load.own_vcpus + load.other_vcpus)));
         let total: f64 = vcpus.clone().map(|(.., vcpus)| vcpus).sum();
         let excess = vcpus.map(|(zone, share, vcpus)| (zone.clone(), vcpus - share * total)).collect();
         Self { excess, total, one_node: balance.largest_node_vcpus.into() }
     }
 
-    pub fn find(balances: &[Balance], group: &GroupName, arch: Arch, count_others: bool) -> Self {
+    pub fn find(balances: &[Balance], group: &GroupName, arch: Arch) -> Self {
         let found = balances.iter().find(|balance| balance.group == *group && balance.arch == arch);
-        found.map(|balance| Self::new(balance, count_others)).unwrap_or_default()
+        found.map(Self::new).unwrap_or_default()
     }
 
     pub fn gap(&self) -> f64 {
@@ -56,18 +55,15 @@ impl Level {
 
     /// Unlike the gap, this falls with every useful move, also where two zones tie for fullest.
     pub fn is_closer_than(&self, before: &Self) -> bool {
-        let scatter = |level: &Self| level.excess.values().map(|excess| excess * excess).sum::<f64>();
+        let scatter = |imbalance: &Self| imbalance.excess.values().map(|excess| excess * excess).sum::<f64>();
         scatter(self) < scatter(before) - SLACK
     }
 }
 
 /// No group that was level stops being so, and no other gets worse.
-pub fn keeps_level(before: &[Balance], after: &[Balance], count_others: bool) -> bool {
+pub fn keeps_level(before: &[Balance], after: &[Balance]) -> bool {
     after.iter().all(|balance| {
-        let (was, is) = (
-            Level::find(before, &balance.group, balance.arch, count_others),
-            Level::new(balance, count_others),
-        );
+        let (was, is) = (Imbalance::find(before, &balance.group, balance.arch), Imbalance::new(balance));
         is.is_level() || !was.is_level() && is.is_within(was.gap())
     })
 }

@@ -6,7 +6,7 @@ use crate::{
     model::{Pool, Resources, SubnetId, ZoneName},
     plan::{
         MachineId, Snapshot,
-         PoolIndex, SubnetIndex},
+        index::{PoolIndex, SubnetIndex},
         supply::Supply,
     },
 };
@@ -23,22 +23,23 @@ impl Usage {
         let mut all = TiVec::from(vec![Self::default(); snapshot.pools.len()]);
         for machine in &snapshot.machines {
             let Some(pool) = supply.position(&machine.pool) else { continue };
-            let (menu, usage) = (&supply.own[pool].menu, &mut all[pool]);
+            let (pool_types, usage) = (&supply.own[pool].pool_types, &mut all[pool]);
             usage.nodes += 1;
-            if menu.pool.limits.is_empty() {
+            if pool_types.pool.limits.is_empty() {
                 continue;
             }
             let name = &machine.offering.instance_type;
-            let capacity = match (menu.position(name), &machine.id) {
-                (Some(at), MachineId::Instance(_)) => menu[at].capacity.clone(),
+            let capacity = match (pool_types.position(name), &machine.id) {
+                (Some(at), MachineId::Instance(_)) => pool_types[at].capacity.clone(),
                 // EC2 has yet to say which of the fleet's types it picked.
                 (Some(at), MachineId::Intended(..)) => {
                     let mut most = Resources::default();
-                    menu.fleet_of(at).iter().for_each(|at| most.merge(&menu[*at].capacity, i64::max));
+                    let fleet = pool_types.fleet_of(at);
+                    fleet.iter().for_each(|at| most.merge(&pool_types[*at].capacity, i64::max));
                     most
                 }
                 (None, _) => match snapshot.market.catalogue.types.get(name) {
-                    Some(it) => menu.pool.class.clone().unwrap_or_default().capacity(it),
+                    Some(it) => pool_types.pool.class.clone().unwrap_or_default().capacity(it),
                     None => snapshot.node_of(machine).map(|node| node.capacity.clone()).unwrap_or_default(),
                 },
             };

@@ -1,8 +1,10 @@
 //! One pool's offerings in one zone, at one capacity type, with one choice of custom labels.
 
+use std::sync::Arc;
+
 use typed_index_collections::TiVec;
 
-use super::{Menu, TypeSet};
+use super::{PoolTypes, TypeSet};
 use crate::{
     model::{CapacityType, Labels, Offering, Selector, TypeName, UsdPerHour, ZoneName},
     plan::{
@@ -12,7 +14,8 @@ use crate::{
     },
 };
 
-pub struct Shelf {
+pub struct ZoneSupply {
+    pub pool_types: Arc<PoolTypes>,
     pub zone: ZoneName,
     pub capacity_type: CapacityType,
     pub custom: Labels,
@@ -26,16 +29,16 @@ pub struct Shelf {
     pub(super) labels: Labels,
 }
 
-impl Shelf {
+impl ZoneSupply {
     pub fn offering(&self, name: &TypeName) -> Offering {
         Offering { zone: self.zone.clone(), instance_type: name.clone(), capacity_type: self.capacity_type }
     }
 
     /// Keeps the types whose nodes would match.
-    pub fn narrow(&self, menu: &Menu, types: &mut TypeSet, selector: &Selector) {
+    pub fn narrow(&self, types: &mut TypeSet, selector: &Selector) {
         let node = NodeView { name: UNNAMED, labels: &self.labels, taints: &[] };
         for requirement in &selector.0 {
-            match menu.allowed_by(requirement) {
+            match self.pool_types.allowed_by(requirement) {
                 Some(allowed) => types.intersect_with(&allowed),
                 None if requirement.allows(node.label(&requirement.key)) => {}
                 None => return types.clear(),
@@ -44,14 +47,14 @@ impl Shelf {
     }
 
     /// No alternatives at all restrict nothing.
-    pub fn narrow_to_any(&self, menu: &Menu, types: &mut TypeSet, alternatives: &[Selector]) {
+    pub fn narrow_to_any(&self, types: &mut TypeSet, alternatives: &[Selector]) {
         if alternatives.is_empty() {
             return;
         }
-        let before = std::mem::replace(types, menu.none());
+        let before = std::mem::replace(types, self.pool_types.none());
         for selector in alternatives {
             let mut matching = before.clone();
-            self.narrow(menu, &mut matching, selector);
+            self.narrow(&mut matching, selector);
             types.union_with(&matching);
         }
     }

@@ -1,0 +1,182 @@
+//! The order of choice: from all that suits a pod, the one option to use in each zone.
+
+use std::{
+    cmp::{Ordering, Reverse},
+    rc::Rc,
+};
+
+use itertools::Itertools;
+
+use super::{Round, options::LaunchOption, target::LaunchTarget};
+use crate::{
+    model::Resources,
+    plan::{BalanceMode, index::SubnetIndex, loads::ZoneIndex, supply::TypeSet},
+};
+
+#[derive(Clone)]
+pub struct RatedOption {
+    pub option: Rc<LaunchOption>,
+    pub availability: Availability,
+    /// How badly it misses the pod's soft rules, on keys other than the zone and on the zone.
+    pub misses: (i64, i64),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Availability {
+    Usable,
+    /// Out of capacity, quota or addresses, which will pass.
+    Blocked,
+    /// Ruled out by a limit, an exclusion or a stopped pool.
+    Out,
+}
+
+/// What to launch in one zone. In `strict` mode a zone with no option is listed too, and is waited for.
+#[derive(Clone)]
+pub struct ZoneChoice {
+    pub zone: ZoneIndex,
+    pub option: Option<Rc<LaunchOption>>,
+}
+
+pub enum NoZone {
+    NothingUsable,
+    /// `strict` mode waits for this zone.
+    WaitsFor(ZoneIndex),
+}
+
+impl RatedOption {
+    fn rank(&self) -> impl Ord + use<> {
+        (self.misses.0, Reverse(self.option.preference), self.option.discouraged)
+    }
+
+    fn precedence(&self) -> impl Ord + use<> {
+        (Reverse(self.option.target.pool().priority), self.option.special)
+    }
+
+    /// Spot, then Spot where it has been failing, then on-demand.
+    fn tier(&self) -> impl Ord + use<> {
+        (!self.option.target.is_spot(), self.option.target.short)
+    }
+}
+
+impl Round<'_> {
+    pub(super) fn rate(&self, options: &[Rc<LaunchOption>]) -> Vec<RatedOption> {
+        let rate = |option: &Rc<LaunchOption>| RatedOption {
+            availability: self.availability(option),
+            option: option.clone(),
+            misses: (0, 0),
+        };
+        options.iter().map(rate).collect()
+    }
+
+    fn availability(&self, option: &LaunchOption) -> Availability {
+        let target = &option.target;
+        let mut types = &option.types & &*target.in_bounds.borrow();
+        self.narrow_to_limits(target, &mut types, &Resources::default());
+        if types.is_clear() || self.nodes_left(target) == 0 || target.is_closed(self.model.snapshot) {
+            Availability::Out
+        } else if types.is_disjoint(&target.unblocked) || self.addresses_for_pods(target) < 1 {
+            Availability::Blocked
+        } else {
+            Availability::Usable
+        }
+    }
+
+    pub(super) fn nodes_left(&self, target: &LaunchTarget) -> usize {
+        self.model.usage[target.pool].nodes_left(target.pool()).min(self.launches_left())
+    }
+
+    /// Keeps the types that the pool's limits have room for, once `freed` has been given back.
+    pub(super) fn narrow_to_limits(&self, target: &LaunchTarget, types: &mut TypeSet, freed: &Resources) {
+        let (pool, all, usage) = (target.pool(), &target.pool_types, &self.model.usage[target.pool]);
+        if usage.broken_limit(pool, &all.largest, freed).is_some() {
+            types.retain(|at| usage.broken_limit(pool, &all[at].capacity, freed).is_none());
+        }
+    }
+
+    pub(super) fn subnet_for(&self, target: &LaunchTarget) -> Option<SubnetIndex> {
+        self.model.subnets.roomiest(target.subnets.as_ref()?)
+    }
+
+    /// How many pods a new node could find addresses for.
+    pub(super) fn addresses_for_pods(&self, target: &LaunchTarget) -> i64 {
+        self.model.subnets.free(self.subnet_for(target)) - target.supply.own_addresses()
+    }
+
+    pub(super) fn choose_zones(&self, rated: &[RatedOption]) -> Result<Vec<ZoneChoice>, NoZone> {
+        let usable = rated.iter().filter(|it| it.availability == Availability::Usable);
+        if self.model.snapshot.policy.mode == BalanceMode::Strict {
+            return self.choose_zones_strictly(rated, usable.collect());
+        }
+        let best = usable.min_set_by_key(|it| (it.rank(), it.precedence(), it.tier(), it.misses.1));
+        let per_zone = best.iter().map(|it| it.option.target.zone).sorted().dedup().map(|zone| {
+            let here = best.iter().filter(|it| it.option.target.zone == zone);
+            ZoneChoice { zone, option: self.cheapest(here) }
+        });
+        self.by_arch_group(per_zone).into_iter().next().ok_or(NoZone::NothingUsable)
+    }
+
+    /// The zone comes first: any pool, at any capacity type, may serve the zones that the best pools permit.
+    fn choose_zones_strictly(
+        &self,
+        all: &[RatedOption],
+        usable: Vec<&RatedOption>,
+    ) -> Result<Vec<ZoneChoice>, NoZone> {
+        let rank = usable.iter().map(|it| it.rank()).min().ok_or(NoZone::NothingUsable)?;
+        let permitted = all.iter().filter(|it| it.availability != Availability::Out && it.rank() == rank);
+        let first = permitted.min_set_by_key(|it| it.precedence());
+        let per_zone = first.iter().map(|it| it.option.target.zone).sorted().dedup().map(|zone| {
+            let here = usable.iter().filter(|it| it.option.target.zone == zone);
+            let best =
+                here.min_set_by_key(|it| (it.option.target.short, it.rank(), it.precedence(), it.tier()));
+            ZoneChoice { zone, option: self.cheapest(best.into_iter()) }
+        });
+        let mut waited_for = None;
+        for choices in self.by_arch_group(per_zone) {
+            let neediest = &choices[self.neediest(&choices)];
+            if neediest.option.is_some() {
+                return Ok(choices);
+            }
+            waited_for.get_or_insert(neediest.zone);
+        }
+        Err(waited_for.map_or(NoZone::NothingUsable, NoZone::WaitsFor))
+    }
+
+    /// One list of zones for each group and architecture, the cheapest across its zones first.
+    fn by_arch_group(&self, per_zone: impl Iterator<Item = ZoneChoice>) -> Vec<Vec<ZoneChoice>> {
+        let chunks = per_zone.chunk_by(|choice| choice.zone.arch_group);
+        let mut by_group = chunks.into_iter().map(|(_, per_zone)| per_zone.collect_vec()).collect_vec();
+        let mean_cost = |choices: &[ZoneChoice]| {
+            let costs = choices.iter().flat_map(|it| &it.option).map(|it| it.cost(self.model.snapshot));
+            let (sum, count) = costs.fold((0.0, 0.0), |(sum, count), cost| (sum + cost, count + 1.0));
+            if count > 0.0 { sum / count } else { f64::INFINITY }
+        };
+        by_group.sort_by(|one, other| mean_cost(one).total_cmp(&mean_cost(other)));
+        by_group
+    }
+
+    fn cheapest<'r>(&self, rated: impl Iterator<Item = &'r &'r RatedOption>) -> Option<Rc<LaunchOption>> {
+        rated.map(|it| &it.option).min_by(|one, other| self.by_cost(one, other)).cloned()
+    }
+
+    fn by_cost(&self, one: &LaunchOption, other: &LaunchOption) -> Ordering {
+        let (pool, other_pool) = (one.target.pool(), other.target.pool());
+        (one.cost(self.model.snapshot).total_cmp(&other.cost(self.model.snapshot)))
+            // Whatever else tells two pools apart comes before their names.
+            .then_with(|| pool.requirements.cmp(&other_pool.requirements))
+            .then_with(|| pool.limits.cmp(&other_pool.limits))
+            .then_with(|| (pool.max_nodes, &pool.name).cmp(&(other_pool.max_nodes, &other_pool.name)))
+    }
+
+    /// The position of the zone that is furthest below its share. A tie goes to the higher weight, then the lower cost.
+    pub(super) fn neediest(&self, choices: &[ZoneChoice]) -> usize {
+        let (loads, snapshot) = (&self.model.loads, self.model.snapshot);
+        let cost = |choice: &ZoneChoice| choice.option.as_ref().map_or(f64::INFINITY, |it| it.cost(snapshot));
+        let first = choices.iter().position_min_by(|one, other| {
+            (loads.deficit(other.zone).total_cmp(&loads.deficit(one.zone)))
+                .then_with(|| one.option.is_none().cmp(&other.option.is_none()))
+                .then_with(|| loads.weight(other.zone).total_cmp(&loads.weight(one.zone)))
+                .then_with(|| cost(one).total_cmp(&cost(other)))
+        });
+        first.unwrap_or(0)
+    }
+}
