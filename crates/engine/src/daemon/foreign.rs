@@ -19,7 +19,7 @@ const VERDICT_DELAY: Duration = Duration::from_secs(150);
 
 #[derive(Default)]
 pub struct ForeignNodes {
-    pub evidence: Vec<Evidence>,
+    evidence: Vec<Evidence>,
     departed: BTreeMap<InstanceId, Timestamp>,
     lookups: Jobs<Vec<Evidence>>,
 }
@@ -61,6 +61,10 @@ impl ForeignNodes {
                 .filter(|it| it.state == InstanceState::Ended(EndCause::Reclaimed));
             reclaimed.map(|instance| Evidence::Reclaimed(instance.offering)).collect()
         });
+    }
+
+    pub fn take_evidence(&mut self) -> Vec<Evidence> {
+        std::mem::take(&mut self.evidence)
     }
 
     /// Safe to cancel.

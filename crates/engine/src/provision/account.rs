@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use spotlevel_config::{ClusterSettings, Config};
 use spotlevel_core::model::{ClassName, ClusterInfo, FailureReason, Pool, PoolName, ResolvedClass, ZoneId};
 
-use super::drift::Fingerprint;
+use super::fingerprint::Fingerprint;
 use crate::{
     clock::Clock,
     cloud::{Cloud, CloudError, CloudResult},

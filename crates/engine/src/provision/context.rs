@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use spotlevel_config::{Config, ProvisionerSettings};
 use spotlevel_core::{
     model::{
-        Brakes, ClusterState, Labels, Market, Offering, Pause, Performance, Pool, PoolName, ResolvedClass,
-        Weights, ZoneName, labels,
+        Brakes, ClusterName, ClusterState, Labels, Market, Offering, Pause, Performance, Pool, PoolName,
+        ResolvedClass, Weights, ZoneName, labels,
     },
     plan::{Blocks, Exclusion, Machine, Memo, Policy, Snapshot},
 };
@@ -42,6 +42,10 @@ pub fn exclusions(cx: &Context<'_>) -> BTreeMap<ZoneName, Exclusion> {
 impl<'a> Context<'a> {
     pub fn settings(&self) -> &'a ProvisionerSettings {
         &self.config.settings.provisioner
+    }
+
+    pub fn cluster_name(&self) -> ClusterName {
+        self.config.settings.cluster.name.clone().unwrap_or_default()
     }
 
     pub fn brakes(&self) -> &'a Brakes {

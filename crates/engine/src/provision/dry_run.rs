@@ -17,7 +17,12 @@ use spotlevel_core::{
 };
 
 use super::{Context, Journal, report};
-use crate::status::{Action, DryRunReport, ProvisionerReport, WaitingReport};
+use crate::{
+    clock::Clock,
+    status::{Action, DryRunReport, ProvisionerReport, WaitingReport},
+};
+
+const INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct DryRun {
@@ -27,17 +32,19 @@ pub struct DryRun {
     levelling: Levelling,
     journal: Journal,
     launched: u64,
+    next_round: Timestamp,
 }
 
 impl DryRun {
-    /// How often [`DryRun::follow`] is worth calling.
-    pub const INTERVAL: Duration = Duration::from_secs(5);
-
     pub fn new(journal: Journal) -> Self {
         Self { journal, ..Self::default() }
     }
 
-    pub fn follow(&mut self, cx: &Context<'_>) {
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        now >= self.next_round
+    }
+
+    pub fn follow(&mut self, cx: &Context<'_>, clock: Clock) {
         self.mirror(cx);
         self.place(cx);
         let candidates: Vec<_> = self.nodes.values().map(|(_, candidate)| candidate.clone()).collect();
@@ -59,6 +66,8 @@ impl DryRun {
         if !chosen.moves.is_empty() {
             self.place(cx);
         }
+        // Counted from the end, since a round on a large cluster takes a while.
+        self.next_round = clock.now() + INTERVAL;
     }
 
     pub fn report(&self, cx: &Context<'_>) -> (ProvisionerReport, DryRunReport) {

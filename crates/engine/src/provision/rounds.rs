@@ -1,17 +1,19 @@
-//! When to plan, and handing the result on. One round runs at a time, so no two can launch for one pod.
+//! When to plan, and on what. One round runs at a time, so no two can launch for one pod.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use spotlevel_core::{
-    model::{ObjectKey, PoolName},
+    model::PoolName,
     plan::{
-        self, Host, MachineId, Plan, Snapshot,
-        moves::{self, Held, Levelling},
+        self, Plan, Snapshot,
+        moves::{self, Candidate, Held, Levelling, Move, Moves},
     },
 };
 
-use super::{Context, Provisioner, owned::Phase};
+use super::{
+    Context, Effects, Event, Launcher, Nodes, Phase, launch::join::Joins, removal::drain::PlacedPods,
+};
 
 /// Pods that arrive together are planned together, which packs them better.
 const BATCH_IDLE: Duration = Duration::from_millis(300);
@@ -21,6 +23,11 @@ const REPLAN_CHANGED: Duration = Duration::from_secs(3);
 const REPLAN_UNCHANGED: Duration = Duration::from_secs(15);
 const MOVES_CHANGED: Duration = Duration::from_secs(10);
 const MOVES_UNCHANGED: Duration = Duration::from_secs(120);
+
+pub enum Round {
+    Launches,
+    Moves,
+}
 
 #[derive(Default)]
 pub struct Rounds {
@@ -34,10 +41,9 @@ pub struct Rounds {
     last_moves: Timestamp,
     /// When a node that was not yet eligible for a move becomes so.
     next_moves: Option<Timestamp>,
-    /// The pods that the last finished plan put on Ready nodes, and when it began.
-    placed: (BTreeSet<ObjectKey>, Timestamp),
+    placed: PlacedPods,
     levelling: Levelling,
-    pub held: Vec<Held>,
+    held: Vec<Held>,
 }
 
 impl Rounds {
@@ -49,17 +55,89 @@ impl Rounds {
         self.batch = Some((self.batch.map_or(now, |(first, _)| first), now));
     }
 
-    pub fn hurry(&mut self) {
-        self.hurried = true;
-        self.note_change();
+    pub fn is_running(&self) -> bool {
+        self.running
     }
 
-    pub fn planned_since(&self, moment: Timestamp) -> bool {
-        self.placed.1 >= moment
+    pub fn placed(&self) -> &PlacedPods {
+        &self.placed
     }
 
-    pub fn has_room_for(&self, pod: &ObjectKey, since: Timestamp) -> bool {
-        self.planned_since(since) && self.placed.0.contains(pod)
+    /// The nodes that should be moved but cannot be.
+    pub fn held(&self) -> &[Held] {
+        &self.held
+    }
+
+    /// The round to start now, if any. None starts before `held_until`.
+    pub fn due(
+        &mut self,
+        has_demand: bool,
+        may_disrupt: bool,
+        held_until: Timestamp,
+        cx: &Context<'_>,
+        fx: &mut Effects,
+    ) -> Option<Round> {
+        if fx.take_replan() {
+            self.hurried = true;
+            self.note_change();
+        }
+        if !has_demand {
+            (self.batch, self.hurried) = (None, false);
+            self.placed.pods.clear();
+        }
+        if has_demand && fx.is_due(self.plan_due().max(held_until), cx) {
+            return Some(Round::Launches);
+        }
+        if !may_disrupt {
+            self.held.clear();
+            return None;
+        }
+        (self.batch.is_none() && fx.is_due(self.moves_due().max(held_until), cx)).then_some(Round::Moves)
+    }
+
+    pub fn plan_launches(&mut self, snapshot: Snapshot, cx: &Context<'_>, fx: &mut Effects) {
+        (self.batch, self.hurried, self.changed_since_plan, self.last_plan) = (None, false, false, cx.now);
+        self.running = true;
+        fx.call(fx.io.clock.compute(move || Event::LaunchesPlanned(Box::new(plan::plan(&snapshot)))));
+    }
+
+    /// Whether the plan may be acted on.
+    pub fn take_plan(&mut self, plan: &Plan, nodes: &Nodes, cx: &Context<'_>) -> bool {
+        self.running = false;
+        if cx.synced {
+            let placed = plan.expected.iter().filter(|(_, host)| nodes.is_serving(host));
+            self.placed =
+                PlacedPods { pods: placed.map(|(pod, _)| pod.clone()).collect(), began: self.last_plan };
+        }
+        cx.synced
+    }
+
+    pub fn plan_moves(
+        &mut self,
+        candidates: Vec<Candidate>,
+        snapshot: impl FnOnce() -> Snapshot,
+        cx: &Context<'_>,
+        fx: &mut Effects,
+    ) {
+        (self.changed_since_moves, self.last_moves, self.next_moves) = (false, cx.now, None);
+        if candidates.is_empty() {
+            return self.held.clear();
+        }
+        let (snapshot, rules, levelling) = (snapshot(), cx.settings().move_rules(), self.levelling.clone());
+        self.running = true;
+        let choose =
+            move || Event::MovesChosen(Box::new(moves::choose(&snapshot, &candidates, rules, levelling)));
+        fx.call(fx.io.clock.compute(choose));
+    }
+
+    /// Gives the moves that may be started.
+    pub fn take_moves(&mut self, chosen: Moves, cx: &Context<'_>) -> Vec<Move> {
+        self.running = false;
+        if !cx.synced {
+            return Vec::new();
+        }
+        (self.held, self.levelling, self.next_moves) = (chosen.held, chosen.levelling, chosen.look_again);
+        chosen.moves
     }
 
     fn plan_due(&self) -> Timestamp {
@@ -78,114 +156,29 @@ impl Rounds {
     }
 }
 
-impl Provisioner {
-    pub(super) fn start_round(&mut self, cx: &Context<'_>) {
-        if self.rounds.running {
-            return;
-        }
-        let wants_plan = self.has_demand(cx);
-        if !wants_plan {
-            (self.rounds.batch, self.rounds.hurried) = (None, false);
-            self.rounds.placed.0.clear();
-            self.waiting.clear();
-        }
-        if wants_plan && self.is_due(self.rounds.plan_due().max(self.launches.held_until), cx) {
-            self.plan_launches(cx);
-        } else if !self.may_disrupt(cx) {
-            self.rounds.held.clear();
-        } else if self.rounds.batch.is_none()
-            && self.is_due(self.rounds.moves_due().max(self.launches.held_until), cx)
-        {
-            self.plan_moves(cx);
-        }
-    }
+pub fn has_demand(nodes: &Nodes, cx: &Context<'_>) -> bool {
+    let staying = |pool: &PoolName| {
+        nodes
+            .iter()
+            .filter(|it| it.pool == *pool && matches!(it.phase(), Phase::Starting | Phase::Serving))
+            .count()
+    };
+    let leaving =
+        nodes.iter().filter(|owned| owned.is_going() || matches!(owned.phase(), Phase::Draining(_)));
+    cx.cluster.unbound_pods().any(|pod| pod.is_waiting())
+        || leaving
+            .filter_map(|owned| owned.node.as_ref())
+            .any(|node| cx.cluster.pods_on(node).any(|pod| pod.is_movable()))
+        || cx.pools().any(|pool| pool.min_nodes > 0 && staying(&pool.name) < pool.min_nodes as usize)
+}
 
-    fn has_demand(&self, cx: &Context<'_>) -> bool {
-        let staying = |pool: &PoolName| {
-            self.owned
-                .values()
-                .filter(|it| it.pool == *pool && matches!(it.phase, Phase::Starting | Phase::Serving))
-                .count()
-        };
-        let leaving =
-            self.owned.values().filter(|owned| owned.is_going() || matches!(owned.phase, Phase::Draining(_)));
-        cx.cluster.unbound_pods().any(|pod| pod.is_waiting())
-            || leaving
-                .filter_map(|owned| owned.node.as_ref())
-                .any(|node| cx.cluster.pods_on(node).any(|pod| pod.is_movable()))
-            || cx.pools().any(|pool| pool.min_nodes > 0 && staying(&pool.name) < pool.min_nodes as usize)
+pub fn snapshot(nodes: &Nodes, launcher: &mut Launcher, joins: &Joins, cx: &Context<'_>) -> Snapshot {
+    let mut snapshot = cx.snapshot(launcher.machines(nodes));
+    snapshot.observed_allocatable = joins.observed_allocatable(cx);
+    launcher.cooldowns_mut().add_to(&mut snapshot.blocks, cx.now);
+    for pool in cx.pools().filter(|pool| cx.brakes().retires(&pool.name)) {
+        let cause = "it is being retired; `spotlevel resume` with `--pool` or `--retirement` lifts that";
+        snapshot.blocks.pools.insert(pool.name.clone(), cause.to_owned());
     }
-
-    fn snapshot(&mut self, cx: &Context<'_>) -> Snapshot {
-        let mut snapshot = cx.snapshot(self.machines());
-        snapshot.observed_allocatable = self.joins.observed_allocatable(cx);
-        self.cooldowns.add_to(&mut snapshot.blocks, cx.now);
-        for pool in cx.pools().filter(|pool| cx.brakes().retires(&pool.name)) {
-            let cause = "it is being retired; `spotlevel resume` with `--pool` or `--retirement` lifts that";
-            snapshot.blocks.pools.insert(pool.name.clone(), cause.to_owned());
-        }
-        snapshot
-    }
-
-    fn run_round<T: Send + 'static>(
-        &mut self,
-        think: impl FnOnce() -> T + Send + 'static,
-        react: impl FnOnce(&mut Self, &Context<'_>, T) + Send + 'static,
-    ) {
-        self.rounds.running = true;
-        self.call(self.io.clock.compute(think), |this, cx, result| {
-            this.rounds.running = false;
-            if cx.synced {
-                react(this, cx, result);
-            }
-            this.start_round(cx);
-            this.follow_intents(cx);
-        });
-    }
-
-    fn plan_launches(&mut self, cx: &Context<'_>) {
-        let rounds = &mut self.rounds;
-        (rounds.batch, rounds.hurried, rounds.changed_since_plan, rounds.last_plan) =
-            (None, false, false, cx.now);
-        let (snapshot, began) = (self.snapshot(cx), cx.now);
-        self.run_round(move || plan::plan(&snapshot), move |this, cx, plan| this.take_plan(&plan, began, cx));
-    }
-
-    fn take_plan(&mut self, plan: &Plan, began: Timestamp, cx: &Context<'_>) {
-        let placed = plan.expected.iter().filter(|(_, host)| self.is_serving(host));
-        self.rounds.placed = (placed.map(|(pod, _)| pod.clone()).collect(), began);
-        let allowed = if cx.is_frozen() { 0 } else { self.launch_allowance(cx).min(plan.nodes.len()) };
-        self.launch(&plan.nodes[..allowed], cx);
-        self.explain_waiting(plan, allowed, cx);
-    }
-
-    pub(super) fn is_serving(&self, host: &Host) -> bool {
-        match host {
-            Host::Own(MachineId::Instance(id)) => {
-                self.owned.get(id).is_some_and(|it| matches!(it.phase, Phase::Serving))
-            }
-            Host::Own(MachineId::Intended(..)) => false,
-            Host::Other(_) => true,
-        }
-    }
-
-    fn plan_moves(&mut self, cx: &Context<'_>) {
-        let rounds = &mut self.rounds;
-        (rounds.changed_since_moves, rounds.last_moves, rounds.next_moves) = (false, cx.now, None);
-        let candidates = self.candidates(cx);
-        if candidates.is_empty() {
-            return self.rounds.held.clear();
-        }
-        let rules = cx.settings().move_rules();
-        let (snapshot, levelling) = (self.snapshot(cx), self.rounds.levelling.clone());
-        self.run_round(
-            move || moves::choose(&snapshot, &candidates, rules, levelling),
-            |this, cx, chosen| {
-                let rounds = &mut this.rounds;
-                (rounds.held, rounds.levelling, rounds.next_moves) =
-                    (chosen.held, chosen.levelling, chosen.look_again);
-                chosen.moves.into_iter().for_each(|chosen| this.start_move(chosen, cx));
-            },
-        );
-    }
+    snapshot
 }

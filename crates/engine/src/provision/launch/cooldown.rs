@@ -11,8 +11,10 @@ use spotlevel_core::{
     plan::{Blocks, Lane},
 };
 
-use super::Context;
-use crate::cloud::{CloudResult, FleetReply, FleetRequest};
+use crate::{
+    cloud::{CloudResult, FleetReply, FleetRequest},
+    provision::Context,
+};
 
 const SHORT: Duration = Duration::from_secs(3 * 60);
 /// For what changes only when AWS changes what it sells.
@@ -49,7 +51,7 @@ pub struct Cooldowns {
     quotas: Timed<(QuotaClass, CapacityType), ()>,
     pools: Timed<PoolName, String>,
     /// The empty fleets since each lane last delivered, and the types that they tried.
-    strikes: BTreeMap<Lane, (u32, BTreeSet<TypeName>)>,
+    empty_fleets: BTreeMap<Lane, (u32, BTreeSet<TypeName>)>,
     join_failures: BTreeMap<PoolName, JoinFailures>,
 }
 
@@ -83,11 +85,11 @@ impl Cooldowns {
         hit.map(|((class, _), _)| *class).collect()
     }
 
-    pub fn rest_offering(&mut self, offering: &Offering, now: Timestamp) {
+    pub fn block_offering(&mut self, offering: &Offering, now: Timestamp) {
         self.offerings.set(offering.clone(), FailureReason::Capacity, now + SHORT);
     }
 
-    pub fn rest_pool(&mut self, pool: &PoolName, cause: String, now: Timestamp) {
+    pub fn block_pool(&mut self, pool: &PoolName, cause: String, now: Timestamp) {
         self.pools.set(pool.clone(), cause, now + SHORT);
     }
 
@@ -135,7 +137,7 @@ impl Cooldowns {
             Err(error) => (0, vec![(None, error.reason)]),
         };
         if launched > 0 {
-            self.strikes.remove(&lane);
+            self.empty_fleets.remove(&lane);
         } else if failures.is_empty() {
             failures.push((None, FailureReason::Unknown));
         }
@@ -158,7 +160,7 @@ impl Cooldowns {
                 FailureReason::Addresses => self.subnets.set(request.subnet.clone(), (), cx.now + SHORT),
                 FailureReason::Throttled => {}
                 FailureReason::Server if outcome.is_err() => {
-                    self.rest_capacity_type(request.capacity_type, cx)
+                    self.block_capacity_type(request.capacity_type, cx)
                 }
                 _ if named.is_some() && launched > 0 => {
                     types
@@ -169,12 +171,12 @@ impl Cooldowns {
             }
         }
         if launched == 0 && !refused.is_empty() {
-            self.strike(lane, refused, cx.now);
+            self.note_empty_fleet(lane, refused, cx.now);
         }
     }
 
-    fn strike(&mut self, lane: Lane, refused: BTreeSet<TypeName>, now: Timestamp) {
-        let (fleets, types) = self.strikes.entry(lane.clone()).or_default();
+    fn note_empty_fleet(&mut self, lane: Lane, refused: BTreeSet<TypeName>, now: Timestamp) {
+        let (fleets, types) = self.empty_fleets.entry(lane.clone()).or_default();
         *fleets += 1;
         types.extend(refused);
         if *fleets >= 2 && types.len() >= DRY_LANE_TYPES {
@@ -183,7 +185,7 @@ impl Cooldowns {
     }
 
     /// A failing API is no zone's fault, and trying each in turn would put the fallback off for minutes.
-    fn rest_capacity_type(&mut self, capacity_type: CapacityType, cx: &Context<'_>) {
+    fn block_capacity_type(&mut self, capacity_type: CapacityType, cx: &Context<'_>) {
         let zones = cx.market.catalogue.zones.keys();
         for (pool, zone, arch) in itertools::iproduct!(&cx.config.pools, zones, Arch::ALL) {
             // With nothing to fall back on, waiting would only slow the recovery.

@@ -1,4 +1,4 @@
-//! Whether a node still is what its pool would launch today.
+//! What a node was launched from, so that a change to its pool can be noticed.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -6,12 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use spotlevel_core::model::{
-    ImageFamily, Node, Pool, ResolvedClass, Taint,
-    labels::{self, Origin},
-};
-
-use super::{Context, owned::Owned};
+use spotlevel_core::model::{ImageFamily, Node, Pool, ResolvedClass, Taint};
 
 pub const FINGERPRINT_ANNOTATION: &str = "spotlevel/launched-from";
 
@@ -85,7 +80,7 @@ impl Fingerprint {
             .map(|text| Self(parts(text).map(|(a, b)| (a.into(), b.into())).collect()))
     }
 
-    fn first_difference<'a>(&self, text: &'a str) -> Option<&'a str> {
+    pub fn first_difference<'a>(&self, text: &'a str) -> Option<&'a str> {
         parts(text)
             .find(|(name, hash)| self.0.get(*name).is_some_and(|own| own != hash))
             .map(|(name, _)| name)
@@ -100,29 +95,6 @@ impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().format_with(",", |(name, hash), f| f(&format_args!("{name}={hash}"))).fmt(f)
     }
-}
-
-/// What has changed, in words. Nothing has while the pool cannot launch, since a lookup that found nothing is no change.
-pub fn drift(owned: &Owned, node: &Node, pool: &Pool, cx: &Context<'_>) -> Option<String> {
-    let resolved = cx.resolved(pool).filter(|_| !cx.account.unlaunchable.contains_key(&pool.name))?;
-    let launched_from = node.annotations.get(FINGERPRINT_ANNOTATION)?;
-    if let Some(part) = cx.account.fingerprints.get(&pool.name)?.first_difference(launched_from) {
-        return Some(format!("the pool's {part} changed"));
-    }
-    // A label that only a later spotlevel sets is absent, which is no fault of the node's.
-    let judged = |key: &str| {
-        node.labels.contains_key(key)
-            || labels::origin(key) == Origin::Custom && key != labels::KARPENTER_POOL
-    };
-    let broken = pool.requirements.iter().find(|it| judged(&it.key) && !it.matches(&node.labels));
-    if let Some(requirement) = broken {
-        return Some(format!("the pool now requires {requirement}"));
-    }
-    if owned.subnet.as_ref().is_some_and(|own| resolved.subnets.iter().all(|subnet| subnet.id != *own)) {
-        return Some("the class no longer selects its subnet".to_owned());
-    }
-    let image = resolved.image_for(cx.market.catalogue.types.get(&owned.offering.instance_type)?)?;
-    (image.id != owned.image).then(|| format!("the class's image is now {}", image.id))
 }
 
 #[cfg(test)]

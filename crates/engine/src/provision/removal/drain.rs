@@ -1,16 +1,17 @@
-//! What a drain should do next. Deciding changes nothing.
+//! The state of one drain, and what it should do next. Deciding changes nothing.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use spotlevel_core::model::{InstanceId, Node, Pod, PodOwner, Removal, Taint, duration};
-
-use super::{Drain, POLL, mark::marking};
-use crate::{
-    cluster::NodePatch,
-    provision::{Context, Provisioner},
+use spotlevel_core::model::{
+    IntentId, Node, ObjectKey, Pod, PodOwner, PoolName, Removal, Taint, ZoneName, duration,
 };
 
+use super::mark::{mark_on, marking};
+use crate::{cluster::NodePatch, provision::Context};
+
+pub const POLL: Duration = Duration::from_secs(2);
+const EVICTION_RETRY: Duration = Duration::from_secs(5);
 /// Lets a pod that was bound just before the cordon show up in the watch.
 const CORDON_SETTLE: Duration = Duration::from_secs(2);
 /// Lets load balancers notice that the node has left.
@@ -37,38 +38,105 @@ pub enum Step {
     Terminate(&'static str),
 }
 
-impl Provisioner {
-    pub(super) fn next_step(&self, id: &InstanceId, drain: &Drain, node: &Node, cx: &Context<'_>) -> Step {
-        let owned = &self.owned[id];
-        let force_at = cx.pool(&owned.pool).and_then(|pool| pool.disruption.termination_grace_period);
-        let force_at = force_at.filter(|_| !drain.reason.is_optional()).map(|period| drain.since + period);
+/// What a drain needs to know beyond its Node and the context.
+pub struct Facts<'a> {
+    pub pool: &'a PoolName,
+    pub zone: &'a ZoneName,
+    pub may_disrupt: bool,
+    pub placed: &'a PlacedPods,
+}
+
+/// The pods that the last finished plan put on Ready nodes, and when it began.
+#[derive(Default)]
+pub struct PlacedPods {
+    pub pods: BTreeSet<ObjectKey>,
+    pub began: Timestamp,
+}
+
+impl PlacedPods {
+    fn planned_since(&self, moment: Timestamp) -> bool {
+        self.began >= moment
+    }
+
+    fn has_room_for(&self, pod: &ObjectKey, since: Timestamp) -> bool {
+        self.planned_since(since) && self.pods.contains(pod)
+    }
+}
+
+pub struct Drain {
+    pub reason: Removal,
+    pub since: Timestamp,
+    pub blocker: Option<String>,
+    pub replacements: Vec<IntentId>,
+    cordon_seen: Option<Timestamp>,
+    last_progress: Timestamp,
+    next_eviction: Option<Timestamp>,
+}
+
+impl Drain {
+    pub fn new(reason: Removal, since: Timestamp, replacements: Vec<IntentId>, now: Timestamp) -> Self {
+        Self {
+            reason,
+            since,
+            blocker: None,
+            replacements,
+            cordon_seen: None,
+            last_progress: now,
+            next_eviction: Some(now),
+        }
+    }
+
+    /// The drain that an earlier leader left on the Node.
+    pub fn resume(node: &Node, now: Timestamp) -> Option<Self> {
+        mark_on(node).map(|mark| Self::new(mark.reason, mark.since, Vec::new(), now))
+    }
+
+    pub fn note_cordon(&mut self, now: Timestamp) {
+        self.cordon_seen.get_or_insert(now);
+    }
+
+    /// No more are tried until these have been answered.
+    pub fn note_evictions_sent(&mut self) {
+        self.next_eviction = None;
+    }
+
+    pub fn note_evictions_answered(&mut self, accepted: usize, now: Timestamp) {
+        self.next_eviction = Some(now + if accepted > 0 { POLL } else { EVICTION_RETRY });
+        if accepted > 0 {
+            (self.last_progress, self.blocker) = (now, None);
+        }
+    }
+
+    pub fn next_step(&self, facts: &Facts<'_>, node: &Node, cx: &Context<'_>) -> Step {
+        let force_at = cx.pool(facts.pool).and_then(|pool| pool.disruption.termination_grace_period);
+        let force_at = force_at.filter(|_| !self.reason.is_optional()).map(|period| self.since + period);
         let pods: Vec<&Arc<Pod>> =
-            cx.cluster.pods_on(&node.name).filter(|pod| must_leave(pod, drain, cx.now)).collect();
-        if let Some(step) = self.call_off(id, drain, node, &pods, force_at.is_some(), cx) {
+            cx.cluster.pods_on(&node.name).filter(|pod| must_leave(pod, self, cx.now)).collect();
+        if let Some(step) = self.call_off(facts, node, &pods, force_at.is_some(), cx) {
             return step;
         }
         if cx.is_frozen() {
             return Step::Blocked("everything is paused".to_owned());
         }
-        if let Some(patch) = marking(drain, node) {
+        if let Some(patch) = marking(self.reason, self.since, node) {
             return Step::Mark(patch);
         }
-        let hurried = drain.reason == Removal::Interrupted;
-        let cordoned_for = |wait| hurried || drain.cordon_seen.is_some_and(|seen| cx.now >= seen + wait);
+        let hurried = self.reason == Removal::Interrupted;
+        let cordoned_for = |wait| hurried || self.cordon_seen.is_some_and(|seen| cx.now >= seen + wait);
         if force_at.is_some_and(|deadline| cx.now >= deadline) {
             return Step::Terminate("its terminationGracePeriod is over");
         }
         if pods.is_empty() {
             let staying: usize = cx.cluster.pods_on(&node.name).map(|pod| pod.claims.len()).sum();
             let attached =
-                node.attached_volumes as usize > staying && cx.now < drain.last_progress + DETACH_TIMEOUT;
+                node.attached_volumes as usize > staying && cx.now < self.last_progress + DETACH_TIMEOUT;
             return match () {
                 () if attached && node.ready => Step::Blocked("its volumes are still detaching".to_owned()),
                 () if cordoned_for(SHORTEST_DRAIN) => Step::Terminate("it is drained"),
                 () => Step::Wait,
             };
         }
-        if !cordoned_for(CORDON_SETTLE) || drain.next_eviction.is_none_or(|next| cx.now < next) {
+        if !cordoned_for(CORDON_SETTLE) || self.next_eviction.is_none_or(|next| cx.now < next) {
             return Step::Wait;
         }
         let running: Vec<&Arc<Pod>> =
@@ -81,31 +149,29 @@ impl Provisioner {
         if !overdue.is_empty() {
             return Step::Delete(overdue);
         }
-        self.evictions(drain, &pods, &running)
+        self.evictions(facts.placed, &pods, &running)
     }
 
     /// Only what spotlevel chose to start can be called off.
     fn call_off(
         &self,
-        id: &InstanceId,
-        drain: &Drain,
+        facts: &Facts<'_>,
         node: &Node,
         pods: &[&Arc<Pod>],
         forced: bool,
         cx: &Context<'_>,
     ) -> Option<Step> {
-        let owned = &self.owned[id];
         let abandon = |why: &str, failed| Some(Step::Abandon { why: why.to_owned(), failed });
-        let stalled = cx.now >= drain.last_progress + PATIENCE
-            && pods.iter().all(|pod| pod.terminating_until.is_none());
-        let pinned = || node.do_not_disrupt() || pods.iter().any(|pod| !is_evictable(pod, drain));
-        match drain.reason {
+        let stalled =
+            cx.now >= self.last_progress + PATIENCE && pods.iter().all(|pod| pod.terminating_until.is_none());
+        let pinned = || node.do_not_disrupt() || pods.iter().any(|pod| !is_evictable(pod, self));
+        match self.reason {
             Removal::Interrupted | Removal::Maintenance | Removal::Deleted => None,
-            _ if !self.may_disrupt(cx) => abandon("disruption is paused or halted", false),
-            _ if cx.is_shifted(&owned.offering.zone) => abandon("its zone is under a zonal shift", false),
+            _ if !facts.may_disrupt => abandon("disruption is paused or halted", false),
+            _ if cx.is_shifted(facts.zone) => abandon("its zone is under a zonal shift", false),
             Removal::NotReady if node.ready => abandon("it is Ready again", false),
             Removal::NotReady => None,
-            Removal::Retired if !cx.brakes().retires(&owned.pool) => {
+            Removal::Retired if !cx.brakes().retires(facts.pool) => {
                 abandon("the retirement was lifted", false)
             }
             Removal::Empty if pods.iter().any(|pod| pod.is_movable()) => abandon("a pod has arrived", false),
@@ -113,20 +179,19 @@ impl Provisioner {
                 abandon("it now has a do-not-disrupt mark, or a pod with no controller", false)
             }
             _ if stalled && !forced && !pods.is_empty() => {
-                abandon(drain.blocker.as_deref().unwrap_or("its pods could not be evicted"), true)
+                abandon(self.blocker.as_deref().unwrap_or("its pods could not be evicted"), true)
             }
             _ => None,
         }
     }
 
-    fn evictions(&self, drain: &Drain, pods: &[&Arc<Pod>], running: &[&Arc<Pod>]) -> Step {
-        let evictable = |pod: &Pod| is_evictable(pod, drain);
+    fn evictions(&self, placed: &PlacedPods, pods: &[&Arc<Pod>], running: &[&Arc<Pod>]) -> Step {
+        let evictable = |pod: &Pod| is_evictable(pod, self);
         let ordinary_left = pods.iter().any(|pod| pod.spec.priority < CRITICAL_PRIORITY && evictable(pod));
         let in_turn = |pod: &Pod| {
-            pod.spec.priority < CRITICAL_PRIORITY || !ordinary_left || drain.reason == Removal::Interrupted
+            pod.spec.priority < CRITICAL_PRIORITY || !ordinary_left || self.reason == Removal::Interrupted
         };
-        let has_room =
-            |pod: &Pod| !drain.reason.waits_for_room() || self.rounds.has_room_for(&pod.key, drain.since);
+        let has_room = |pod: &Pod| !self.reason.waits_for_room() || placed.has_room_for(&pod.key, self.since);
         let ready: Vec<_> = running
             .iter()
             .filter(|pod| evictable(pod) && in_turn(pod) && has_room(pod))
@@ -140,7 +205,7 @@ impl Provisioner {
             return Step::Blocked(format!("pod {} {why}", pod.key));
         }
         match running.iter().find(|pod| !has_room(pod)) {
-            Some(pod) if self.rounds.planned_since(drain.since) => {
+            Some(pod) if placed.planned_since(self.since) => {
                 Step::Blocked(format!("no Ready node has room for pod {} yet", pod.key))
             }
             _ => Step::Wait,

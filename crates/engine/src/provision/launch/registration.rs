@@ -4,55 +4,45 @@ use std::sync::Arc;
 
 use spotlevel_core::model::{FINALIZER, Node, Pool, labels};
 
-use super::{
-    Context, Provisioner,
-    drift::FINGERPRINT_ANNOTATION,
-    owned::{Owned, PATCH_RETRY, Phase},
+use crate::{
+    cluster::NodePatch,
+    provision::{
+        Context, Effects, Nodes, OwnedInstance, Phase,
+        fingerprint::FINGERPRINT_ANNOTATION,
+        nodes::{JOINED_ANNOTATION, PATCH_RETRY, has_joined, is_registered},
+    },
 };
-use crate::cluster::NodePatch;
 
-const JOINED_ANNOTATION: &str = "spotlevel/joined";
 /// Thousands at once would make the API server, and every launch, wait behind them.
 const PATCHES_IN_FLIGHT: usize = 100;
 
-pub fn has_joined(node: &Node) -> bool {
-    node.annotations.contains_key(JOINED_ANNOTATION)
-}
-
-pub fn is_registered(node: &Node) -> bool {
-    node.finalizers.contains(FINALIZER)
-        && node.taints.iter().all(|taint| taint.key != labels::UNREGISTERED_TAINT)
-}
-
-impl Provisioner {
-    pub(super) fn keep_nodes_up(&mut self, cx: &Context<'_>) {
-        let patches: Vec<_> = (self.owned.values())
-            .filter(|owned| !owned.is_going())
-            .filter_map(|owned| {
-                let node =
-                    owned.node(cx).filter(|node| !node.deleting && !owned.awaits_patch(node, cx.now))?;
-                Some((owned.id.clone(), node, upkeep(owned, node, cx)?))
-            })
-            .take(PATCHES_IN_FLIGHT.saturating_sub(self.owned.values().filter(|it| it.patching).count()))
-            .collect();
-        // A patch that failed is tried again once its wait is over.
-        if self.owned.values().any(|it| it.node(cx).is_some_and(|node| it.awaits_patch(node, cx.now))) {
-            self.pass_by(cx.now + PATCH_RETRY);
-        }
-        for (id, node, patch) in patches {
-            self.patch(&id, node, patch, cx);
-        }
+pub fn patch_nodes(nodes: &mut Nodes, cx: &Context<'_>, fx: &mut Effects) {
+    let patches: Vec<_> = nodes
+        .iter()
+        .filter(|owned| !owned.is_going())
+        .filter_map(|owned| {
+            let node = owned.node(cx).filter(|node| !node.deleting && !owned.awaits_patch(node, cx.now))?;
+            Some((owned.id.clone(), node, missing(owned, node, cx)?))
+        })
+        .take(PATCHES_IN_FLIGHT.saturating_sub(nodes.patches_in_flight()))
+        .collect();
+    // A patch that failed is tried again once its wait is over.
+    if nodes.iter().any(|it| it.node(cx).is_some_and(|node| it.awaits_patch(node, cx.now))) {
+        fx.pass_by(cx.now + PATCH_RETRY);
+    }
+    for (id, node, patch) in patches {
+        nodes.patch(&id, node, patch, cx, fx);
     }
 }
 
 /// What the Node lacks, if anything.
-fn upkeep(owned: &Owned, node: &Node, cx: &Context<'_>) -> Option<NodePatch> {
+fn missing(owned: &OwnedInstance, node: &Node, cx: &Context<'_>) -> Option<NodePatch> {
     let pool = cx.pool(&owned.pool);
     if !is_registered(node) {
         return Some(registration(owned, node, pool.map(Arc::as_ref), cx));
     }
     let mut patch = NodePatch::default();
-    if matches!(owned.phase, Phase::Serving) && !has_joined(node) {
+    if matches!(owned.phase(), Phase::Serving) && !has_joined(node) {
         patch.annotations.insert(JOINED_ANNOTATION.to_owned(), Some(format!("{:.0}", cx.now)));
     }
     // Karpenter's pool of this name can come and go during a handover.
@@ -63,7 +53,7 @@ fn upkeep(owned: &Owned, node: &Node, cx: &Context<'_>) -> Option<NodePatch> {
     (patch != NodePatch::default()).then_some(patch)
 }
 
-fn registration(owned: &Owned, node: &Node, pool: Option<&Pool>, cx: &Context<'_>) -> NodePatch {
+fn registration(owned: &OwnedInstance, node: &Node, pool: Option<&Pool>, cx: &Context<'_>) -> NodePatch {
     let mut patch = NodePatch {
         taints: Some(
             node.taints.iter().filter(|taint| taint.key != labels::UNREGISTERED_TAINT).cloned().collect(),

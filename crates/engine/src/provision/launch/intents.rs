@@ -15,16 +15,18 @@ use spotlevel_core::{
     plan::{Machine, MachineId, Stage},
 };
 
-use super::{Context, Io, Provisioner, drift::Fingerprint};
 use crate::{
     clock::backoff,
     cloud::FleetRequest,
     cluster::{Cluster, ClusterError, ClusterResult, INTENTS_CONFIG_MAP},
+    provision::{Context, Effects, Event, Fingerprint, Io, OwnedInstance},
 };
 
 const FORMAT_VERSION: u32 = 1;
 /// How long after an earlier leader's intent its instances may still be missing from listings.
 const INHERITED_LIFE: Duration = Duration::from_secs(150);
+/// How long after a send whose outcome is unknown its instances may take to be listed.
+const LISTING_LAG: Duration = Duration::from_secs(30);
 const WRITE_RETRY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,18 +51,22 @@ struct Document {
     intents: BTreeMap<IntentId, Intent>,
 }
 
-pub struct Open {
-    pub intent: Intent,
-    pub found: BTreeSet<InstanceId>,
-    pub progress: Progress,
+struct Open {
+    intent: Intent,
+    found: BTreeSet<InstanceId>,
+    progress: Progress,
     /// The pods that each node was planned for, in the order in which instances are found.
-    pub pods: Vec<Vec<ObjectKey>>,
+    pods: Vec<Vec<ObjectKey>>,
 }
 
-pub enum Progress {
-    /// With the reason for the launch.
-    Unrecorded(Box<(FleetRequest, String)>),
-    Recorded(Box<(FleetRequest, String)>),
+pub struct Launch {
+    pub request: Box<FleetRequest>,
+    pub reason: String,
+}
+
+enum Progress {
+    Unrecorded(Launch),
+    Recorded(Launch),
     Sent,
     /// The outcome is unknown. A listing begun after this moment settles it.
     Uncertain(Timestamp),
@@ -69,24 +75,25 @@ pub enum Progress {
 }
 
 impl Open {
-    pub fn unaccounted(&self) -> u32 {
+    fn unaccounted(&self) -> u32 {
         self.intent.count.saturating_sub(self.found.len() as u32)
     }
 
-    pub fn settle(&mut self) {
+    fn settle(&mut self) {
         self.intent.count = self.found.len() as u32;
         self.progress = Progress::Settled;
     }
 }
 
 pub struct Intents {
-    pub open: BTreeMap<IntentId, Open>,
-    pub deposed: bool,
+    open: BTreeMap<IntentId, Open>,
+    deposed: bool,
     key: ObjectKey,
     writer: String,
     revision: Revision,
     stored: BTreeMap<IntentId, Intent>,
-    writing: bool,
+    /// What is being written.
+    writing: Option<BTreeMap<IntentId, Intent>>,
     next_write: Timestamp,
 }
 
@@ -124,7 +131,7 @@ impl Intents {
             writer,
             revision,
             stored,
-            writing: false,
+            writing: None,
             next_write: io.clock.now(),
         })
     }
@@ -157,77 +164,125 @@ impl Intents {
             }
         }
     }
-}
 
-impl Provisioner {
-    /// Drops the intents that have done their job, sends those that are recorded, and records the rest.
-    pub(super) fn follow_intents(&mut self, cx: &Context<'_>) {
-        let owned = &self.owned;
-        let unregistered = |id| {
-            owned.get(id).is_some_and(|it| {
-                !it.is_going() && it.node(cx).is_none_or(|node| !super::upkeep::is_registered(node))
-            })
-        };
-        let mut done = Vec::new();
-        for (id, open) in &self.intents.open {
-            let wanted = match open.progress {
-                Progress::Unrecorded(_) | Progress::Recorded(_) => self.may_still_launch(&open.intent, cx),
-                Progress::Sent | Progress::Uncertain(_) => true,
-                Progress::Settled => open.found.iter().any(unregistered),
-            };
-            done.extend((!wanted).then(|| id.clone()));
-        }
-        for id in done {
-            self.intents.open.remove(&id);
-        }
-        self.send_recorded(cx);
-        self.record_intents(cx);
+    /// Another leader has taken them over.
+    pub fn are_taken_over(&self) -> bool {
+        self.deposed
     }
 
-    fn record_intents(&mut self, cx: &Context<'_>) {
-        let intents = &self.intents;
-        let current = intents.open.iter().map(|(id, open)| (id, &open.intent));
-        if intents.writing
-            || intents.deposed
-            || current.eq(&intents.stored)
-            || !self.is_due(intents.next_write, cx)
+    pub fn contains(&self, id: &IntentId) -> bool {
+        self.open.contains_key(id)
+    }
+
+    /// How many of its nodes have no instance yet.
+    pub fn unaccounted(&self, id: &IntentId) -> u32 {
+        self.open.get(id).map_or(0, Open::unaccounted)
+    }
+
+    pub fn unrecorded_nodes(&self) -> u32 {
+        let unrecorded = self.open.values().filter(|open| matches!(open.progress, Progress::Unrecorded(_)));
+        unrecorded.map(Open::unaccounted).sum()
+    }
+
+    pub fn awaits(&self, id: &IntentId, instance: &InstanceId) -> bool {
+        self.open.get(id).is_some_and(|open| !open.found.contains(instance))
+    }
+
+    pub fn add(&mut self, id: IntentId, intent: Intent, launch: Launch, pods: Vec<Vec<ObjectKey>>) {
+        let progress = Progress::Unrecorded(launch);
+        self.open.insert(id, Open { intent, found: BTreeSet::new(), progress, pods });
+    }
+
+    /// Counts a new instance towards its intent, and gives it what only the intent knows.
+    pub fn account_for(&mut self, owned: &mut OwnedInstance) {
+        if let Some(open) = owned.intent.as_ref().and_then(|intent| self.open.get_mut(intent)) {
+            owned.planned_for = open.pods.get_mut(open.found.len()).map(std::mem::take).unwrap_or_default();
+            open.found.insert(owned.id.clone());
+            owned.custom_labels = open.intent.custom_labels.clone();
+            owned.fingerprint = Some(open.intent.fingerprint.clone());
+        }
+    }
+
+    /// Drops the unsent ones that may no longer be launched, and the settled ones that no instance still needs.
+    pub fn prune(
+        &mut self,
+        may_launch: impl Fn(&Intent) -> bool,
+        needs_intent: impl Fn(&InstanceId) -> bool,
+    ) {
+        self.open.retain(|_, open| match open.progress {
+            Progress::Unrecorded(_) | Progress::Recorded(_) => may_launch(&open.intent),
+            Progress::Sent | Progress::Uncertain(_) => true,
+            Progress::Settled => open.found.iter().any(&needs_intent),
+        });
+    }
+
+    /// Those that are safely stored, which from now on count as sent.
+    pub fn take_recorded(&mut self) -> Vec<(IntentId, Intent, Launch)> {
+        let mut recorded = Vec::new();
+        for (id, open) in &mut self.open {
+            match std::mem::replace(&mut open.progress, Progress::Sent) {
+                Progress::Recorded(launch) => recorded.push((id.clone(), open.intent.clone(), launch)),
+                other => open.progress = other,
+            }
+        }
+        recorded
+    }
+
+    /// Gives how many instances the intent launched, if the reply settles that.
+    pub fn settle_by_reply(&mut self, id: &IntentId, uncertain: bool, now: Timestamp) -> Option<u32> {
+        let open = self.open.get_mut(id)?;
+        if uncertain && open.unaccounted() > 0 {
+            open.progress = Progress::Uncertain(now + LISTING_LAG);
+            return None;
+        }
+        open.settle();
+        Some(open.intent.count)
+    }
+
+    /// Starts a write if what is stored is out of date.
+    pub fn record(&mut self, cx: &Context<'_>, fx: &mut Effects) {
+        let current = self.open.iter().map(|(id, open)| (id, &open.intent));
+        if self.writing.is_some()
+            || self.deposed
+            || current.eq(&self.stored)
+            || !fx.is_due(self.next_write, cx)
         {
             return;
         }
-        let intents = &mut self.intents;
-        intents.writing = true;
-        let document = Document {
-            version: FORMAT_VERSION,
-            writer: intents.writer.clone(),
-            intents: intents.open.iter().map(|(id, open)| (id.clone(), open.intent.clone())).collect(),
-        };
-        let (cluster, key, revision) =
-            (self.io.cluster.clone(), intents.key.clone(), intents.revision.clone());
-        let write =
-            async move { (replace(cluster.as_ref(), &key, &document, revision).await, document.intents) };
-        self.call(write, |this, cx, (result, written)| {
-            let intents = &mut this.intents;
-            intents.writing = false;
-            match result {
-                Ok(Some(revision)) => {
-                    for (_, open) in intents.open.iter_mut().filter(|(id, _)| written.contains_key(*id)) {
-                        open.progress = match std::mem::replace(&mut open.progress, Progress::Sent) {
-                            Progress::Unrecorded(request) => Progress::Recorded(request),
-                            other => other,
-                        };
-                    }
-                    (intents.revision, intents.stored) = (revision, written);
+        let intents = self.open.iter().map(|(id, open)| (id.clone(), open.intent.clone())).collect();
+        let document = Document { version: FORMAT_VERSION, writer: self.writer.clone(), intents };
+        self.writing = Some(document.intents.clone());
+        let (cluster, key, revision) = (fx.io.cluster.clone(), self.key.clone(), self.revision.clone());
+        fx.call(
+            async move { Event::IntentsWritten(replace(cluster.as_ref(), &key, &document, revision).await) },
+        );
+    }
+
+    pub fn take_written(
+        &mut self,
+        result: ClusterResult<Option<Revision>>,
+        cx: &Context<'_>,
+        fx: &mut Effects,
+    ) {
+        let written = self.writing.take().unwrap_or_default();
+        match result {
+            Ok(Some(revision)) => {
+                for (_, open) in self.open.iter_mut().filter(|(id, _)| written.contains_key(*id)) {
+                    open.progress = match std::mem::replace(&mut open.progress, Progress::Sent) {
+                        Progress::Unrecorded(request) => Progress::Recorded(request),
+                        other => other,
+                    };
                 }
-                Ok(None) => intents.deposed = true,
-                Err(error) => {
-                    // The demand will be planned afresh, rather than launched late.
-                    intents.open.retain(|_, open| !matches!(open.progress, Progress::Unrecorded(_)));
-                    intents.next_write = cx.now + WRITE_RETRY;
-                    this.problems.raise("recording launches", format!("nothing can launch: {error}"), cx.now);
-                }
+                (self.revision, self.stored) = (revision, written);
             }
-            this.follow_intents(cx);
-        });
+            Ok(None) => self.deposed = true,
+            Err(error) => {
+                // The demand will be planned afresh, rather than launched late.
+                self.open.retain(|_, open| !matches!(open.progress, Progress::Unrecorded(_)));
+                self.next_write = cx.now + WRITE_RETRY;
+                fx.problems.raise("recording launches", format!("nothing can launch: {error}"), cx.now);
+            }
+        }
     }
 }
 

@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spotlevel_core::model::{Node, Removal, labels};
 
-use super::Drain;
 use crate::cluster::NodePatch;
 
 const DRAIN_ANNOTATION: &str = "spotlevel/drain";
@@ -12,33 +11,27 @@ const DRAIN_ANNOTATION: &str = "spotlevel/drain";
 /// Kept on the Node, for the next leader.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Mark {
-    reason: Removal,
-    since: Timestamp,
+pub struct Mark {
+    pub reason: Removal,
+    pub since: Timestamp,
     /// What was there before is left there if the drain is abandoned.
     was_cordoned: bool,
     was_excluded: bool,
 }
 
-fn mark_on(node: &Node) -> Option<Mark> {
+pub fn mark_on(node: &Node) -> Option<Mark> {
     serde_json::from_str(node.annotations.get(DRAIN_ANNOTATION)?).ok()
 }
 
-impl Drain {
-    pub fn resume(node: &Node, now: Timestamp) -> Option<Self> {
-        mark_on(node).map(|mark| Self::new(mark.reason, mark.since, now))
-    }
-}
-
-pub fn marking(drain: &Drain, node: &Node) -> Option<NodePatch> {
+pub fn marking(reason: Removal, since: Timestamp, node: &Node) -> Option<NodePatch> {
     let before = mark_on(node);
-    if node.cordoned && before.as_ref().is_some_and(|mark| mark.reason == drain.reason) {
+    if node.cordoned && before.as_ref().is_some_and(|mark| mark.reason == reason) {
         return None;
     }
     let excluded = node.labels.contains_key(labels::EXCLUDE_FROM_LOAD_BALANCERS);
     let (was_cordoned, was_excluded) =
         before.map_or((node.cordoned, excluded), |it| (it.was_cordoned, it.was_excluded));
-    let mark = Mark { reason: drain.reason, since: drain.since, was_cordoned, was_excluded };
+    let mark = Mark { reason, since, was_cordoned, was_excluded };
     let mut patch = NodePatch { cordoned: Some(true), ..NodePatch::default() };
     patch.annotations.insert(DRAIN_ANNOTATION.to_owned(), serde_json::to_string(&mark).ok());
     patch.labels.extend(

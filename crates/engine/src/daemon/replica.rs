@@ -1,0 +1,138 @@
+//! What a daemon is given, and what it keeps whether it leads or not.
+
+use std::sync::Arc;
+
+use futures::stream::BoxStream;
+use rand::SeedableRng;
+use spotlevel_config::{Config, ConfigError, Settings};
+use spotlevel_core::{Random, model::ReplicaName};
+use tokio::sync::{mpsc, watch};
+
+use super::{actuator::Role, election::Election, mirror::Mirror};
+use crate::{
+    clock::Clock,
+    cloud::{CallMeter, Cloud, CloudError, paced},
+    cluster::{Cluster, ClusterError},
+    status::{Decision, Mode, Status},
+};
+
+pub struct Daemon {
+    pub config: Arc<Config>,
+    pub reloads: BoxStream<'static, Result<Config, ConfigError>>,
+    pub cloud: Arc<dyn Cloud>,
+    /// Needed where [`spotlevel_config::Settings::needs_cluster`] says so.
+    pub cluster: Option<Arc<dyn Cluster>>,
+    /// A virtual clock marks the run as simulated, and keeps planning on the daemon's own task.
+    pub clock: Clock,
+    pub seed: u64,
+    pub replica: ReplicaName,
+    pub dry_run: bool,
+    /// Not kept up while nobody listens.
+    pub status: watch::Sender<Arc<Status>>,
+    /// Gets every decision, in order.
+    pub journal: Option<mpsc::UnboundedSender<Decision>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DaemonError {
+    #[error(transparent)]
+    Cloud(#[from] CloudError),
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+}
+
+pub struct Replica {
+    pub daemon: Daemon,
+    pub random: Random,
+    pub calls: CallMeter,
+    pub mirror: Mirror,
+    config_error: Option<String>,
+}
+
+impl Replica {
+    pub fn new(mut daemon: Daemon) -> Self {
+        let (cloud, calls) = paced(daemon.cloud, daemon.clock);
+        daemon.cloud = cloud;
+        Self {
+            random: Random::seed_from_u64(daemon.seed),
+            calls,
+            mirror: Mirror::new(daemon.cluster.as_deref(), &daemon.config.settings, daemon.dry_run),
+            config_error: None,
+            daemon,
+        }
+    }
+
+    /// Without a cluster there is no Lease, and a daemon that only reads must not write one.
+    pub fn election(&self) -> Option<Election> {
+        let Daemon { config, cluster, clock, replica, dry_run, .. } = &self.daemon;
+        let settings = &config.settings;
+        let cluster = cluster.clone().filter(|_| !dry_run && settings.elects_leader())?;
+        Some(Election::new(cluster, settings, replica.clone(), clock.monotonic()))
+    }
+
+    /// Whether the config changed. A bad one is kept out, and the last good one stays.
+    pub fn reload(&mut self, reloaded: Result<Config, ConfigError>) -> bool {
+        let running = &self.daemon.config.settings;
+        let accepted = reloaded.map_err(|error| error.to_string()).and_then(|config| {
+            match fixed_key(running, &config.settings) {
+                Some(key) => Err(format!("`{key}` cannot change while spotlevel runs; restart it")),
+                None => Ok(config),
+            }
+        });
+        match accepted {
+            Ok(config) => {
+                tracing::info!("reloaded the config");
+                config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+                (self.daemon.config, self.config_error) = (Arc::new(config), None);
+            }
+            Err(error) => {
+                tracing::error!("keeping the last good config: {error}");
+                self.config_error = Some(error);
+            }
+        }
+        self.config_error.is_none()
+    }
+
+    pub fn bare_status(&self) -> Status {
+        let Daemon { config, clock, dry_run, .. } = &self.daemon;
+        let settings = &config.settings;
+        Status {
+            now: clock.now(),
+            region: settings.region.clone().unwrap_or_default(),
+            cluster: settings.cluster.name.clone(),
+            simulated: clock.is_virtual(),
+            mode: match Role::of(settings, *dry_run) {
+                Role::Provision if *dry_run => Mode::DryRun,
+                Role::Provision => Mode::Provision,
+                Role::Observe if settings.probes.costs_money() => Mode::Probe,
+                Role::Observe => Mode::Observe,
+            },
+            config_error: self.config_error.clone(),
+            ..Status::default()
+        }
+    }
+
+    pub fn publish(&self, status: Status) {
+        self.daemon.status.send_replace(Arc::new(status));
+    }
+}
+
+/// The first changed key that decides what the daemon connects to or owns.
+fn fixed_key(running: &Settings, new: &Settings) -> Option<&'static str> {
+    [
+        ("region", new.region != running.region),
+        ("listen", new.listen != running.listen),
+        ("state", new.state != running.state),
+        ("cluster.name", new.cluster.name != running.cluster.name),
+        ("cluster.namespace", new.cluster.namespace != running.cluster.namespace),
+        ("cluster.observe", new.cluster.observe != running.cluster.observe),
+        ("provisioner.enabled", new.provisioner.enabled != running.provisioner.enabled),
+        ("provisioner.leaseDuration", new.provisioner.lease_duration != running.provisioner.lease_duration),
+        (
+            "probes.launch.enabled` or `probes.benchmark.enabled",
+            new.elects_leader() != running.elects_leader(),
+        ),
+    ]
+    .into_iter()
+    .find_map(|(key, changed)| changed.then_some(key))
+}
