@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use spotlevel_core::model::Arch;
 
-use super::agenda::Task;
+use super::schedule::Task;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Concern {
+pub enum ProblemKind {
     /// Its last run failed.
     Task(Task),
     QueryAllowance,
@@ -17,30 +17,20 @@ pub enum Concern {
 }
 
 #[derive(Default)]
-pub struct Problems(BTreeMap<Concern, String>);
+pub struct Problems(BTreeMap<ProblemKind, String>);
 
 impl Problems {
-    /// Logs a problem when it starts, not each time that it is seen.
-    pub fn set(&mut self, concern: Concern, message: String) {
-        if !self.0.contains_key(&concern) {
+    /// Logs a problem when it starts, not each time that it is seen. `None` ends it.
+    pub fn update(&mut self, kind: ProblemKind, message: Option<String>) {
+        let Some(message) = message else { return drop(self.0.remove(&kind)) };
+        if !self.0.contains_key(&kind) {
             tracing::warn!("{message}");
         }
-        self.0.insert(concern, message);
+        self.0.insert(kind, message);
     }
 
-    pub fn clear(&mut self, concern: Concern) {
-        self.0.remove(&concern);
-    }
-
-    pub fn update(&mut self, concern: Concern, message: Option<String>) {
-        match message {
-            Some(message) => self.set(concern, message),
-            None => self.clear(concern),
-        }
-    }
-
-    pub fn get(&self, concern: Concern) -> Option<&String> {
-        self.0.get(&concern)
+    pub fn get(&self, kind: ProblemKind) -> Option<&String> {
+        self.0.get(&kind)
     }
 
     pub fn messages(&self) -> impl Iterator<Item = &String> {

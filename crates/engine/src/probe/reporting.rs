@@ -1,25 +1,35 @@
 //! Fills in the [`CapacityReport`].
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use spotlevel_core::model::{CapacityType, Offering, TypeName, UsdPerHour, WorkMix};
+use spotlevel_core::model::{CapacityType, Offering, TypeName, Usd, UsdPerHour, WorkMix};
 
 use super::{
-    CapacityReport, Forecast, HardwareRow, OfferingRow, Prober, ProfileRow, WeightRow, counters::LaunchCounts,
+    CapacityReport, Context, Forecast, HardwareRow, Measurements, OfferingRow, ProbeKind, ProfileRow,
+    WeightRow, counters::LaunchCounts, launch::LaunchProbes, problems::Problems, score::ScoreProbes,
 };
 
-impl Prober {
-    pub fn report(&mut self) -> CapacityReport {
-        self.refresh_forecast();
-        let (now, settings) = (self.clock.now(), &self.config.settings);
-        let budget = settings.probes.launch.daily_budget_usd;
-        let spent_today = self.learned.spend.spent(budget, now);
-        let daily_budget = settings.probes.costs_money().then_some(budget);
-        let (counted, omitted) = self.counters.oldest(settings.metrics.max_offerings);
-        let in_use = counted.iter().map(|(offering, _)| *offering).chain(self.activity.live_spot.keys());
-        let types: BTreeSet<_> =
-            in_use.map(|offering| &offering.instance_type).chain(self.learned.benchmarks.types()).collect();
+/// What a report is made from.
+pub struct Reporter<'a> {
+    pub cx: &'a Context,
+    pub measurements: &'a Measurements,
+    pub scores: &'a ScoreProbes,
+    pub launches: &'a LaunchProbes,
+    pub last_success: &'a BTreeMap<ProbeKind, Timestamp>,
+    pub problems: &'a Problems,
+}
+
+impl Reporter<'_> {
+    pub fn report(&self, spent_today: Usd, is_exhausted: bool) -> CapacityReport {
+        let (now, settings) = (self.cx.now(), &self.cx.config.settings);
+        let daily_budget = settings.probes.costs_money().then_some(settings.probes.launch.daily_budget_usd);
+        let (counted, omitted) = self.measurements.counters().oldest(settings.metrics.max_offerings);
+        let in_use = counted.iter().map(|(offering, _)| *offering).chain(self.cx.activity.live_spot.keys());
+        let types: BTreeSet<_> = in_use
+            .map(|offering| &offering.instance_type)
+            .chain(self.measurements.benchmarks().types())
+            .collect();
         CapacityReport {
             zones: self.profile_rows(now),
             weights: self.weight_rows(),
@@ -28,32 +38,30 @@ impl Prober {
                 .filter_map(|(offering, counts)| self.offering_row(offering, counts))
                 .collect(),
             offerings_omitted: omitted as u64,
-            recent_probes: self.launches.recent.iter().cloned().collect(),
+            recent_probes: self.launches.recent(),
             spent_today,
             daily_budget,
-            budget_exhausted: daily_budget.is_some_and(|budget| {
-                spent_today >= budget || spent_today.0 + self.spending.unaffordable.0 > budget.0
-            }),
+            budget_exhausted: daily_budget.is_some() && is_exhausted,
             last_success: self.last_success.clone(),
-            launch_latency: self.launches.latency.summary(),
+            launch_latency: self.launches.latency(),
             hardware: types
                 .into_iter()
                 .take(settings.metrics.max_offerings)
                 .filter_map(|name| self.hardware_row(name))
                 .collect(),
-            problems: self.scope.problems.iter().chain(self.problems.messages()).cloned().collect(),
+            problems: self.cx.scope.problems.iter().chain(self.problems.messages()).cloned().collect(),
         }
     }
 
     fn profile_rows(&self, now: Timestamp) -> Vec<ProfileRow> {
-        let catalogue = &self.market.catalogue;
+        let catalogue = &self.cx.market.catalogue;
         let mut rows = Vec::new();
-        for (zone, arch) in self.scope.candidates.keys() {
+        for (zone, arch) in self.cx.scope.candidates.keys() {
             let Some(zone) = catalogue.zones.get(zone) else { continue };
-            for profile in self.scope.profiles.iter().filter(|profile| profile.arch == *arch) {
+            for profile in self.cx.scope.profiles.iter().filter(|profile| profile.arch == *arch) {
                 let (score, score_state) = self.scores.of(&profile.name, &zone.id, now);
                 let per_vcpu = profile.types.iter().filter_map(|name| {
-                    let price = self.market.price(&Offering::spot(&zone.name, name))?;
+                    let price = self.cx.market.price(&Offering::spot(&zone.name, name))?;
                     Some(price.0 / f64::from(catalogue.types.get(name)?.vcpus.max(1)))
                 });
                 rows.push(ProfileRow {
@@ -63,7 +71,7 @@ impl Prober {
                     profile: profile.name.clone(),
                     score,
                     score_state,
-                    weight: self.forecast.latest.zone(&zone.name, *arch).weight,
+                    weight: self.measurements.forecasts().latest().zone(&zone.name, *arch).weight,
                     price_per_vcpu: per_vcpu.reduce(f64::min).map(UsdPerHour),
                 });
             }
@@ -72,16 +80,18 @@ impl Prober {
     }
 
     fn weight_rows(&self) -> Vec<WeightRow> {
-        let rows = self.scope.candidates.keys().filter_map(|place @ (zone, arch)| {
-            let (outlook, interruptions) =
-                (self.forecast.latest.zone(zone, *arch), self.counters.interruptions(place));
+        let rows = self.cx.scope.candidates.keys().filter_map(|place @ (zone, arch)| {
+            let (outlook, interruptions) = (
+                self.measurements.forecasts().latest().zone(zone, *arch),
+                self.measurements.counters().interruptions(place),
+            );
             Some(WeightRow {
                 zone: zone.clone(),
-                zone_id: self.market.catalogue.zones.get(zone)?.id.clone(),
+                zone_id: self.cx.market.catalogue.zones.get(zone)?.id.clone(),
                 arch: *arch,
                 weight: outlook.weight,
                 short: outlook.short,
-                history: self.forecast.history.get(place).map(|it| it.clone().into()).unwrap_or_default(),
+                history: self.measurements.forecasts().history(place),
                 reclaims: interruptions.reclaims,
                 rebalance_advisories: interruptions.advisories,
             })
@@ -90,12 +100,12 @@ impl Prober {
     }
 
     fn offering_row(&self, offering: &Offering, counts: &LaunchCounts) -> Option<OfferingRow> {
-        let instance_type = self.market.catalogue.types.get(&offering.instance_type)?;
-        let outlook = self.forecast.latest.offering(&offering.zone, instance_type);
+        let instance_type = self.cx.market.catalogue.types.get(&offering.instance_type)?;
+        let outlook = self.measurements.forecasts().latest().offering(&offering.zone, instance_type);
         Some(OfferingRow {
             offering: offering.clone(),
             arch: instance_type.arch,
-            price: self.market.price(offering),
+            price: self.cx.market.price(offering),
             forecast: (offering.capacity_type == CapacityType::Spot).then_some(Forecast {
                 launch_chance: outlook.launch_chance,
                 uncertainty: outlook.uncertainty,
@@ -108,10 +118,10 @@ impl Prober {
         })
     }
 
-    pub(super) fn hardware_row(&self, name: &TypeName) -> Option<HardwareRow> {
-        let instance_type = self.market.catalogue.types.get(name)?;
-        let rate = self.performance.of(instance_type, &WorkMix::default());
-        let prices = self.market.spot.values().filter_map(|prices| prices.get(name)).map(|price| price.0);
+    pub fn hardware_row(&self, name: &TypeName) -> Option<HardwareRow> {
+        let instance_type = self.cx.market.catalogue.types.get(name)?;
+        let rate = self.measurements.performance().of(instance_type, &WorkMix::default());
+        let prices = self.cx.market.spot.values().filter_map(|prices| prices.get(name)).map(|price| price.0);
         let cheapest = prices.filter(|price| *price > 0.0).reduce(f64::min);
         Some(HardwareRow {
             instance_type: name.clone(),

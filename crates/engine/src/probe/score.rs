@@ -9,28 +9,38 @@ use std::{
 use itertools::Itertools;
 use jiff::Timestamp;
 use spotlevel_config::{Profile, profile::check_variety};
-use spotlevel_core::{
-    estimate::Score,
-    model::{FailureReason, ProfileName, TypeName, ZoneId},
-};
+use spotlevel_core::model::{FailureReason, ProfileName, TypeName, ZoneId};
 
-use super::{Concern, Event, ProbeKind, Prober, ScoreState, Task};
-use crate::cloud::{Cloud, CloudError, CloudResult, ScoreQuery};
+use super::{Context, Effect, Effects, Observation, ProbeKind, ProblemKind, ScoreState, Task, scope::Scope};
+use crate::{
+    cloud::{Cloud, CloudError, CloudResult, ScoreQuery},
+    state::QueryLog,
+};
 
 /// A score goes stale once this many rounds, and a slow call, have passed without a new one.
 const FRESH_ROUNDS: u32 = 3;
 const SLOW_CALL: Duration = Duration::from_secs(10);
 
+/// The allowance of queries is the account's, so its [`QueryLog`] is passed in.
 #[derive(Default)]
-pub struct Scores {
+pub struct ScoreProbes {
     latest: BTreeMap<ProfileName, (BTreeMap<ZoneId, u8>, Timestamp)>,
     /// The profiles that cannot be asked about, and why.
     refused: BTreeMap<ProfileName, String>,
-    /// Of the last round.
-    pub error: Option<CloudError>,
+    error: Option<CloudError>,
 }
 
-impl Scores {
+pub struct ProfileQuery {
+    profile: ProfileName,
+    query: ScoreQuery,
+    is_new: bool,
+    /// Types taken out of `query` because AWS would not score them.
+    rejected: BTreeSet<TypeName>,
+}
+
+pub type Answers = Vec<(ProfileQuery, CloudResult<BTreeMap<ZoneId, u8>>)>;
+
+impl ScoreProbes {
     pub fn of(&self, profile: &ProfileName, zone: &ZoneId, now: Timestamp) -> (Option<u8>, ScoreState) {
         let latest = self.latest.get(profile).and_then(|(scores, until)| Some((*scores.get(zone)?, *until)));
         match latest {
@@ -40,88 +50,48 @@ impl Scores {
             None => (None, ScoreState::Unknown),
         }
     }
-}
 
-pub struct Question {
-    profile: ProfileName,
-    query: ScoreQuery,
-    is_new: bool,
-    /// Types taken out of `query` because AWS would not score them.
-    rejected: BTreeSet<TypeName>,
-}
+    /// Of the last round.
+    pub fn error(&self) -> Option<&CloudError> {
+        self.error.as_ref()
+    }
 
-pub type Answers = Vec<(Question, CloudResult<BTreeMap<ZoneId, u8>>)>;
-
-impl Prober {
-    pub(super) fn ask_scores(&mut self) {
-        let most = self.config.settings.probes.max_score_queries;
-        self.learned.score_queries.expire(self.clock.now());
-        let profiles = &self.scope.profiles;
-        self.scores.latest.retain(|name, _| most > 0 && profiles.iter().any(|it| it.name == *name));
-        self.scores.refused.clear();
-        let mut questions: Vec<Question> = Vec::new();
+    pub fn ask(&mut self, log: &mut QueryLog, cx: &Context) -> Effects<Answers> {
+        let most = cx.config.settings.probes.max_score_queries;
+        log.expire(cx.now());
+        let profiles = &cx.scope.profiles;
+        self.latest.retain(|name, _| most > 0 && profiles.iter().any(|it| it.name == *name));
+        self.refused.clear();
+        let mut questions: Vec<ProfileQuery> = Vec::new();
         for profile in profiles.iter().filter(|_| most > 0) {
-            match self.question_for(profile, &questions, most) {
+            match query_for(profile, &questions, most, log, &cx.scope) {
                 Ok(question) => questions.push(question),
-                Err(cause) => drop(self.scores.refused.insert(profile.name.clone(), cause)),
+                Err(cause) => drop(self.refused.insert(profile.name.clone(), cause)),
             }
         }
-        let cloud = self.cloud.clone();
-        self.begin(Task::Scores, async move { Event::Scores(ask_all(cloud.as_ref(), questions).await) });
+        let cloud = cx.cloud.clone();
+        vec![Effect::begin(Task::Scores, async move { ask_all(cloud.as_ref(), questions).await })]
     }
 
-    /// A query that AWS already knows is always preferred, since it costs none of the allowance.
-    fn question_for(&self, profile: &Profile, planned: &[Question], most: usize) -> Result<Question, String> {
-        let log = &self.learned.score_queries;
-        let ask = |query: &ScoreQuery, is_new| Question {
-            profile: profile.name.clone(),
-            query: query.clone(),
-            is_new,
-            rejected: BTreeSet::new(),
-        };
-        let wanted =
-            ScoreQuery { types: &profile.types - &log.rejected_types, target_vcpus: profile.target_vcpus };
-        check_variety(&wanted.types).map_err(|cause| format!("this region scores {cause}"))?;
-        let allowance_used = || {
-            format!(
-                "the {most} distinct queries a day of probes.maxScoreQueries are used up; raise it, or wait"
-            )
-        };
-        if planned.len() >= most {
-            return Err(allowance_used());
-        }
-        let earlier = log.latest_for(&profile.name).filter(|earlier| {
-            self.scope.derived
-                && earlier.target_vcpus == wanted.target_vcpus
-                && earlier.types.is_disjoint(&log.rejected_types)
-        });
-        let has_room = planned.iter().filter(|it| it.is_new).count() < log.room(most);
-        match earlier {
-            _ if log.knows(&wanted) => Ok(ask(&wanted, false)),
-            Some(earlier) if earlier.types.is_subset(&self.scope.types) || !has_room => {
-                Ok(ask(earlier, false))
-            }
-            _ if has_room => Ok(ask(&wanted, true)),
-            _ if log.is_refused() => Err(ACCOUNT_LIMIT.to_owned()),
-            _ => Err(allowance_used()),
-        }
-    }
-
-    pub(super) fn got_scores(&mut self, answers: Answers) {
-        let (now, interval) = (self.clock.now(), self.config.settings.probes.score_interval);
-        let mut failure = None;
+    pub fn handle(&mut self, answers: Answers, log: &mut QueryLog, cx: &Context) -> Effects<Answers> {
+        let (now, interval) = (cx.now(), cx.config.settings.probes.score_interval);
+        let fresh_until = now + interval * FRESH_ROUNDS + SLOW_CALL;
+        let (mut failure, mut effects) = (None, Effects::new());
         for (question, answer) in answers {
-            let log = &mut self.learned.score_queries;
             log.rejected_types.extend(question.rejected.iter().cloned());
             let refusal = match answer {
-                Ok(scores) => {
+                Ok(zones) => {
                     log.record_use(&question.profile, &question.query, now);
-                    self.keep_scores(question, scores, now + interval * FRESH_ROUNDS + SLOW_CALL);
+                    self.latest.insert(question.profile.clone(), (zones.clone(), fresh_until));
+                    let (profile, types) = (question.profile, Arc::new(question.query.types));
+                    effects.push(Effect::Observe(Observation::Scores { profile, types, zones, fresh_until }));
+                    effects.push(Effect::Succeeded(ProbeKind::Score));
+                    effects.extend(question.is_new.then_some(Effect::RunBy(Task::State, now)));
                     continue;
                 }
                 Err(error) if error.is_query_limit() => {
                     log.record_refusal(now);
-                    self.agenda.no_later_than(Task::State, now);
+                    effects.push(Effect::RunBy(Task::State, now));
                     ACCOUNT_LIMIT.to_owned()
                 }
                 Err(error) if error.code.starts_with("TargetCapacityLimitExceeded") => format!(
@@ -134,35 +104,56 @@ impl Prober {
                     continue;
                 }
             };
-            self.scores.refused.insert(question.profile, refusal);
+            self.refused.insert(question.profile, refusal);
         }
-        let by_cause =
-            self.scores.refused.iter().sorted_by_key(|(_, cause)| *cause).chunk_by(|(_, cause)| *cause);
+        let by_cause = self.refused.iter().sorted_by_key(|(_, cause)| *cause).chunk_by(|(_, cause)| *cause);
         let refusals = by_cause
             .into_iter()
             .map(|(cause, profiles)| format!("no score for {}: {cause}", profiles.map(|it| it.0).join(", ")))
             .join(". ");
-        self.problems.update(Concern::QueryAllowance, (!refusals.is_empty()).then_some(refusals));
-        self.scores.error.clone_from(&failure);
-        self.conclude(Task::Scores, failure.map_or(Ok(()), Err), interval);
+        effects
+            .push(Effect::problem(ProblemKind::QueryAllowance, (!refusals.is_empty()).then_some(refusals)));
+        effects.extend(Effect::conclude(Task::Scores, failure.as_ref(), interval));
+        self.error = failure;
+        effects
     }
+}
 
-    fn keep_scores(&mut self, question: Question, scores: BTreeMap<ZoneId, u8>, fresh_until: Timestamp) {
-        let now = self.clock.now();
-        let types = Arc::new(question.query.types);
-        if let Some(profile) = self.scope.profiles.iter().find(|it| it.name == question.profile) {
-            for (id, value) in &scores {
-                let Some(zone) = self.market.catalogue.zone_by_id(id) else { continue };
-                let score = Score::new(types.clone(), *value, now, fresh_until);
-                self.learned.evidence.set_score(&zone.name, profile.arch, &profile.name, score);
-            }
-        }
-        if question.is_new {
-            self.agenda.no_later_than(Task::State, now);
-        }
-        self.scores.latest.insert(question.profile, (scores, fresh_until));
-        self.succeeded(ProbeKind::Score);
-        self.evidence_changed();
+/// A query that AWS already knows is always preferred, since it costs none of the allowance.
+fn query_for(
+    profile: &Profile,
+    planned: &[ProfileQuery],
+    most: usize,
+    log: &QueryLog,
+    scope: &Scope,
+) -> Result<ProfileQuery, String> {
+    let ask = |query: &ScoreQuery, is_new| ProfileQuery {
+        profile: profile.name.clone(),
+        query: query.clone(),
+        is_new,
+        rejected: BTreeSet::new(),
+    };
+    let wanted =
+        ScoreQuery { types: &profile.types - &log.rejected_types, target_vcpus: profile.target_vcpus };
+    check_variety(&wanted.types).map_err(|cause| format!("this region scores {cause}"))?;
+    let allowance_used = || {
+        format!("the {most} distinct queries a day of probes.maxScoreQueries are used up; raise it, or wait")
+    };
+    if planned.len() >= most {
+        return Err(allowance_used());
+    }
+    let earlier = log.latest_for(&profile.name).filter(|earlier| {
+        scope.derived
+            && earlier.target_vcpus == wanted.target_vcpus
+            && earlier.types.is_disjoint(&log.rejected_types)
+    });
+    let has_room = planned.iter().filter(|it| it.is_new).count() < log.room(most);
+    match earlier {
+        _ if log.knows(&wanted) => Ok(ask(&wanted, false)),
+        Some(earlier) if earlier.types.is_subset(&scope.types) || !has_room => Ok(ask(earlier, false)),
+        _ if has_room => Ok(ask(&wanted, true)),
+        _ if log.is_refused() => Err(ACCOUNT_LIMIT.to_owned()),
+        _ => Err(allowance_used()),
     }
 }
 
@@ -170,7 +161,7 @@ const ACCOUNT_LIMIT: &str =
     "AWS takes no new score queries from this account for up to a day; the known ones go on";
 
 /// One at a time, so that no new query follows a refusal, and nothing follows a denial or throttling.
-async fn ask_all(cloud: &dyn Cloud, questions: Vec<Question>) -> Answers {
+async fn ask_all(cloud: &dyn Cloud, questions: Vec<ProfileQuery>) -> Answers {
     let mut answers = Answers::new();
     let mut refusal: Option<CloudError> = None;
     for mut question in questions {
@@ -190,7 +181,7 @@ async fn ask_all(cloud: &dyn Cloud, questions: Vec<Question>) -> Answers {
 }
 
 /// One invalid type fails a whole query, so any that the error names are dropped and the rest asked again.
-async fn ask(cloud: &dyn Cloud, question: &mut Question) -> CloudResult<BTreeMap<ZoneId, u8>> {
+async fn ask(cloud: &dyn Cloud, question: &mut ProfileQuery) -> CloudResult<BTreeMap<ZoneId, u8>> {
     loop {
         let error = match cloud.placement_scores(&question.query).await {
             Err(error) if error.reason == FailureReason::Config => error,

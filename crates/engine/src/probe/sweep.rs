@@ -5,86 +5,111 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::{Timestamp, tz::Offset};
 use spotlevel_core::model::{ClusterName, InstanceId, Usd};
 
-use super::{Concern, Event, Prober, Task, instances, launch::LIFETIME};
+use super::{Context, Effect, Effects, InstanceChange, ProblemKind, Task, instances};
 use crate::cloud::{Cloud, CloudResult, Instance, InstanceFilter, InstanceState, Purpose};
 
 const EVERY: Duration = Duration::from_secs(5 * 60);
 /// With paid probes off, only an earlier config can have left any.
 const EVERY_WHILE_OFF: Duration = Duration::from_secs(6 * 3600);
+/// After this, any sweep may end a launch probe.
+pub const LAUNCH_PROBE_LIFE: Duration = Duration::from_secs(30);
 /// By then a launch shows in listings.
 pub const LISTING_LAG: Duration = Duration::from_secs(30);
 /// For a probe whose deadline tag is missing, or later than any that spotlevel sets.
 const LONGEST_LIFE: Duration = Duration::from_secs(3600);
 const TEMPLATE_LIFE: Duration = Duration::from_secs(24 * 3600);
 
+pub type Reply = CloudResult<Vec<Instance>>;
+
 #[derive(Default)]
 pub struct Sweeper {
     /// The last sweep ended all that it should. Until then, nothing more is launched.
-    pub is_clear: bool,
+    is_clear: bool,
     /// Running probes that stopping must end.
-    pub outstanding: BTreeSet<InstanceId>,
+    outstanding: BTreeSet<InstanceId>,
     /// Some launch got no answer, so stopping looks for its instances.
-    pub in_doubt: bool,
+    in_doubt: bool,
     /// The latest deadline that the last sweep acted on.
     ended_up_to: Timestamp,
     last_tidied: Option<Timestamp>,
     has_swept: bool,
 }
 
-impl Prober {
-    /// Ends the probes whose deadline is `by` or earlier.
-    pub(super) fn sweep(&mut self, by: Timestamp) {
-        let settings = &self.config.settings;
-        let may_change =
-            (settings.probes.costs_money() || settings.provisioner.enabled) && !self.store.is_read_only();
-        let Some(cluster) = settings.cluster.name.clone().filter(|_| may_change) else {
-            return self.problems.clear(Concern::Task(Task::Sweep));
-        };
-        let (cloud, now) = (self.cloud.clone(), self.clock.now());
-        self.sweeper.ended_up_to = by;
-        let tidy = self.sweeper.last_tidied.is_none_or(|last| last + TEMPLATE_LIFE / 4 <= now);
-        if tidy {
-            self.sweeper.last_tidied = Some(now);
+impl Sweeper {
+    pub fn is_clear(&self) -> bool {
+        self.is_clear
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.in_doubt
+    }
+
+    pub fn take_outstanding(&mut self) -> Vec<InstanceId> {
+        std::mem::take(&mut self.outstanding).into_iter().collect()
+    }
+
+    pub fn track(&mut self, change: InstanceChange) {
+        match change {
+            InstanceChange::Running(instance) => _ = self.outstanding.insert(instance),
+            InstanceChange::Ended(instance) => _ = self.outstanding.remove(&instance),
+            InstanceChange::InDoubt => self.in_doubt = true,
+            InstanceChange::WouldNotEnd => self.is_clear = false,
         }
-        self.begin(Task::Sweep, async move {
+    }
+
+    /// Ends the probes whose deadline is `by` or earlier.
+    pub fn sweep(&mut self, by: Timestamp, read_only: bool, cx: &Context) -> Effects<Reply> {
+        let settings = &cx.config.settings;
+        let may_change = (settings.probes.costs_money() || settings.provisioner.enabled) && !read_only;
+        let Some(cluster) = settings.cluster.name.clone().filter(|_| may_change) else {
+            return vec![Effect::ClearProblem(ProblemKind::Task(Task::Sweep))];
+        };
+        let (cloud, now) = (cx.cloud.clone(), cx.now());
+        self.ended_up_to = by;
+        let tidy = self.last_tidied.is_none_or(|last| last + TEMPLATE_LIFE / 4 <= now);
+        if tidy {
+            self.last_tidied = Some(now);
+        }
+        vec![Effect::begin(Task::Sweep, async move {
             let swept = end_overdue(cloud.as_ref(), &cluster, by).await;
             if tidy && let Err(error) = delete_old_templates(cloud.as_ref(), &cluster, now).await {
                 tracing::warn!("old probe launch templates stay: {error}");
             }
-            Event::Swept(swept)
-        });
+            swept
+        })]
     }
 
-    pub(super) fn swept(&mut self, outcome: CloudResult<Vec<Instance>>) {
-        let every = if self.config.settings.probes.costs_money() { EVERY } else { EVERY_WHILE_OFF };
-        let now = self.clock.now();
-        let was_clear = std::mem::replace(&mut self.sweeper.is_clear, outcome.is_ok());
-        let Some(probes) = self.conclude(Task::Sweep, outcome, every) else { return };
+    pub fn handle(&mut self, outcome: Reply, cx: &Context) -> Effects<Reply> {
+        let every = if cx.config.settings.probes.costs_money() { EVERY } else { EVERY_WHILE_OFF };
+        let now = cx.now();
+        let was_clear = std::mem::replace(&mut self.is_clear, outcome.is_ok());
+        let mut effects = Effect::conclude(Task::Sweep, outcome.as_ref().err(), every);
+        let Ok(probes) = outcome else { return effects };
         for ended in probes.iter().filter(|it| has_ended(it)) {
-            self.sweeper.outstanding.remove(&ended.id);
+            self.outstanding.remove(&ended.id);
         }
         let remaining = probes.iter().filter(|it| !has_ended(it)).filter_map(deadline_of);
         for deadline in remaining {
             // One that was just ended is looked at again too, in case it outlived the call.
-            let next = if deadline > self.sweeper.ended_up_to { deadline } else { now + LISTING_LAG };
-            self.agenda.no_later_than(Task::Sweep, next);
+            let next = if deadline > self.ended_up_to { deadline } else { now + LISTING_LAG };
+            effects.push(Effect::RunBy(Task::Sweep, next));
         }
         if !was_clear {
-            self.agenda.no_later_than(Task::Launch, now);
+            effects.push(Effect::RunBy(Task::Launch, now));
         }
-        if !std::mem::replace(&mut self.sweeper.has_swept, true) {
-            self.agenda.no_later_than(Task::Sweep, now + LIFETIME.max(LISTING_LAG));
-            self.count_listed_spending(&probes, now);
+        if !std::mem::replace(&mut self.has_swept, true) {
+            effects.push(Effect::RunBy(Task::Sweep, now + LAUNCH_PROBE_LIFE.max(LISTING_LAG)));
+            effects.push(Effect::SpentAtLeast(listed_spending(&probes, cx)));
         }
+        effects
     }
+}
 
-    /// EC2 lists ended instances for about an hour, which bounds a crash loop even where no state is kept.
-    fn count_listed_spending(&mut self, probes: &[Instance], now: Timestamp) {
-        let day = |moment| Offset::UTC.to_datetime(moment).date();
-        let of_today = probes.iter().filter(|it| day(it.launched) == day(now));
-        let spent = of_today.map(|it| self.probe_cost(&it.offering).0).sum();
-        self.learned.spend.raise_to(Usd(spent), now);
-    }
+/// EC2 lists ended instances for about an hour, which bounds a crash loop even where no state is kept.
+fn listed_spending(probes: &[Instance], cx: &Context) -> Usd {
+    let day = |moment| Offset::UTC.to_datetime(moment).date();
+    let of_today = probes.iter().filter(|it| day(it.launched) == day(cx.now()));
+    Usd(of_today.map(|it| cx.probe_cost(&it.offering).0).sum())
 }
 
 fn has_ended(instance: &Instance) -> bool {

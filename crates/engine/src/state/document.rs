@@ -1,6 +1,5 @@
 //! The format of the learned state.
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spotlevel_core::estimate::Estimator;
 
@@ -55,14 +54,6 @@ impl Document {
         }
         serde_json::to_string(&Versioned { version: VERSION, document: self })
             .expect("plain data always serialises")
-    }
-
-    /// Adds what the store holds to what this process has learned.
-    pub fn merge(&mut self, stored: Self, now: Timestamp) {
-        self.spend.merge(stored.spend, now);
-        self.benchmarks.merge(stored.benchmarks);
-        self.score_queries.merge(stored.score_queries);
-        self.evidence.merge(stored.evidence, now);
     }
 
     fn is_sound(&self) -> bool {

@@ -22,14 +22,14 @@ named_enum! {
 }
 
 #[derive(Default)]
-pub struct Agenda {
+pub struct Schedule {
     due: BTreeMap<Task, Timestamp>,
     /// A task never runs twice at once: one that falls due meanwhile waits.
     running: BTreeSet<Task>,
     failures: BTreeMap<Task, u32>,
 }
 
-impl Agenda {
+impl Schedule {
     pub fn at(&mut self, task: Task, moment: Timestamp) {
         self.due.insert(task, moment);
     }

@@ -1,0 +1,64 @@
+//! The daily budget, and the rule that no money is spent before its charge is saved.
+
+use jiff::Timestamp;
+use spotlevel_core::model::Usd;
+
+use crate::state::{Ledger, Reservation};
+
+/// It knows nothing of regions or of kinds of probe: `Probe` is whatever a charge pays for.
+pub struct Budget<Probe> {
+    ledger: Ledger,
+    unsaved: Vec<(Probe, Reservation)>,
+    being_saved: Vec<(Probe, Reservation)>,
+    /// The last cost that did not fit.
+    unaffordable: Usd,
+}
+
+impl<Probe> Budget<Probe> {
+    pub fn new() -> Self {
+        Self { ledger: Ledger::default(), unsaved: vec![], being_saved: vec![], unaffordable: Usd(0.0) }
+    }
+
+    /// Charges the budget, or says that it cannot.
+    pub fn reserve(&mut self, cost: Usd, probe: Probe, limit: Usd, now: Timestamp) -> bool {
+        let Some(reservation) = self.ledger.reserve(cost, limit, now) else {
+            self.unaffordable = cost;
+            return false;
+        };
+        self.unaffordable = Usd(0.0);
+        self.unsaved.push((probe, reservation));
+        true
+    }
+
+    /// Those whose charge is not saved yet.
+    pub fn waiting(&self) -> impl Iterator<Item = &Probe> {
+        self.unsaved.iter().chain(&self.being_saved).map(|(probe, _)| probe)
+    }
+
+    /// Gives what to save.
+    pub fn begin_save(&mut self) -> Ledger {
+        self.being_saved = std::mem::take(&mut self.unsaved);
+        self.ledger.clone()
+    }
+
+    /// Gives the probes that may now go ahead.
+    pub fn saved(&mut self) -> Vec<(Probe, Reservation)> {
+        std::mem::take(&mut self.being_saved)
+    }
+
+    pub fn cancel_waiting(&mut self, now: Timestamp) {
+        for (_, reservation) in self.unsaved.drain(..).chain(self.being_saved.drain(..)) {
+            self.ledger.settle(reservation, Usd(0.0), now);
+        }
+    }
+
+    pub fn ledger(&mut self) -> &mut Ledger {
+        &mut self.ledger
+    }
+
+    /// What today has cost, and whether that leaves too little for the next probe.
+    pub fn spent(&mut self, limit: Usd, now: Timestamp) -> (Usd, bool) {
+        let spent = self.ledger.spent(limit, now);
+        (spent, spent >= limit || spent.0 + self.unaffordable.0 > limit.0)
+    }
+}

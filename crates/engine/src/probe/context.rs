@@ -1,0 +1,62 @@
+//! What every part of the prober may read about its region, and none may change.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use spotlevel_config::Config;
+use spotlevel_core::model::{
+    Arch, CapacityType, Market, Offering, QuotaClass, TypeName, Usd, UsdPerHour, ZoneName,
+};
+
+use super::scope::Scope;
+use crate::{clock::Clock, cloud::Cloud};
+
+/// EC2's minimum, however soon the instance ends.
+const BILLED_HOURS: f64 = 1.0 / 60.0;
+
+/// What the cluster is doing, so that probes go where they teach most and keep out of the way.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Activity {
+    /// Running Spot nodes, anyone's.
+    pub live_spot: BTreeMap<Offering, u32>,
+    /// Zones below their share, which the next launch will want.
+    pub wanted: BTreeSet<(ZoneName, Arch)>,
+    /// Real launches are under way, and need the API rate and the quota.
+    pub launching: bool,
+    pub spot_quota_hit: BTreeSet<QuotaClass>,
+    pub excluded_zones: BTreeSet<ZoneName>,
+    pub paused: bool,
+}
+
+pub struct Context {
+    pub config: Arc<Config>,
+    pub cloud: Arc<dyn Cloud>,
+    pub clock: Clock,
+    pub activity: Activity,
+    pub scope: Scope,
+    pub market: Arc<Market>,
+}
+
+impl Context {
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    pub fn arch_of(&self, instance_type: &TypeName) -> Option<Arch> {
+        self.market.catalogue.types.get(instance_type).map(|it| it.arch)
+    }
+
+    /// What a probe may cost. With no Spot price known, the on-demand one bounds it.
+    pub fn hourly_bound(&self, offering: &Offering) -> UsdPerHour {
+        let on_demand = || Offering { capacity_type: CapacityType::OnDemand, ..offering.clone() };
+        self.market.price(offering).unwrap_or_else(|| self.market.price_or_estimate(&on_demand()))
+    }
+
+    /// Of one launch probe instance.
+    pub fn probe_cost(&self, offering: &Offering) -> Usd {
+        Usd(self.hourly_bound(offering).0 * BILLED_HOURS)
+    }
+}
