@@ -23,8 +23,8 @@ use crate::model::{
     ZoneOutlook,
 };
 
-/// Zones of one region fail together. This scales their mean news into the log-odds of a launch elsewhere.
-const NEIGHBOUR_PULL: f64 = 1.4;
+/// Zones of one region fail together. This scales their mean recent change into the log-odds of a launch elsewhere.
+const OTHER_ZONES_WEIGHT: f64 = 1.4;
 /// By then nothing of a record is left but its size.
 const FORGET_AFTER: Duration = Duration::from_secs(3 * 24 * 3600);
 /// Keeps the state document well inside a ConfigMap's 1 MiB.
@@ -119,10 +119,10 @@ impl Estimator {
     pub fn weights(&self, now: Timestamp) -> Weights {
         let mut weights = Weights::default();
         for (arch, zones) in &self.zones {
-            let all_news: f64 = zones.values().map(|zone| zone.news(now)).sum();
+            let all_changes: f64 = zones.values().map(|zone| zone.recent_change(now)).sum();
             let neighbours = (zones.len() as f64 - 1.0).max(1.0);
             for (name, zone) in zones {
-                let odds = (NEIGHBOUR_PULL * (all_news - zone.news(now)) / neighbours).exp();
+                let odds = (OTHER_ZONES_WEIGHT * (all_changes - zone.recent_change(now)) / neighbours).exp();
                 weights.zones.insert((name.clone(), *arch), zone.outlook(odds, now));
             }
         }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::run::{Fading, Run, minutes};
+use super::run::{DecayingSum, Run, minutes};
 
 const DAY: u32 = 24 * 60;
 /// How many hours of an offering's own record weigh as much as its zone's.
@@ -21,19 +21,19 @@ const WARNED_RATE: f64 = 2.0;
 pub struct OfferingRecord {
     pub run: Option<Run>,
     /// Launch results and reclaims.
-    #[serde(skip_serializing_if = "Fading::is_zero")]
-    pub results: Fading<{ 6 * 60 }>,
+    #[serde(skip_serializing_if = "DecayingSum::is_zero")]
+    pub results: DecayingSum<{ 6 * 60 }>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_failure: Option<Timestamp>,
     /// Hours with a node running. Nodes of one offering go together, so ten of them teach little more than one.
-    #[serde(skip_serializing_if = "Fading::is_zero")]
-    pub hours: Fading<DAY>,
+    #[serde(skip_serializing_if = "DecayingSum::is_zero")]
+    pub hours: DecayingSum<DAY>,
     /// Each reclaim counts as its share of the nodes that were running.
-    #[serde(skip_serializing_if = "Fading::is_zero")]
-    pub losses: Fading<DAY>,
+    #[serde(skip_serializing_if = "DecayingSum::is_zero")]
+    pub losses: DecayingSum<DAY>,
     /// Rebalance advice, and launches that emptied the pool.
-    #[serde(skip_serializing_if = "Fading::is_zero")]
-    pub warnings: Fading<30>,
+    #[serde(skip_serializing_if = "DecayingSum::is_zero")]
+    pub warnings: DecayingSum<30>,
     #[serde(skip)]
     pub live_nodes: u32,
 }

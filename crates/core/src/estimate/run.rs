@@ -5,12 +5,12 @@ use serde::{Deserialize, Serialize};
 
 /// Even a result of a moment ago does not make the next one certain.
 const LEAST_DOUBT: f64 = 0.01;
-/// Results closer together than this say much the same, so they share one vote in the long-run share.
-const MINUTES_PER_VOTE: f64 = 10.0;
+/// Results closer together than this say much the same, so they share one sample in the long-run share.
+const MINUTES_PER_SAMPLE: f64 = 10.0;
 const SHARE_MEMORY_MINUTES: f64 = 8.0 * 60.0;
-const SAY_OF_EXTENSION: f64 = 0.25;
-/// How many votes the prior is worth.
-const PRIOR_VOTES: f64 = 30.0;
+const EXTENSION_WEIGHT: f64 = 0.25;
+/// How many samples the prior is worth.
+const PRIOR_SAMPLES: f64 = 30.0;
 
 /// Runs have heavy tails: the longer one has lasted, the longer it is likely to go on.
 struct Tail {
@@ -40,14 +40,14 @@ pub fn is_amount(value: f64) -> bool {
 
 /// Successes out of results, with old ones faded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Votes {
+pub struct Samples {
     pub up: f64,
     pub all: f64,
 }
 
-impl Votes {
+impl Samples {
     pub fn share(self, prior: f64) -> f64 {
-        (self.up + PRIOR_VOTES * prior) / (self.all + PRIOR_VOTES)
+        (self.up + PRIOR_SAMPLES * prior) / (self.all + PRIOR_SAMPLES)
     }
 }
 
@@ -58,38 +58,39 @@ pub struct Run {
     /// When it was last seen to be so.
     pub seen: Timestamp,
     /// As of `seen`.
-    votes: Votes,
+    #[serde(rename = "votes")]
+    samples: Samples,
 }
 
 impl Run {
     pub fn record(run: &mut Option<Self>, up: bool, now: Timestamp) {
-        Self::record_with_say(run, up, 1.0, now);
+        Self::record_weighted(run, up, 1.0, now);
     }
 
     /// Carries on a run of successes, on weaker grounds than a result.
     pub fn extend(run: &mut Option<Self>, to: Timestamp) {
         if run.is_none_or(|run| run.up && run.seen < to) {
-            Self::record_with_say(run, true, SAY_OF_EXTENSION, to);
+            Self::record_weighted(run, true, EXTENSION_WEIGHT, to);
         }
     }
 
-    fn record_with_say(run: &mut Option<Self>, up: bool, say: f64, now: Timestamp) {
-        let (since, mut votes, vote) = match *run {
-            None => (now, Votes::default(), 1.0),
+    fn record_weighted(run: &mut Option<Self>, up: bool, weight: f64, now: Timestamp) {
+        let (since, mut samples, sample) = match *run {
+            None => (now, Samples::default(), 1.0),
             Some(last) => (
                 if last.up == up { last.since } else { now },
-                last.votes(now),
-                (minutes(last.seen, now) / MINUTES_PER_VOTE).min(1.0),
+                last.samples(now),
+                (minutes(last.seen, now) / MINUTES_PER_SAMPLE).min(1.0),
             ),
         };
-        votes.all += say * vote;
-        votes.up += if up { say * vote } else { 0.0 };
-        *run = Some(Self { up, since, seen: now, votes });
+        samples.all += weight * sample;
+        samples.up += if up { weight * sample } else { 0.0 };
+        *run = Some(Self { up, since, seen: now, samples });
     }
 
-    pub fn votes(&self, now: Timestamp) -> Votes {
+    pub fn samples(&self, now: Timestamp) -> Samples {
         let left = fade(minutes(self.seen, now), SHARE_MEMORY_MINUTES);
-        Votes { up: self.votes.up * left, all: self.votes.all * left }
+        Samples { up: self.samples.up * left, all: self.samples.all * left }
     }
 
     /// How far the last result still stands, from 1 when it is new down to 0.
@@ -105,18 +106,18 @@ impl Run {
     }
 
     pub fn is_sound(&self) -> bool {
-        is_amount(self.votes.up) && is_amount(self.votes.all) && self.votes.up <= self.votes.all
+        is_amount(self.samples.up) && is_amount(self.samples.all) && self.samples.up <= self.samples.all
     }
 }
 
 /// A sum whose parts fade, each from the moment it was added.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Fading<const MEMORY_MINUTES: u32> {
+pub struct DecayingSum<const MEMORY_MINUTES: u32> {
     amount: f64,
     at: Timestamp,
 }
 
-impl<const MEMORY_MINUTES: u32> Fading<MEMORY_MINUTES> {
+impl<const MEMORY_MINUTES: u32> DecayingSum<MEMORY_MINUTES> {
     pub fn add(&mut self, amount: f64, now: Timestamp) {
         *self = Self { amount: self.get(now) + amount, at: now };
     }

@@ -12,7 +12,7 @@ const CHANCE_AT_LOWEST: f64 = 0.45;
 const CHANCE_AT_HIGHEST: f64 = 0.97;
 const USUAL_MEMORY_MINUTES: f64 = 120.0;
 /// Scores wobble by this much with no change in capacity.
-const WOBBLE: f64 = 1.0;
+const SCORE_NOISE: f64 = 1.0;
 /// Reclaims per node-hour for each further point that a score has fallen.
 const RATE_PER_POINT_FALLEN: f64 = 0.15;
 
@@ -47,12 +47,12 @@ impl Score {
 pub struct Prior {
     pub chance: f64,
     /// Reclaims per node-hour that falling scores add.
-    pub alarm: f64,
+    pub added_reclaim_rate: f64,
 }
 
 impl Prior {
     pub fn unscored() -> Self {
-        Self { chance: Outlook::default().launch_chance, alarm: 0.0 }
+        Self { chance: Outlook::default().launch_chance, added_reclaim_rate: 0.0 }
     }
 
     pub fn from_scores<'a>(scores: impl Iterator<Item = &'a Score>) -> Option<Self> {
@@ -60,11 +60,11 @@ impl Prior {
         for score in scores {
             count += 1.0;
             value += score.value;
-            fallen += (score.usual - score.value - WOBBLE).max(0.0);
+            fallen += (score.usual - score.value - SCORE_NOISE).max(0.0);
         }
         (count > 0.0).then(|| Self {
             chance: CHANCE_AT_LOWEST + (CHANCE_AT_HIGHEST - CHANCE_AT_LOWEST) * (value / count - 1.0) / 9.0,
-            alarm: RATE_PER_POINT_FALLEN * fallen / count,
+            added_reclaim_rate: RATE_PER_POINT_FALLEN * fallen / count,
         })
     }
 }

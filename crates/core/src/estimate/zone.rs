@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     offering::OfferingRecord,
-    run::{Fading, Run, Votes, fade, minutes},
+    run::{DecayingSum, Run, Samples, fade, minutes},
     score::{Prior, Score},
 };
 use crate::model::{Outlook, ProfileName, TypeName, ZoneOutlook};
@@ -17,7 +17,7 @@ pub const SHORT_FOR: Duration = Duration::from_secs(5 * 60);
 /// One type running out is everyday. This many, with no success between, is the zone.
 pub const TYPES_FOR_SHORTAGE: usize = 3;
 /// Fewer are enough when reclaims take half of the zone's nodes and spare none of its types.
-const TYPES_FOR_WIPE_OUT: usize = 2;
+const TYPES_FOR_MASS_RECLAIM: usize = 2;
 /// A failure this close to a success came from the same fleet, which did deliver.
 const SAME_FLEET: Duration = Duration::from_millis(500);
 /// What is left of a type's failure once the zone-wide shortage that explains it is over.
@@ -32,8 +32,8 @@ const PRIOR_HOURS: f64 = 12.0;
 /// Reclaims per node-hour in a zone that always delivers, and what a zone that never does adds to that.
 const CALM_RATE: f64 = 0.005;
 const SCARCITY_RATE: f64 = 0.1;
-/// A change in a zone is news to its neighbours for this long, and for less if nobody looks again.
-const NEWS_MINUTES: f64 = 120.0;
+/// A change in a zone bears on the other zones for this long, and for less if nobody looks again.
+const RECENT_CHANGE_MINUTES: f64 = 120.0;
 const UNCONFIRMED_MINUTES: f64 = 60.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,9 +46,9 @@ pub struct ZoneRecord {
     last_heavy_loss: Option<Timestamp>,
     pub(super) types: BTreeMap<TypeName, OfferingRecord>,
     #[serde(skip)]
-    before_shortage: Option<Before>,
+    before_shortage: Option<BeforeShortage>,
     #[serde(skip)]
-    recent_reclaims: Fading<5>,
+    recent_reclaims: DecayingSum<5>,
     #[serde(skip)]
     pub(super) scores: BTreeMap<ProfileName, Score>,
     /// How many types may be launched here, where that is known.
@@ -57,7 +57,7 @@ pub struct ZoneRecord {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-struct Before {
+struct BeforeShortage {
     at: Timestamp,
     run: Option<Run>,
     last_shortage: Option<Timestamp>,
@@ -92,7 +92,8 @@ impl ZoneRecord {
         let enough = self.choices.unwrap_or(usize::MAX).clamp(1, types_for_shortage);
         let was_down = self.run.is_some_and(|run| !run.up);
         if failing >= enough && !was_down {
-            self.before_shortage = Some(Before { at: now, run: self.run, last_shortage: self.last_shortage });
+            self.before_shortage =
+                Some(BeforeShortage { at: now, run: self.run, last_shortage: self.last_shortage });
         }
         if failing >= enough || was_down {
             Run::record(&mut self.run, false, now);
@@ -111,7 +112,7 @@ impl ZoneRecord {
         }
         let fails = self.fails_at(now);
         let all_hit = self.types.iter().all(|(other, it)| other == name || it.live_nodes == 0 || fails(it));
-        self.failed(name, if is_heavy && all_hit { TYPES_FOR_WIPE_OUT } else { TYPES_FOR_SHORTAGE }, now);
+        self.failed(name, if is_heavy && all_hit { TYPES_FOR_MASS_RECLAIM } else { TYPES_FOR_SHORTAGE }, now);
     }
 
     /// Counts the time since `from` for every offering with a running node.
@@ -131,11 +132,11 @@ impl ZoneRecord {
     }
 
     /// From -1 for a zone that has just gone short against the odds, to 1 for one that has just come back.
-    pub(super) fn news(&self, now: Timestamp) -> f64 {
+    pub(super) fn recent_change(&self, now: Timestamp) -> f64 {
         self.run.map_or(0.0, |run| {
-            let surprise = f64::from(run.up) - run.votes(now).share(Prior::unscored().chance);
+            let surprise = f64::from(run.up) - run.samples(now).share(Prior::unscored().chance);
             surprise
-                * fade(minutes(run.since, now), NEWS_MINUTES)
+                * fade(minutes(run.since, now), RECENT_CHANGE_MINUTES)
                 * fade(minutes(run.seen, now), UNCONFIRMED_MINUTES)
         })
     }
@@ -145,12 +146,12 @@ impl ZoneRecord {
         let fresh = || self.scores.values().filter(|score| now < score.fresh_until);
         let prior = Prior::from_scores(fresh()).unwrap_or_else(Prior::unscored);
         let delivers = self.run.map_or(prior.chance, |run| {
-            run.chance(backed_hold(&run, self.last_success, now), run.votes(now).share(prior.chance))
+            run.chance(backed_hold(&run, self.last_success, now), run.samples(now).share(prior.chance))
         });
-        let pooled = Pooled::of(self, now);
+        let totals = ZoneTotals::of(self, now);
         let forecast = |record: &OfferingRecord, prior: Prior| {
-            let own = record.run.map(|run| run.votes(now)).unwrap_or_default();
-            let usual = own.share(pooled.votes_without(own).share(prior.chance));
+            let own = record.run.map(|run| run.samples(now)).unwrap_or_default();
+            let usual = own.share(totals.samples_without(own).share(prior.chance));
             let hold = record.run.map_or(0.0, |run| self.hold_of(&run, record, now));
             let chance = record.run.map_or(usual, |run| run.chance(hold, usual));
             // No type delivers in a zone that does not.
@@ -161,7 +162,7 @@ impl ZoneRecord {
             Outlook {
                 launch_chance,
                 uncertainty: (launch_chance * (1.0 - launch_chance) / (samples + 1.0)).sqrt(),
-                reclaim_rate: record.reclaim_rate(pooled.reclaim_rate(prior), now) + prior.alarm,
+                reclaim_rate: record.reclaim_rate(totals.reclaim_rate(prior), now) + prior.added_reclaim_rate,
                 dry: record.is_dry(now),
                 evidence,
                 last_evidence: record.results.last_added(),
@@ -215,7 +216,11 @@ impl ZoneRecord {
     /// Adds stored history beneath this record's own results.
     /// `stored` may be an earlier copy of this very record, so of two sums the larger is kept, not their total.
     pub(super) fn fill_from(&mut self, stored: Self, now: Timestamp) {
-        fn keep_larger<const MEMORY: u32>(own: &mut Fading<MEMORY>, stored: Fading<MEMORY>, now: Timestamp) {
+        fn keep_larger<const MEMORY: u32>(
+            own: &mut DecayingSum<MEMORY>,
+            stored: DecayingSum<MEMORY>,
+            now: Timestamp,
+        ) {
             if stored.get(now) > own.get(now) {
                 *own = stored;
             }
@@ -239,31 +244,31 @@ impl ZoneRecord {
 
 /// The records of all of a zone's types together, which is how they inform each other.
 #[derive(Default)]
-struct Pooled {
-    votes: Votes,
+struct ZoneTotals {
+    samples: Samples,
     hours: f64,
     losses: f64,
 }
 
-impl Pooled {
+impl ZoneTotals {
     fn of(zone: &ZoneRecord, now: Timestamp) -> Self {
-        let mut pooled = Self::default();
+        let mut totals = Self::default();
         for record in zone.types.values() {
-            let votes = record.run.map(|run| run.votes(now)).unwrap_or_default();
-            pooled.votes.up += votes.up;
-            pooled.votes.all += votes.all;
-            pooled.hours += record.hours.get(now);
-            pooled.losses += record.losses.get(now);
+            let samples = record.run.map(|run| run.samples(now)).unwrap_or_default();
+            totals.samples.up += samples.up;
+            totals.samples.all += samples.all;
+            totals.hours += record.hours.get(now);
+            totals.losses += record.losses.get(now);
         }
-        pooled
+        totals
     }
 
-    fn votes_without(&self, own: Votes) -> Votes {
-        Votes { up: self.votes.up - own.up, all: self.votes.all - own.all }
+    fn samples_without(&self, own: Samples) -> Samples {
+        Samples { up: self.samples.up - own.up, all: self.samples.all - own.all }
     }
 
     fn reclaim_rate(&self, prior: Prior) -> f64 {
-        let expected = CALM_RATE + SCARCITY_RATE * (1.0 - self.votes.share(prior.chance));
+        let expected = CALM_RATE + SCARCITY_RATE * (1.0 - self.samples.share(prior.chance));
         (self.losses + PRIOR_HOURS * expected) / (self.hours + PRIOR_HOURS)
     }
 }
