@@ -25,7 +25,7 @@ use spotlevel_core::{
     model::{LaunchTemplate, *},
     plan::{
         Machine, MachineId, Snapshot, Stage,
-        moves::{self, Candidate},
+        moves::{self, ServingNode},
     },
 };
 use spotlevel_engine::{
@@ -192,7 +192,7 @@ fn consolidation(name: &str, world: &World, config: &Config) {
         ..Snapshot::default()
     };
     let long_ago = snapshot.now - Duration::from_secs(24 * 3600);
-    let candidate = |machine: &Machine| Candidate {
+    let candidate = |machine: &Machine| ServingNode {
         machine: machine.id.clone(),
         launched: long_ago,
         quiet_since: long_ago,

@@ -12,7 +12,7 @@ use fixtures::{Editing, asking, hourly_cost, replicas};
 use itertools::Itertools;
 use spotlevel_core::{
     model::{Operator, Pod, Selector, UsdPerHour},
-    plan::{Memo, Replacement, Snapshot, Trial, plan},
+    plan::{RemovalSimulation, Replacement, Snapshot, SupplyCache, plan},
 };
 
 /// Each round starts cold, so the time includes indexing the 400 types.
@@ -23,7 +23,7 @@ fn karpenter_mix(criterion: &mut Criterion) {
         let snapshot = workloads::karpenter_mix(pods);
         assert_eq!(plan(&snapshot).order.len(), pods);
         group.bench_function(format!("{pods}-pods"), |bencher| {
-            bencher.iter(|| plan(&Snapshot { memo: Memo::default(), ..snapshot.clone() }));
+            bencher.iter(|| plan(&Snapshot { supply_cache: SupplyCache::default(), ..snapshot.clone() }));
         });
     }
 }
@@ -48,9 +48,9 @@ fn trial_pass(criterion: &mut Criterion) {
     for (name, replacement) in [("remove", Replacement::default()), ("remove-or-replace", cheaper)] {
         group.bench_function(name, |bencher| {
             bencher.iter(|| {
-                let mut trial = Trial::new(&snapshot);
+                let mut simulation = RemovalSimulation::new(&snapshot);
                 let ids = snapshot.machines.iter().map(|machine| &machine.id);
-                ids.filter(|id| trial.vacate(id, &replacement, |_, _| true).is_ok()).count()
+                ids.filter(|id| simulation.vacate(id, &replacement, |_, _| true).is_ok()).count()
             });
         });
     }

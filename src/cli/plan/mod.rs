@@ -14,7 +14,9 @@ use spotlevel_core::{
         Arch, CapacityType, ClusterState, FailureReason, ImageFamily, Labels, Market, Node, Weights,
         ZoneName, labels,
     },
-    plan::{self, BalanceMode, Blocks, Exclusion, Lane, Machine, MachineId, Policy, Snapshot, Stage},
+    plan::{
+        self, BalanceMode, Blocks, Exclusion, Machine, MachineId, OfferingGroup, Policy, Snapshot, Stage,
+    },
 };
 use spotlevel_engine::{clock::Clock, probe::Prober, state::Store};
 
@@ -131,14 +133,14 @@ impl Args {
             );
             return Err(Failure::BadInput(message));
         }
-        let lanes = iproduct!(&config.pools, &dry, Arch::ALL).map(|(pool, zone, arch)| {
-            let lane = Lane {
+        let offering_groups = iproduct!(&config.pools, &dry, Arch::ALL).map(|(pool, zone, arch)| {
+            let offering_group = OfferingGroup {
                 pool: pool.name.clone(),
                 zone: zone.clone(),
                 arch: *arch,
                 capacity_type: CapacityType::Spot,
             };
-            (lane, FailureReason::Capacity)
+            (offering_group, FailureReason::Capacity)
         });
         // Other pools that cannot be launched yet are planned all the same, since their nodes would be alike.
         let windows = ImageFamily::Unsupported(WINDOWS.to_owned());
@@ -146,7 +148,7 @@ impl Args {
             config.pools.iter().filter(|pool| pool.class.as_ref().is_some_and(|it| it.family == windows));
         let excluded = &config.settings.provisioner.exclude_zones;
         Ok(Blocks {
-            lanes: lanes.collect(),
+            offering_groups: offering_groups.collect(),
             pools: windows.map(|pool| (pool.name.clone(), "its nodes run Windows".to_owned())).collect(),
             zones: excluded.iter().map(|zone| (zone.clone(), Exclusion::Config)).collect(),
             ..Blocks::default()

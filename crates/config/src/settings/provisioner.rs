@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use serde::Deserialize;
 use spotlevel_core::{
     model::{Pool, PoolName, ZoneName, duration},
-    plan::{BalanceMode, Scope, moves::Rules},
+    plan::{BalanceMode, Scope, moves::MoveRules},
 };
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -56,8 +56,8 @@ impl Default for ProvisionerSettings {
 }
 
 impl ProvisionerSettings {
-    pub fn move_rules(&self) -> Rules {
-        Rules {
+    pub fn move_rules(&self) -> MoveRules {
+        MoveRules {
             rebalance: self.rebalance,
             replace_at_risk: self.replace_at_risk,
             steady_for: self.steady_for,

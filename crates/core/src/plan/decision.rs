@@ -13,7 +13,7 @@ pub struct Plan {
     /// The new ones only.
     pub nodes: Vec<PlannedNode>,
     /// Pods expected to fit a node that is running or starting. Only a prediction.
-    pub expected: BTreeMap<ObjectKey, Host>,
+    pub expected: BTreeMap<ObjectKey, NodeRef>,
     /// The unschedulable pods that have no place.
     pub waiting: Vec<WaitingPod>,
     /// Every pod that has a place, in an order in which kube-scheduler would accept each there.
@@ -21,7 +21,7 @@ pub struct Plan {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Host {
+pub enum NodeRef {
     Own(MachineId),
     Other(NodeName),
 }

@@ -14,23 +14,23 @@ pub mod moves;
 mod reason;
 mod replacement;
 mod round;
+mod simulation;
 mod snapshot;
 mod space;
 mod supply;
 mod topology;
-mod trial;
 mod view;
 
 pub use balance::{Balance, ZoneLoad};
 pub use check::check;
-pub use decision::{Host, Plan, PlannedNode, WaitReason, WaitingPod};
+pub use decision::{NodeRef, Plan, PlannedNode, WaitReason, WaitingPod};
 pub use loads::balances;
 pub use reason::{NodeReason, PoolCause, PoolReason, TypeReason, ZoneCause, ZoneReason};
 pub use replacement::Replacement;
 pub use round::plan;
+pub use simulation::RemovalSimulation;
 pub use snapshot::{
-    BalanceMode, Blocks, Exclusion, Lane, Machine, MachineId, Policy, Scope, Snapshot, Stage,
+    BalanceMode, Blocks, Exclusion, Machine, MachineId, OfferingGroup, Policy, Scope, Snapshot, Stage,
 };
-pub use supply::Memo;
-pub use trial::Trial;
+pub use supply::SupplyCache;
 pub use view::NodeView;

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Memo,
+    SupplyCache,
     index::PoolIndex,
     supply::{Supply, SupplyInputs},
 };
@@ -40,13 +40,13 @@ pub struct Snapshot {
     pub blocks: Blocks,
     pub policy: Policy,
     /// Keep one between rounds. It changes their speed, never their result.
-    pub memo: Memo,
+    pub supply_cache: SupplyCache,
 }
 
 impl Snapshot {
     pub(super) fn supply(&self) -> Arc<Supply> {
         let Self { cluster, pools, market, performance, observed_allocatable, .. } = self;
-        self.memo.supply(&SupplyInputs { cluster, pools, market, performance, observed_allocatable })
+        self.supply_cache.supply(&SupplyInputs { cluster, pools, market, performance, observed_allocatable })
     }
 
     pub(super) fn pool(&self, at: PoolIndex) -> &Pool {
@@ -133,7 +133,7 @@ pub struct Blocks {
     /// Cooling down after a failure.
     pub offerings: BTreeMap<Offering, FailureReason>,
     /// Cooling down after whole fleets failed, so that a dry zone is not tried type by type.
-    pub lanes: BTreeMap<Lane, FailureReason>,
+    pub offering_groups: BTreeMap<OfferingGroup, FailureReason>,
     pub subnets: BTreeSet<SubnetId>,
     pub quotas: BTreeSet<(QuotaClass, CapacityType)>,
     /// With the cause, in words.
@@ -144,7 +144,7 @@ pub struct Blocks {
 
 /// All of one pool's types of one architecture, in one zone, at one capacity type.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Lane {
+pub struct OfferingGroup {
     pub pool: PoolName,
     pub zone: ZoneName,
     pub arch: Arch,

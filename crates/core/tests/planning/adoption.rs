@@ -38,7 +38,7 @@ fn a_pod_that_fits_someone_elses_ready_node_causes_no_launch() {
     snapshot.apply(foreign_node("roomy", B, 2).into());
     snapshot.add(replicas("web", 3, asking(1000, 1024)));
     let plan = checked(&snapshot);
-    assert_eq!(plan.expected.values().collect::<Vec<_>>(), [&Host::Other("roomy".into()); 2]);
+    assert_eq!(plan.expected.values().collect::<Vec<_>>(), [&NodeRef::Other("roomy".into()); 2]);
     assert_eq!(plan.nodes.len(), 1);
 }
 

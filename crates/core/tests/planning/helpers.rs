@@ -44,8 +44,8 @@ pub fn settle(snapshot: &mut Snapshot) -> Plan {
     snapshot.launch(&plan);
     for (pod, host) in &plan.expected {
         let node = match host {
-            Host::Own(id) => id.to_string().into(),
-            Host::Other(name) => name.clone(),
+            NodeRef::Own(id) => id.to_string().into(),
+            NodeRef::Other(name) => name.clone(),
         };
         let placement = Placement::Bound(node);
         snapshot.apply(Pod { placement, ..(*snapshot.cluster.pods[pod]).clone() }.into());
@@ -89,9 +89,13 @@ pub fn assert_waits(plan: &Plan, reason: WaitReason, naming: &str) {
 /// Cools down a pool's Spot in a zone, as after its fleets have failed.
 pub fn dry_up(snapshot: &mut Snapshot, pool: &str, zone: &str) {
     for arch in Arch::ALL {
-        let lane =
-            Lane { pool: pool.into(), zone: zone.into(), arch: *arch, capacity_type: CapacityType::Spot };
-        snapshot.blocks.lanes.insert(lane, FailureReason::Capacity);
+        let offering_group = OfferingGroup {
+            pool: pool.into(),
+            zone: zone.into(),
+            arch: *arch,
+            capacity_type: CapacityType::Spot,
+        };
+        snapshot.blocks.offering_groups.insert(offering_group, FailureReason::Capacity);
     }
 }
 

@@ -55,9 +55,9 @@ fn no_pod_is_launched_for_again_while_its_node_starts() {
 
 #[test]
 fn a_kept_memo_gives_the_same_plan_as_a_fresh_one() {
-    let memo = Memo::default();
+    let supply_cache = SupplyCache::default();
     each_seed(|seed, dice| {
-        let mut snapshot = Snapshot { memo: memo.clone(), ..mix(dice, "mix", 4) };
+        let mut snapshot = Snapshot { supply_cache: supply_cache.clone(), ..mix(dice, "mix", 4) };
         for change in 0..4 {
             match change {
                 1 => snapshot.apply(daemon_set("agent", asking(700, 900))),
@@ -65,7 +65,7 @@ fn a_kept_memo_gives_the_same_plan_as_a_fresh_one() {
                 3 => snapshot.performance = Arc::new(Performance::from_rates([("c6i", 2.0), ("c6g", 1.0)])),
                 _ => {}
             }
-            let fresh = Snapshot { memo: Memo::default(), ..snapshot.clone() };
+            let fresh = Snapshot { supply_cache: SupplyCache::default(), ..snapshot.clone() };
             assert_eq!(plan(&snapshot), plan(&fresh), "seed {seed}, change {change}");
         }
     });
@@ -142,19 +142,19 @@ fn a_refused_trial_leaves_no_trace() {
         add_troubles(dice, &mut snapshot);
         settle(&mut snapshot);
         let replacement = Replacement { max_nodes: dice.pick(&[0, 1, 3]), ..Replacement::default() };
-        let preview = |trial: &mut Trial, machine: &Machine| {
+        let preview = |simulation: &mut RemovalSimulation, machine: &Machine| {
             let mut seen = None;
-            let verdict = trial.vacate(&machine.id, &replacement, |moved, balances| {
+            let verdict = simulation.vacate(&machine.id, &replacement, |moved, balances| {
                 seen = Some((moved.to_vec(), balances.to_vec()));
                 false
             });
             (verdict.err(), seen)
         };
-        let mut used = Trial::new(&snapshot);
+        let mut used = RemovalSimulation::new(&snapshot);
         for machine in &snapshot.machines {
             assert_eq!(
                 preview(&mut used, machine),
-                preview(&mut Trial::new(&snapshot), machine),
+                preview(&mut RemovalSimulation::new(&snapshot), machine),
                 "seed {seed}"
             );
         }

@@ -9,7 +9,7 @@ use spotlevel_config::Config;
 use spotlevel_core::{
     Random,
     model::Change,
-    plan::{self, Memo},
+    plan::{self, SupplyCache},
 };
 
 use super::{
@@ -42,7 +42,7 @@ pub struct Term {
     actuator: Actuator,
     publisher: Publisher,
     foreign: ForeignNodes,
-    memo: Memo,
+    supply_cache: SupplyCache,
     next_tick: Timestamp,
 }
 
@@ -65,7 +65,7 @@ impl Term {
             prober,
             account,
             actuator,
-            memo: Memo::default(),
+            supply_cache: SupplyCache::default(),
             publisher: Publisher::default(),
             foreign: ForeignNodes::default(),
             next_tick: clock.now(),
@@ -103,7 +103,7 @@ impl Term {
             // Before the actuator, so that it never acts on less than has already arrived.
             events = replica.mirror.next() => self.take_events(events, replica)?,
             event = self.actuator.next() => {
-                self.actuator.handle(event, &context(replica, &mut self.prober, &self.account, &self.memo));
+                self.actuator.handle(event, &context(replica, &mut self.prober, &self.account, &self.supply_cache));
             }
             () = self.prober.step() => {}
             () = self.account.step() => {}
@@ -147,10 +147,11 @@ impl Term {
         self.next_tick = now + if replica.daemon.status.is_closed() { UNWATCHED_TICK } else { WATCHED_TICK };
         self.foreign.ask_about_departures(&replica.daemon.cloud, now);
         if replica.mirror.synced {
-            self.actuator
-                .tick(replica.daemon.clock, || context(replica, &mut self.prober, &self.account, &self.memo));
+            self.actuator.tick(replica.daemon.clock, || {
+                context(replica, &mut self.prober, &self.account, &self.supply_cache)
+            });
         }
-        let cx = context(replica, &mut self.prober, &self.account, &self.memo);
+        let cx = context(replica, &mut self.prober, &self.account, &self.supply_cache);
         let snapshot = cx.snapshot(self.actuator.machines());
         let watching = cx.config.settings.watches_cluster() || replica.daemon.dry_run;
         let balance = watching.then(|| plan::balances(&snapshot));
@@ -170,7 +171,7 @@ fn context<'a>(
     replica: &'a Replica,
     prober: &mut Prober,
     account: &'a Account,
-    memo: &'a Memo,
+    supply_cache: &'a SupplyCache,
 ) -> Context<'a> {
     Context {
         now: replica.daemon.clock.now(),
@@ -181,6 +182,6 @@ fn context<'a>(
         market: prober.market(),
         weights: prober.weights(),
         performance: prober.performance(),
-        memo,
+        supply_cache,
     }
 }

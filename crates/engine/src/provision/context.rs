@@ -9,7 +9,7 @@ use spotlevel_core::{
         Brakes, ClusterName, ClusterState, Labels, Market, Offering, Pause, Performance, Pool, PoolName,
         ResolvedClass, Weights, ZoneName, labels,
     },
-    plan::{Blocks, Exclusion, Machine, Memo, Policy, Snapshot},
+    plan::{Blocks, Exclusion, Machine, Policy, Snapshot, SupplyCache},
 };
 
 use super::Account;
@@ -24,7 +24,7 @@ pub struct Context<'a> {
     pub market: Arc<Market>,
     pub weights: Arc<Weights>,
     pub performance: Arc<Performance>,
-    pub memo: &'a Memo,
+    pub supply_cache: &'a SupplyCache,
 }
 
 /// The zones that nothing is launched into, and who says so.
@@ -110,7 +110,7 @@ impl<'a> Context<'a> {
                 scope: settings.scope.clone(),
                 observed_zones: self.config.settings.cluster.zones.clone(),
             },
-            memo: self.memo.clone(),
+            supply_cache: self.supply_cache.clone(),
         }
     }
 }

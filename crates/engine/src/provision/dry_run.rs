@@ -11,8 +11,8 @@ use spotlevel_core::{
         labels,
     },
     plan::{
-        self, Host, Machine, MachineId, NodeView, Plan, PlannedNode, Snapshot, Stage,
-        moves::{self, Candidate, Levelling},
+        self, Machine, MachineId, NodeRef, NodeView, Plan, PlannedNode, Snapshot, Stage,
+        moves::{self, Levelling, ServingNode},
     },
 };
 
@@ -27,7 +27,7 @@ const INTERVAL: Duration = Duration::from_secs(5);
 #[derive(Default)]
 pub struct DryRun {
     cluster: Arc<ClusterState>,
-    nodes: BTreeMap<NodeName, (Machine, Candidate)>,
+    nodes: BTreeMap<NodeName, (Machine, ServingNode)>,
     waiting: Arc<Vec<WaitingReport>>,
     levelling: Levelling,
     journal: Journal,
@@ -122,7 +122,7 @@ impl DryRun {
     fn place(&mut self, cx: &Context<'_>) {
         let Plan { nodes, expected, waiting, .. } = plan::plan(&self.snapshot(cx));
         for (pod, host) in expected {
-            if let Host::Own(machine) = host {
+            if let NodeRef::Own(machine) = host {
                 self.bind(&pod, machine.to_string().into(), cx.now);
             }
         }
@@ -187,7 +187,7 @@ impl DryRun {
         let drivers = cx.cluster.node_drivers.values().max_by_key(|drivers| drivers.attach_limits.len());
         own.apply(Change::NodeDrivers(name.clone(), drivers.cloned()));
         let id = MachineId::Instance(name.as_str().into());
-        let candidate = Candidate {
+        let candidate = ServingNode {
             machine: id.clone(),
             launched: cx.now,
             quiet_since: cx.now,

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use spotlevel_core::{
     model::{PoolName, UsdPerHour},
-    plan::{Machine, moves::Held},
+    plan::{Machine, moves::BlockedRemoval},
 };
 
 use super::{Context, Nodes, Phase};
 use crate::status::{DrainReport, NodeCount, PoolReport, PoolState, ProvisionerReport};
 
 /// Nodes on their way out, and those that should be but are held.
-pub fn drain_reports(nodes: &Nodes, held: &[Held]) -> Vec<DrainReport> {
+pub fn drain_reports(nodes: &Nodes, held: &[BlockedRemoval]) -> Vec<DrainReport> {
     let leaving = nodes.iter().filter_map(|owned| {
         let (reason, since, blocker) = match owned.phase() {
             Phase::Replacing(replacing) => (replacing.reason, replacing.since, None),

@@ -7,7 +7,7 @@ use spotlevel_core::{
     model::PoolName,
     plan::{
         self, Plan, Snapshot,
-        moves::{self, Candidate, Held, Levelling, Move, Moves},
+        moves::{self, BlockedRemoval, Levelling, Move, Moves, ServingNode},
     },
 };
 
@@ -43,7 +43,7 @@ pub struct Rounds {
     next_moves: Option<Timestamp>,
     placed: PlacedPods,
     levelling: Levelling,
-    held: Vec<Held>,
+    held: Vec<BlockedRemoval>,
 }
 
 impl Rounds {
@@ -64,7 +64,7 @@ impl Rounds {
     }
 
     /// The nodes that should be moved but cannot be.
-    pub fn held(&self) -> &[Held] {
+    pub fn held(&self) -> &[BlockedRemoval] {
         &self.held
     }
 
@@ -114,7 +114,7 @@ impl Rounds {
 
     pub fn plan_moves(
         &mut self,
-        candidates: Vec<Candidate>,
+        candidates: Vec<ServingNode>,
         snapshot: impl FnOnce() -> Snapshot,
         cx: &Context<'_>,
         fx: &mut Effects,

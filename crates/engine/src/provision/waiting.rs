@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use spotlevel_core::{
     model::ObjectKey,
-    plan::{Host, MachineId, Plan, WaitReason},
+    plan::{MachineId, NodeRef, Plan, WaitReason},
 };
 
 use super::{Context, Effects, Nodes};
@@ -91,12 +91,12 @@ impl Waiting {
     }
 }
 
-fn name_of(host: &Host, nodes: &Nodes) -> String {
+fn name_of(host: &NodeRef, nodes: &Nodes) -> String {
     match host {
-        Host::Other(node) => node.to_string(),
-        Host::Own(MachineId::Instance(id)) => {
+        NodeRef::Other(node) => node.to_string(),
+        NodeRef::Own(MachineId::Instance(id)) => {
             nodes.get(id).map_or_else(|| id.to_string(), |it| it.describe())
         }
-        Host::Own(MachineId::Intended(..)) => "a node that EC2 has been asked for".to_owned(),
+        NodeRef::Own(MachineId::Intended(..)) => "a node that EC2 has been asked for".to_owned(),
     }
 }

@@ -52,7 +52,7 @@ fn steer_each_pod_to_its_node(scene: &mut Scene, tally: &mut Tally) {
     for pod in &plan.order {
         let nth = plan.nodes.iter().position(|it| it.pods.contains(pod));
         let known = match plan.expected.get(pod) {
-            Some(Host::Other(name)) => Some(name.clone()),
+            Some(NodeRef::Other(name)) => Some(name.clone()),
             _ => joined.get(&nth.unwrap()).cloned(),
         };
         if known.is_none() || known != open {

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use crate::{
     model::{Labels, Node, NodeName, Offering, Placement, Pod, Pool, Resources, Selector, Taint, labels},
-    plan::{Host, Machine, PlannedNode, Snapshot, Stage},
+    plan::{Machine, NodeRef, PlannedNode, Snapshot, Stage},
 };
 
 pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
 
 pub struct CheckedNode {
     /// `None` for a new node.
-    pub id: Option<Host>,
+    pub id: Option<NodeRef>,
     pub name: String,
     pub schedulable: bool,
     pub taints: Vec<Taint>,
@@ -34,7 +34,7 @@ pub fn existing(snapshot: &Snapshot) -> Vec<CheckedNode> {
     let own = snapshot.machines.iter().filter_map(|machine| of_machine(snapshot, machine));
     let is_own = |node: &Node| snapshot.machines.iter().any(|it| it.node.as_ref() == Some(&node.name));
     let others = snapshot.cluster.nodes.values().filter(|node| !is_own(node));
-    own.chain(others.map(|node| of_node(snapshot, Host::Other(node.name.clone()), node))).collect()
+    own.chain(others.map(|node| of_node(snapshot, NodeRef::Other(node.name.clone()), node))).collect()
 }
 
 pub fn planned(snapshot: &Snapshot, node: &PlannedNode, nth: usize) -> CheckedNode {
@@ -50,7 +50,7 @@ pub fn planned(snapshot: &Snapshot, node: &PlannedNode, nth: usize) -> CheckedNo
 }
 
 fn of_machine(snapshot: &Snapshot, machine: &Machine) -> Option<CheckedNode> {
-    let id = Host::Own(machine.id.clone());
+    let id = NodeRef::Own(machine.id.clone());
     let name = machine.node.as_ref().map_or_else(|| machine.id.to_string(), ToString::to_string);
     let pool = snapshot.pools.iter().find(|pool| pool.name == machine.pool);
     if let (Stage::Starting, Some(pool)) = (machine.stage, pool) {
@@ -73,7 +73,7 @@ fn of_machine(snapshot: &Snapshot, machine: &Machine) -> Option<CheckedNode> {
     Some(host)
 }
 
-fn of_node(snapshot: &Snapshot, id: Host, node: &Node) -> CheckedNode {
+fn of_node(snapshot: &Snapshot, id: NodeRef, node: &Node) -> CheckedNode {
     let drivers = snapshot.cluster.node_drivers.get(&node.name);
     let variant = Variant {
         labels: completed(node.labels.clone(), node.name.as_str()),

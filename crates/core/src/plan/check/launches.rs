@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::{
     model::{CapacityType, InstanceType, Offering, Pool, ResolvedClass, Resources, SubnetId, labels::Origin},
-    plan::{Host, Lane, Plan, PlannedNode, Snapshot, Stage},
+    plan::{NodeRef, OfferingGroup, Plan, PlannedNode, Snapshot, Stage},
 };
 
 pub fn check(snapshot: &Snapshot, plan: &Plan) -> Vec<String> {
@@ -43,7 +43,7 @@ fn check_node(snapshot: &Snapshot, pool: &Pool, node: &PlannedNode) -> Vec<Strin
         return vec!["it has no types, or unknown ones".to_owned()];
     };
     let (class, resolved) = (pool.class.clone().unwrap_or_default(), resolved(snapshot, pool));
-    let lane = Lane {
+    let offering_group = OfferingGroup {
         pool: pool.name.clone(),
         zone: node.zone.clone(),
         arch: node.arch,
@@ -60,7 +60,7 @@ fn check_node(snapshot: &Snapshot, pool: &Pool, node: &PlannedNode) -> Vec<Strin
         (pool.capacity_types().contains(&node.capacity_type), "its pool does not permit the capacity type"),
         (!blocks.pools.contains_key(&pool.name), "its pool is blocked"),
         (!blocks.zones.contains_key(&node.zone), "its zone is excluded"),
-        (!blocks.lanes.contains_key(&lane), "its lane is cooling down"),
+        (!blocks.offering_groups.contains_key(&offering_group), "its lane is cooling down"),
         (resolved.is_none_or(in_zone), "it has no subnet of its class in the zone"),
         (node.subnet.as_ref().is_none_or(|it| !blocks.subnets.contains(it)), "its subnet is blocked"),
         (node.types.iter().all_unique(), "it names a type twice"),
@@ -134,7 +134,7 @@ fn has_addresses(snapshot: &Snapshot, plan: &Plan, subnet: &SubnetId) -> bool {
         .iter()
         .filter(|it| it.stage == Stage::Starting && it.subnet.as_ref() == Some(subnet));
     let awaiting =
-        |id| plan.expected.values().filter(|host| matches!(host, Host::Own(own) if own == id)).count();
+        |id| plan.expected.values().filter(|host| matches!(host, NodeRef::Own(own) if own == id)).count();
     let new =
         plan.nodes.iter().filter(|node| node.subnet.as_ref() == Some(subnet)).map(|node| node.pods.len());
     let needed: usize = starting.map(|machine| awaiting(&machine.id)).chain(new).map(|pods| 1 + pods).sum();

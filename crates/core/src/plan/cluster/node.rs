@@ -5,7 +5,7 @@ use std::{rc::Rc, sync::Arc};
 use crate::{
     model::{Labels, Node, Pod, Resources, Taint},
     plan::{
-        Host, Machine,
+        Machine, NodeRef,
         demand::PodGroup,
         index::{DaemonSetIndex, PoolIndex, SubnetIndex},
         loads::NodeLoad,
@@ -71,10 +71,10 @@ impl ModelNode<'_> {
     }
 
     /// `None` for a planned node.
-    pub fn host(&self) -> Option<Host> {
+    pub fn host(&self) -> Option<NodeRef> {
         match self.origin {
-            NodeOrigin::Own(machine) => Some(Host::Own(machine.id.clone())),
-            NodeOrigin::Other(node) => Some(Host::Other(node.name.clone())),
+            NodeOrigin::Own(machine) => Some(NodeRef::Own(machine.id.clone())),
+            NodeOrigin::Other(node) => Some(NodeRef::Other(node.name.clone())),
             NodeOrigin::Planned(_) | NodeOrigin::Dropped => None,
         }
     }

@@ -17,7 +17,7 @@ const LEAST_QUIET: Duration = Duration::from_secs(15);
 
 /// A serving node, with what a snapshot does not show of it.
 #[derive(Clone, Debug)]
-pub struct Candidate {
+pub struct ServingNode {
     pub machine: MachineId,
     pub launched: Timestamp,
     /// When its pods last changed.
@@ -31,7 +31,7 @@ pub struct Candidate {
 }
 
 pub struct RemovalCandidate<'a> {
-    pub serving: &'a Candidate,
+    pub serving: &'a ServingNode,
     pub machine: &'a Machine,
     pub node: &'a Node,
     /// `None` once it has left the config.
@@ -56,7 +56,7 @@ pub enum RemovalBlocker {
 type BudgetsByNamespace<'a> = BTreeMap<&'a Namespace, Vec<&'a PodBudget>>;
 
 impl<'a> RemovalCandidate<'a> {
-    pub fn all(snapshot: &'a Snapshot, serving: &'a [Candidate]) -> Vec<Self> {
+    pub fn all(snapshot: &'a Snapshot, serving: &'a [ServingNode]) -> Vec<Self> {
         let machines: BTreeMap<_, _> =
             snapshot.machines.iter().map(|machine| (&machine.id, machine)).collect();
         let mut budgets = BudgetsByNamespace::new();
@@ -71,7 +71,7 @@ impl<'a> RemovalCandidate<'a> {
 
     fn new(
         snapshot: &'a Snapshot,
-        serving: &'a Candidate,
+        serving: &'a ServingNode,
         machine: &'a Machine,
         budgets: &BudgetsByNamespace<'_>,
     ) -> Option<Self> {

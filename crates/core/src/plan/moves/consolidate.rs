@@ -223,7 +223,7 @@ impl<'a> MoveSearch<'a> {
     }
 
     pub(super) fn imbalance_of(&self, candidate: &RemovalCandidate<'a>) -> Imbalance {
-        Imbalance::find(self.trial.balances(), &candidate.group, candidate.instance_type.arch)
+        Imbalance::find(self.simulation.balances(), &candidate.group, candidate.instance_type.arch)
     }
 }
 

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Held, MoveSearch,
+    BlockedRemoval, MoveSearch,
     candidate::{RemovalBlocker, RemovalCandidate},
 };
 use crate::{model::Removal, plan::Replacement};
@@ -16,7 +16,11 @@ impl<'a> MoveSearch<'a> {
         let due = candidates.iter().filter_map(|it| Some((it, it.serving.due.as_ref()?)));
         for (candidate, (reason, why)) in due.sorted_by_key(|(candidate, _)| candidate.serving.launched) {
             if let Some(blocker) = self.try_due(candidate, *reason, why) {
-                self.result.held.push(Held { node: candidate.node.name.clone(), reason: *reason, blocker });
+                self.result.held.push(BlockedRemoval {
+                    node: candidate.node.name.clone(),
+                    reason: *reason,
+                    blocker,
+                });
             }
         }
     }

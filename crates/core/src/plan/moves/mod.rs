@@ -14,9 +14,9 @@ use std::{
 
 use jiff::Timestamp;
 
-pub use self::candidate::Candidate;
 use self::candidate::RemovalCandidate;
-use super::{Balance, MachineId, PlannedNode, Replacement, Snapshot, Stage, Trial};
+pub use self::candidate::ServingNode;
+use super::{Balance, MachineId, PlannedNode, RemovalSimulation, Replacement, Snapshot, Stage};
 use crate::model::{
     Arch, BudgetReason, Disruption, GroupName, NodeName, ObjectKey, PoolName, Removal, ZoneName,
 };
@@ -25,7 +25,7 @@ use crate::model::{
 const FAILED_TRIES: usize = 200;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Rules {
+pub struct MoveRules {
     pub rebalance: bool,
     pub replace_at_risk: bool,
     pub steady_for: Duration,
@@ -45,7 +45,7 @@ pub struct Move {
 
 /// A node that is due to go but cannot.
 #[derive(Clone, Debug)]
-pub struct Held {
+pub struct BlockedRemoval {
     pub node: NodeName,
     pub reason: Removal,
     pub blocker: String,
@@ -54,19 +54,19 @@ pub struct Held {
 #[derive(Debug, Default)]
 pub struct Moves {
     pub moves: Vec<Move>,
-    pub held: Vec<Held>,
+    pub held: Vec<BlockedRemoval>,
     pub levelling: Levelling,
     /// When time alone may change the answer.
     pub look_again: Option<Timestamp>,
 }
 
 /// Moves that can all be made together, within the pools' budgets. Those that launch nothing come first.
-pub fn choose(snapshot: &Snapshot, serving: &[Candidate], rules: Rules, levelling: Levelling) -> Moves {
+pub fn choose(snapshot: &Snapshot, serving: &[ServingNode], rules: MoveRules, levelling: Levelling) -> Moves {
     let candidates = RemovalCandidate::all(snapshot, serving);
     let mut search = MoveSearch {
         snapshot,
         rules,
-        trial: Trial::new(snapshot),
+        simulation: RemovalSimulation::new(snapshot),
         pool_counts: pool_counts(snapshot),
         taken: BTreeSet::new(),
         result: Moves { levelling, ..Moves::default() },
@@ -93,8 +93,8 @@ pub fn choose(snapshot: &Snapshot, serving: &[Candidate], rules: Rules, levellin
 
 struct MoveSearch<'a> {
     snapshot: &'a Snapshot,
-    rules: Rules,
-    trial: Trial<'a>,
+    rules: MoveRules,
+    simulation: RemovalSimulation<'a>,
     pool_counts: BTreeMap<&'a PoolName, PoolCounts>,
     taken: BTreeSet<&'a MachineId>,
     result: Moves,
@@ -128,7 +128,7 @@ fn pool_counts(snapshot: &Snapshot) -> BTreeMap<&PoolName, PoolCounts> {
 
 impl<'a> MoveSearch<'a> {
     fn is_free(&self, candidate: &RemovalCandidate<'a>) -> bool {
-        !self.taken.contains(&candidate.machine.id) && !self.trial.is_awaited(&candidate.machine.id)
+        !self.taken.contains(&candidate.machine.id) && !self.simulation.is_awaited(&candidate.machine.id)
     }
 
     fn has_budget(&self, candidate: &RemovalCandidate<'a>, reason: Removal) -> bool {
@@ -172,10 +172,10 @@ impl<'a> MoveSearch<'a> {
         replacement: &Replacement,
         accept: impl FnOnce(&[PlannedNode], &[Balance], &[Balance]) -> bool,
     ) -> Result<Option<Vec<PlannedNode>>, ObjectKey> {
-        let (before, pools) = (self.trial.balances().to_vec(), &self.snapshot.pools);
+        let (before, pools) = (self.simulation.balances().to_vec(), &self.snapshot.pools);
         let (minimum, priority) = candidate.pool.map_or((0, 0), |pool| (pool.min_nodes, pool.priority));
         let staying = self.pool_counts[&candidate.machine.pool].staying;
-        self.trial.vacate(&candidate.machine.id, replacement, |nodes, after| {
+        self.simulation.vacate(&candidate.machine.id, replacement, |nodes, after| {
             let same_pool = nodes.iter().filter(|node| node.pool == candidate.machine.pool).count() as u32;
             let ranks = |node: &PlannedNode| {
                 pools.iter().any(|pool| pool.name == node.pool && pool.priority >= priority)

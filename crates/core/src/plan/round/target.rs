@@ -10,7 +10,7 @@ use typed_index_collections::TiVec;
 use crate::{
     model::{Arch, CapacityType, FailureReason, Outlook, Pool},
     plan::{
-        Lane, Replacement, Snapshot,
+        OfferingGroup, Replacement, Snapshot,
         cluster::ClusterModel,
         index::{PoolIndex, SubnetIndex, TargetIndex, TypeIndex},
         loads::ZoneIndex,
@@ -97,14 +97,15 @@ impl LaunchTarget {
         blocks.zones.contains_key(&self.supply.zone) || blocks.pools.contains_key(&self.pool().name)
     }
 
-    pub fn lane_failure(&self, snapshot: &Snapshot) -> Option<FailureReason> {
+    pub fn offering_group_failure(&self, snapshot: &Snapshot) -> Option<FailureReason> {
         let (pool, zone) = (self.pool().name.clone(), self.supply.zone.clone());
-        let lane = Lane { pool, zone, arch: self.arch, capacity_type: self.supply.capacity_type };
-        snapshot.blocks.lanes.get(&lane).copied()
+        let offering_group =
+            OfferingGroup { pool, zone, arch: self.arch, capacity_type: self.supply.capacity_type };
+        snapshot.blocks.offering_groups.get(&offering_group).copied()
     }
 
     fn find_unblocked(&self, snapshot: &Snapshot) -> TypeSet {
-        if self.is_closed(snapshot) || self.lane_failure(snapshot).is_some() {
+        if self.is_closed(snapshot) || self.offering_group_failure(snapshot).is_some() {
             return self.pool_types.none();
         }
         let (blocks, supply, mut types) = (&snapshot.blocks, &self.supply, self.types.clone());

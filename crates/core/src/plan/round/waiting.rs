@@ -136,7 +136,7 @@ impl<'a> Round<'a> {
         let failure = (self.addresses_for_pods(target) < 1)
             .then_some(FailureReason::Addresses)
             .or(snapshot.blocks.quotas.contains(&(name.quota_class(), kind)).then_some(FailureReason::Quota))
-            .or_else(|| target.lane_failure(snapshot))
+            .or_else(|| target.offering_group_failure(snapshot))
             .or_else(|| snapshot.blocks.offerings.get(&target.supply.offering(name)).copied());
         match failure.unwrap_or(FailureReason::Capacity) {
             FailureReason::Capacity | FailureReason::Unsupported => {

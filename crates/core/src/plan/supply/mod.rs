@@ -25,15 +25,15 @@ use crate::model::{DaemonSet, Market, Performance, Pool, PoolName, Resources, Ty
 
 /// Work saved from earlier rounds. Clones share it, and it notices for itself when it is out of date.
 #[derive(Clone, Default)]
-pub struct Memo(Arc<Mutex<Option<Arc<Supply>>>>);
+pub struct SupplyCache(Arc<Mutex<Option<Arc<Supply>>>>);
 
-impl fmt::Debug for Memo {
+impl fmt::Debug for SupplyCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Memo")
+        f.write_str("SupplyCache")
     }
 }
 
-impl Memo {
+impl SupplyCache {
     pub(super) fn supply(&self, inputs: &SupplyInputs) -> Arc<Supply> {
         let mut kept = lock(&self.0);
         match kept.as_ref() {

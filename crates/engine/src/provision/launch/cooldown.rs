@@ -8,7 +8,7 @@ use std::{
 use jiff::Timestamp;
 use spotlevel_core::{
     model::{Arch, CapacityType, FailureReason, Offering, PoolName, QuotaClass, SubnetId, TypeName},
-    plan::{Blocks, Lane},
+    plan::{Blocks, OfferingGroup},
 };
 
 use crate::{
@@ -46,12 +46,12 @@ impl<Key: Ord + Clone, Why: Clone> Timed<Key, Why> {
 #[derive(Default)]
 pub struct Cooldowns {
     offerings: Timed<Offering, FailureReason>,
-    lanes: Timed<Lane, FailureReason>,
+    offering_groups: Timed<OfferingGroup, FailureReason>,
     subnets: Timed<SubnetId, ()>,
     quotas: Timed<(QuotaClass, CapacityType), ()>,
     pools: Timed<PoolName, String>,
-    /// The empty fleets since each lane last delivered, and the types that they tried.
-    empty_fleets: BTreeMap<Lane, (u32, BTreeSet<TypeName>)>,
+    /// The empty fleets since each offering group last delivered, and the types that they tried.
+    empty_fleets: BTreeMap<OfferingGroup, (u32, BTreeSet<TypeName>)>,
     join_failures: BTreeMap<PoolName, JoinFailures>,
 }
 
@@ -60,13 +60,13 @@ pub struct Cooldowns {
 struct JoinFailures {
     nodes: u32,
     backoffs: u32,
-    lanes: BTreeSet<Lane>,
+    offering_groups: BTreeSet<OfferingGroup>,
 }
 
 impl Cooldowns {
     pub fn add_to(&mut self, blocks: &mut Blocks, now: Timestamp) {
         blocks.offerings.extend(self.offerings.at(now));
-        blocks.lanes.extend(self.lanes.at(now));
+        blocks.offering_groups.extend(self.offering_groups.at(now));
         blocks.subnets.extend(self.subnets.at(now).map(|(subnet, ())| subnet));
         blocks.quotas.extend(self.quotas.at(now).map(|(quota, ())| quota));
         blocks.pools.extend(self.pools.at(now));
@@ -98,14 +98,21 @@ impl Cooldowns {
     }
 
     /// Gives the reason if this failure starts a back-off.
-    pub fn note_join_failure(&mut self, lane: Lane, cause: &str, now: Timestamp) -> Option<String> {
-        let pool = lane.pool.clone();
+    pub fn note_join_failure(
+        &mut self,
+        offering_group: OfferingGroup,
+        cause: &str,
+        now: Timestamp,
+    ) -> Option<String> {
+        let pool = offering_group.pool.clone();
         let backing_off = self.backoff_of(&pool, now).is_some();
         let record = self.join_failures.entry(pool.clone()).or_default();
         record.nodes += 1;
-        record
-            .lanes
-            .extend(CapacityType::ALL.iter().map(|kind| Lane { capacity_type: *kind, ..lane.clone() }));
+        record.offering_groups.extend(
+            CapacityType::ALL
+                .iter()
+                .map(|kind| OfferingGroup { capacity_type: *kind, ..offering_group.clone() }),
+        );
         let mut started = None;
         if record.nodes >= JOIN_FAILURES_BEFORE_BACKOFF && !backing_off {
             let until = now + FIRST_BACKOFF.saturating_mul(1 << record.backoffs.min(4)).min(LONG);
@@ -118,8 +125,8 @@ impl Cooldowns {
         }
         // The fault may be one subnet's or one image's, so the next attempt goes elsewhere if it can.
         let resumes = self.pools.0.get(&pool).map_or(now, |(_, until)| now.max(*until));
-        for lane in &record.lanes {
-            self.lanes.set(lane.clone(), FailureReason::Config, resumes + SHORT);
+        for offering_group in &record.offering_groups {
+            self.offering_groups.set(offering_group.clone(), FailureReason::Config, resumes + SHORT);
         }
         started
     }
@@ -128,7 +135,8 @@ impl Cooldowns {
         let arch =
             request.types.first().and_then(|name| cx.market.catalogue.types.get(name)).map(|it| it.arch);
         let Some((pool, arch)) = request.ownership.pool.clone().zip(arch) else { return };
-        let lane = Lane { pool, zone: request.zone.clone(), arch, capacity_type: request.capacity_type };
+        let offering_group =
+            OfferingGroup { pool, zone: request.zone.clone(), arch, capacity_type: request.capacity_type };
         let (launched, mut failures): (_, Vec<_>) = match outcome {
             Ok(reply) => {
                 let refusals = reply.refused.iter().map(|it| (it.instance_type.as_ref(), it.error.reason));
@@ -137,7 +145,7 @@ impl Cooldowns {
             Err(error) => (0, vec![(None, error.reason)]),
         };
         if launched > 0 {
-            self.empty_fleets.remove(&lane);
+            self.empty_fleets.remove(&offering_group);
         } else if failures.is_empty() {
             failures.push((None, FailureReason::Unknown));
         }
@@ -167,20 +175,25 @@ impl Cooldowns {
                         .iter()
                         .for_each(|name| self.offerings.set(request.offering(name), reason, cx.now + SHORT));
                 }
-                _ => self.lanes.set(lane.clone(), reason, cx.now + SHORT),
+                _ => self.offering_groups.set(offering_group.clone(), reason, cx.now + SHORT),
             }
         }
         if launched == 0 && !refused.is_empty() {
-            self.note_empty_fleet(lane, refused, cx.now);
+            self.note_empty_fleet(offering_group, refused, cx.now);
         }
     }
 
-    fn note_empty_fleet(&mut self, lane: Lane, refused: BTreeSet<TypeName>, now: Timestamp) {
-        let (fleets, types) = self.empty_fleets.entry(lane.clone()).or_default();
+    fn note_empty_fleet(
+        &mut self,
+        offering_group: OfferingGroup,
+        refused: BTreeSet<TypeName>,
+        now: Timestamp,
+    ) {
+        let (fleets, types) = self.empty_fleets.entry(offering_group.clone()).or_default();
         *fleets += 1;
         types.extend(refused);
         if *fleets >= 2 && types.len() >= DRY_LANE_TYPES {
-            self.lanes.set(lane, FailureReason::Capacity, now + SHORT);
+            self.offering_groups.set(offering_group, FailureReason::Capacity, now + SHORT);
         }
     }
 
@@ -191,9 +204,10 @@ impl Cooldowns {
             // With nothing to fall back on, waiting would only slow the recovery.
             let has_fallback = capacity_type == CapacityType::Spot
                 && cx.pools().any(|pool| pool.capacity_types().contains(&CapacityType::OnDemand));
-            let lane = Lane { pool: pool.name.clone(), zone: zone.clone(), arch: *arch, capacity_type };
-            self.lanes.set(
-                lane,
+            let offering_group =
+                OfferingGroup { pool: pool.name.clone(), zone: zone.clone(), arch: *arch, capacity_type };
+            self.offering_groups.set(
+                offering_group,
                 FailureReason::Server,
                 cx.now + if has_fallback { SHORT } else { SHORT / 6 },
             );

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use spotlevel_core::{
     model::{InstanceId, Node, PoolName, Removal, Resources, TaintEffect, TypeName, duration},
-    plan::Lane,
+    plan::OfferingGroup,
 };
 
 use super::{cooldown::Cooldowns, launcher::Launcher};
@@ -149,13 +149,13 @@ pub fn note_failure(
 ) {
     let OwnedInstance { pool, offering, .. } = owned;
     let Some(instance_type) = cx.market.catalogue.types.get(&offering.instance_type) else { return };
-    let lane = Lane {
+    let offering_group = OfferingGroup {
         pool: pool.clone(),
         zone: offering.zone.clone(),
         arch: instance_type.arch,
         capacity_type: offering.capacity_type,
     };
-    if let Some(reason) = cooldowns.note_join_failure(lane, cause, cx.now) {
+    if let Some(reason) = cooldowns.note_join_failure(offering_group, cause, cx.now) {
         fx.journal.record(cx.now, Action::BackOff, format!("pool {pool}"), reason);
     }
 }

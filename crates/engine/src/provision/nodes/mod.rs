@@ -11,7 +11,7 @@ pub use owned::{
 };
 use spotlevel_core::{
     model::{InstanceId, Node, NodeName},
-    plan::{Host, MachineId},
+    plan::{MachineId, NodeRef},
 };
 
 use super::{Context, Effects, Event, effects::PROMPT_PASS, removal::drain::Drain};
@@ -57,13 +57,13 @@ impl Nodes {
         self.owned.values().filter(|owned| wanted(owned)).map(|owned| owned.id.clone()).collect()
     }
 
-    pub fn is_serving(&self, host: &Host) -> bool {
+    pub fn is_serving(&self, host: &NodeRef) -> bool {
         match host {
-            Host::Own(MachineId::Instance(id)) => {
+            NodeRef::Own(MachineId::Instance(id)) => {
                 self.owned.get(id).is_some_and(|it| matches!(it.phase, Phase::Serving))
             }
-            Host::Own(MachineId::Intended(..)) => false,
-            Host::Other(_) => true,
+            NodeRef::Own(MachineId::Intended(..)) => false,
+            NodeRef::Other(_) => true,
         }
     }
 

@@ -6,7 +6,7 @@ use spotlevel_core::{
     model::{IntentId, Removal, duration},
     plan::{
         MachineId,
-        moves::{Candidate, Move},
+        moves::{Move, ServingNode},
     },
 };
 
@@ -17,12 +17,12 @@ use crate::{
 };
 
 /// The serving nodes, with what the planner cannot see of them.
-pub fn candidates(nodes: &Nodes, cx: &Context<'_>) -> Vec<Candidate> {
+pub fn candidates(nodes: &Nodes, cx: &Context<'_>) -> Vec<ServingNode> {
     let replacements: BTreeSet<&IntentId> =
         nodes.iter().flat_map(OwnedInstance::replacement_intents).collect();
     let serving = nodes.iter().filter(|owned| matches!(owned.phase(), Phase::Serving));
     serving
-        .map(|owned| Candidate {
+        .map(|owned| ServingNode {
             machine: MachineId::Instance(owned.id.clone()),
             launched: owned.launched,
             quiet_since: owned.quiet_since,

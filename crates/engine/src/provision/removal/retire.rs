@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use spotlevel_core::{
     model::{FINALIZER, PoolName, Removal, Retirement, labels},
-    plan::moves::Held,
+    plan::moves::BlockedRemoval,
 };
 
 use super::{
@@ -36,7 +36,7 @@ impl RetirementProgress {
         nodes: &mut Nodes,
         launcher: &Launcher,
         templates: &mut TemplateCleaner,
-        held: &[Held],
+        held: &[BlockedRemoval],
         cx: &Context<'_>,
         fx: &mut Effects,
     ) {

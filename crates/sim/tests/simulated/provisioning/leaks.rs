@@ -114,12 +114,12 @@ async fn a_node_whose_instance_ended_hours_before_a_restart_is_removed() {
     let first = scene.start_unwatched();
     scene.run(&big_pods("web", 1)).await;
     first.crash();
-    let ghost = scene.nodes()[0].clone();
-    scene.world.region.end_instance(ghost.instance.as_ref().unwrap(), EndCause::Reclaimed);
+    let orphan = scene.nodes()[0].clone();
+    scene.world.region.end_instance(orphan.instance.as_ref().unwrap(), EndCause::Reclaimed);
     scene.wait(3 * HOUR).await;
-    assert!(scene.world.cluster.node(&ghost.name).is_some());
+    assert!(scene.world.cluster.node(&orphan.name).is_some());
     let _second = scene.start_unwatched();
-    scene.expect("the ghost goes", 2 * MINUTE, |it| it.world.cluster.node(&ghost.name).is_none()).await;
+    scene.expect("the orphan goes", 2 * MINUTE, |it| it.world.cluster.node(&orphan.name).is_none()).await;
 }
 
 #[tokio::test(start_paused = true)]

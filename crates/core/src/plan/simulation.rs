@@ -14,7 +14,7 @@ use crate::model::ObjectKey;
 
 /// The cluster as it would be after the removals accepted so far, with waiting pods and those
 /// of leaving nodes already placed.
-pub struct Trial<'a> {
+pub struct RemovalSimulation<'a> {
     round: Round<'a>,
     /// The machines that have a node in the model, each with that node.
     machines: HashMap<&'a MachineId, (&'a Machine, NodeIndex)>,
@@ -22,7 +22,7 @@ pub struct Trial<'a> {
     balances: Vec<Balance>,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> RemovalSimulation<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let to_place = PodsToPlace::of(snapshot);
         let bound_pods =
