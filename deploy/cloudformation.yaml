@@ -202,7 +202,7 @@ Resources:
     Type: AWS::IAM::ManagedPolicy
     Condition: Provisions
     Properties:
-      Description: spotlevel gives nodes their role, and reads its interruption queue
+      Description: spotlevel gives nodes their role, and reads their interruption warnings
       Roles: {"Fn::If": [HasRole, [{Ref: Role}], {Ref: "AWS::NoValue"}]}
       PolicyDocument:
         Version: "2012-10-17"
@@ -216,6 +216,12 @@ Resources:
                 Condition:
                   StringEquals: {"iam:PassedToService": [ec2.amazonaws.com, ec2.amazonaws.com.cn]}
               - Ref: AWS::NoValue
+          - Sid: ReadWarningsWithNoQueue
+            Effect: Allow
+            Action: ec2:DescribeSpotInstanceRequests
+            Resource: "*"
+            Condition:
+              StringEquals: {"aws:RequestedRegion": {Ref: "AWS::Region"}}
           - Sid: ReadTheQueue
             Effect: Allow
             Action: [sqs:GetQueueUrl, sqs:ReceiveMessage, sqs:DeleteMessage]

@@ -4,8 +4,9 @@ use aws_sdk_ec2::types::{self as ec2, Filter, InstanceLifecycleType, InstanceSta
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
 use spotlevel_core::model::{CapacityType, InstanceId, Offering, tags::CLUSTER_TAG};
-use spotlevel_engine::cloud::{
-    CloudResult, EndCause, Instance, InstanceFilter, InstanceState, Ownership, Shutdown,
+use spotlevel_engine::{
+    cause::excerpt,
+    cloud::{CloudResult, EndCause, Instance, InstanceFilter, InstanceState, Ownership, Shutdown},
 };
 
 use super::{
@@ -18,6 +19,8 @@ use super::{
 pub(super) const TERMINATE: &str = "ec2:TerminateInstances";
 pub(super) const READ_CONSOLE: &str = "ec2:GetConsoleOutput";
 const MAX_TERMINATED_AT_ONCE: usize = 1000;
+/// All that EC2 keeps of a console.
+const CONSOLE_BYTES: usize = 64 * 1024;
 
 pub(super) async fn list(aws: &Aws, filter: &InstanceFilter) -> CloudResult<Vec<Instance>> {
     let mut instances = Vec::new();
@@ -68,20 +71,21 @@ fn read(it: &ec2::Instance) -> Option<Instance> {
         image: it.image_id().unwrap_or_default().into(),
         launched: Timestamp::from_nanosecond(it.launch_time()?.as_nanos()).ok()?,
         state: state(it)?,
+        state_reason: it.state_reason().and_then(|reason| reason.message().or(reason.code())).map(excerpt),
         ownership: Ownership::from_tags(&tags::read(it.tags())),
     })
 }
 
 fn state(it: &ec2::Instance) -> Option<InstanceState> {
+    let cause = match it.state_reason().and_then(|reason| reason.code()) {
+        Some("Server.SpotInstanceTermination") => EndCause::Reclaimed,
+        Some("Server.InsufficientInstanceCapacity") => EndCause::NoCapacity,
+        _ => EndCause::Other,
+    };
     Some(match it.state()?.name()? {
         InstanceStateName::Stopping | InstanceStateName::Stopped => InstanceState::Stopped,
-        InstanceStateName::ShuttingDown | InstanceStateName::Terminated => {
-            InstanceState::Ended(match it.state_reason().and_then(|reason| reason.code()) {
-                Some("Server.SpotInstanceTermination") => EndCause::Reclaimed,
-                Some("Server.InsufficientInstanceCapacity") => EndCause::NoCapacity,
-                _ => EndCause::Other,
-            })
-        }
+        InstanceStateName::ShuttingDown => InstanceState::ShuttingDown(cause),
+        InstanceStateName::Terminated => InstanceState::Ended(cause),
         _ => InstanceState::Live,
     })
 }
@@ -104,7 +108,7 @@ pub(super) async fn console_output(aws: &Aws, id: &InstanceId) -> CloudResult<St
     };
     let encoded: String = reply.output().unwrap_or_default().split_whitespace().collect();
     let bytes = STANDARD.decode(encoded).map_err(|error| unreadable(READ_CONSOLE, &error.to_string()))?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(CONSOLE_BYTES)..]).into_owned())
 }
 
 fn as_text(ids: &[InstanceId]) -> Vec<String> {

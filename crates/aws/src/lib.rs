@@ -16,6 +16,7 @@ mod prices;
 mod queue;
 mod scores;
 mod selectors;
+mod spot_requests;
 mod tags;
 mod templates;
 
@@ -34,7 +35,7 @@ use spotlevel_core::model::{
 };
 use spotlevel_engine::cloud::{
     Cloud, CloudError, CloudResult, Datum, Finding, FleetReply, FleetRequest, Instance, InstanceFilter,
-    Message, Receipt, ScoreQuery, Shutdown, StoredTemplate,
+    Message, Notice, Receipt, ScoreQuery, Shutdown, StoredTemplate,
 };
 
 /// Credentials, endpoints and, unless given, the region come from the standard AWS chain.
@@ -114,6 +115,10 @@ impl Cloud for Aws {
 
     async fn acknowledge(&self, queue: &str, receipts: &[Receipt]) -> CloudResult<()> {
         queue::acknowledge(self, queue, receipts).await
+    }
+
+    async fn spot_warnings(&self) -> CloudResult<Vec<Notice>> {
+        spot_requests::warnings(self).await
     }
 
     async fn shifted_zones(&self, cluster_arn: &str) -> CloudResult<BTreeSet<ZoneId>> {

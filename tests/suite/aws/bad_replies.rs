@@ -8,7 +8,8 @@ use spotlevel_engine::cloud::{Cloud, InstanceFilter, NO_ANSWER};
 use super::{CLUSTER, REGION, fleet};
 use crate::support::wire::sdk_config;
 
-async fn always_answering(status: StatusCode, body: &'static str) -> Aws {
+async fn always_answering(status: StatusCode, body: &str) -> Aws {
+    let body = body.to_owned();
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let app = axum::Router::new().fallback(move || async move { (status, body) });
@@ -39,4 +40,14 @@ async fn a_gateways_error_or_an_unknown_server_fault_leaves_the_outcome_open() {
         let cloud = always_answering(StatusCode::BAD_GATEWAY, body).await;
         assert_eq!(cloud.launch(&fleet("a")).await.unwrap_err().reason, FailureReason::Server, "{body}");
     }
+}
+
+#[tokio::test]
+async fn a_huge_error_is_cut_short() {
+    let long = "x".repeat(250_000);
+    let error = format!("<Error><Code>{long}</Code><Message>a\n{long}</Message></Error>");
+    let body = format!("<Response><Errors>{error}</Errors></Response>");
+    let cloud = always_answering(StatusCode::BAD_REQUEST, &body).await;
+    let said = cloud.launch(&fleet("a")).await.unwrap_err().with_fix();
+    assert!(said.contains("a xxx") && said.len() < 2200, "{}", said.len());
 }

@@ -3,7 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use spotlevel_core::model::{CapacityType, FailureReason, InstanceId};
-use spotlevel_engine::cloud::{Cloud, EndCause, FleetRequest, InstanceFilter, InstanceState, Shutdown};
+use spotlevel_engine::cloud::{
+    Cloud, EndCause, FleetRequest, InstanceFilter, InstanceState, Notice, NoticeKind, Shutdown,
+};
 use spotlevel_sim::{CloudFault, CloudOp, Fault, Offerings};
 
 use super::{CLUSTER, REGION, fleet};
@@ -154,6 +156,45 @@ async fn instances_are_listed_with_their_owner_and_how_they_ended() {
     asked.push(foreign.clone());
     let found = cloud.instances(&InstanceFilter::Ids(asked)).await.unwrap();
     assert_eq!(found.into_iter().map(|it| (it.id, it.ownership)).collect::<Vec<_>>(), [(foreign, None)]);
+}
+
+#[tokio::test]
+async fn an_instance_that_is_shutting_down_has_not_ended() {
+    let wire = consistent_wire();
+    wire.region.configure(|settings| settings.shutdown_time = Duration::from_secs(3600));
+    let (ids, cloud) = (launched(&wire, &fleet("a")).await, wire.cloud());
+    cloud.terminate(&ids[..1], Shutdown::Graceful).await.unwrap();
+    cloud.terminate(&ids[1..], Shutdown::Immediate).await.unwrap();
+    let listed = cloud.instances(&InstanceFilter::Ids(ids)).await.unwrap();
+    assert_eq!(
+        listed.iter().map(|it| it.state).collect::<Vec<_>>(),
+        [InstanceState::ShuttingDown(EndCause::Other), InstanceState::Ended(EndCause::Other)]
+    );
+}
+
+#[tokio::test]
+async fn spot_requests_show_which_instances_are_warned() {
+    let wire = consistent_wire();
+    let ids = launched(&wire, &FleetRequest { count: 25, ..fleet("a") }).await;
+    wire.region.reclaim(&ids[24]);
+    let warning = Notice { instance: ids[24].clone(), kind: NoticeKind::SpotWarning };
+    assert_eq!(wire.cloud().spot_warnings().await.unwrap(), [warning]);
+    let asked = &wire.requests_for("ec2:DescribeSpotInstanceRequests")[0];
+    assert_eq!(asked.filter("status-code"), Some(vec!["marked-for-*"]));
+}
+
+#[tokio::test]
+async fn a_state_reason_and_a_console_are_cut_short() {
+    let wire = consistent_wire();
+    wire.region.configure(|settings| {
+        settings.boot_failure = Some(format!("Client.InternalError:\n{}", "x".repeat(250_000)));
+        settings.console = Arc::new(|_, _| format!("{}end", "x".repeat(250_000)));
+    });
+    let (ids, cloud) = (launched(&wire, &fleet("a")).await, wire.cloud());
+    let console = cloud.console_output(&ids[0]).await.unwrap();
+    assert_eq!((console.len(), console.ends_with("end")), (64 * 1024, true));
+    let reason = cloud.instances(&InstanceFilter::Ids(ids)).await.unwrap().remove(0).state_reason.unwrap();
+    assert!(reason.starts_with("Client.InternalError: x") && reason.len() < 1100, "{}", reason.len());
 }
 
 #[tokio::test]

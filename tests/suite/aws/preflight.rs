@@ -51,7 +51,10 @@ async fn each_modes_policy_passes_its_preflight_and_the_mode_below_does_not() {
 async fn the_preflight_tries_all_that_the_policies_grant() {
     let mut config = config(&[OBSERVE, PROBE, PROVISION]);
     config.settings.probes.launch.images = vec!["ami-arm64-1".into()];
-    let tried = preflight(&Wire::in_region(REGION).cloud(), &config, false).await.unwrap();
+    let cloud = Wire::in_region(REGION).cloud();
+    let mut tried = preflight(&cloud, &config, false).await.unwrap();
+    config.settings.interruption_queue = None;
+    tried.extend(preflight(&cloud, &config, false).await.unwrap());
     let tried: BTreeSet<_> = tried.into_iter().map(|it| it.permission).collect();
     assert_eq!(tried, granted("provision").into_iter().collect());
 }
@@ -65,7 +68,9 @@ async fn any_one_denied_action_is_listed_as_missing() {
         let wire = wire_in_use().await;
         let denied = action.clone();
         wire.deny_if(move |request| request.action == denied);
-        let findings = findings(&wire, &[OBSERVE, PROBE, PROVISION]).await;
+        let with_no_queue = action == "ec2:DescribeSpotInstanceRequests";
+        let provision = if with_no_queue { "provisioner: {enabled: true}" } else { PROVISION };
+        let findings = findings(&wire, &[OBSERVE, PROBE, provision]).await;
         assert_eq!(judged(&findings, Verdict::Missing), [action]);
     }
 }

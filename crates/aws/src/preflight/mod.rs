@@ -10,7 +10,9 @@ use spotlevel_config::{Config, Settings, probe_classes};
 use spotlevel_core::model::{NodeClass, NodeIdentity, ResolvedClass};
 use spotlevel_engine::cloud::{Cloud, CloudResult, Finding, ScoreQuery};
 
-use super::{Aws, catalogue, class, error::During, images, metrics, prices, queue, scores};
+use super::{Aws, catalogue, class, error::During, images, metrics, prices, queue, scores, spot_requests};
+
+const INTERRUPTIONS: &str = "interruptions";
 
 /// An error means that nothing could be tried: AWS did not answer, or does not know the credentials.
 pub async fn preflight(aws: &Aws, config: &Config, dry_run: bool) -> CloudResult<Vec<Finding>> {
@@ -28,8 +30,10 @@ pub async fn preflight(aws: &Aws, config: &Config, dry_run: bool) -> CloudResult
         version = cluster_version(aws, settings, &mut findings).await;
         let pools = settings.provisioner.handed_over(&config.pools);
         classes.extend(pools.filter_map(|pool| pool.class.clone()).map(Arc::unwrap_or_clone));
-        if let Some(queue) = &settings.interruption_queue {
-            interruptions(aws, queue, &mut findings).await;
+        match &settings.interruption_queue {
+            Some(queue) => interruptions(aws, queue, &mut findings).await,
+            None if dry_run => {}
+            None => drop(findings.of(INTERRUPTIONS).read(spot_requests::DESCRIBE, aws.spot_warnings().await)),
         }
     }
     if let Some(cluster) = settings.cluster.name.as_ref().filter(|_| !classes.is_empty()) {
@@ -91,17 +95,16 @@ async fn cluster_version(aws: &Aws, settings: &Settings, findings: &mut Findings
 }
 
 async fn interruptions(aws: &Aws, name: &str, findings: &mut Findings) {
-    const PURPOSE: &str = "interruptions";
     let url = match queue::is_url(name) {
         true => Some(name.to_owned()),
-        false => findings.of(PURPOSE).read(queue::GET_URL, queue::url(aws, name).await),
+        false => findings.of(INTERRUPTIONS).read(queue::GET_URL, queue::url(aws, name).await),
     };
     let Some(url) = url else { return };
     // A valid receive would hide a warning from the daemon.
     let too_many = aws.sqs.receive_message().queue_url(&url).max_number_of_messages(i32::MAX);
-    findings.of(PURPOSE).invalid_request(too_many.send().await, queue::RECEIVE);
+    findings.of(INTERRUPTIONS).invalid_request(too_many.send().await, queue::RECEIVE);
     let no_entries = aws.sqs.delete_message_batch().queue_url(&url).set_entries(Some(Vec::new()));
-    findings.of(PURPOSE).invalid_request(no_entries.send().await, queue::DELETE);
+    findings.of(INTERRUPTIONS).invalid_request(no_entries.send().await, queue::DELETE);
 }
 
 /// Each part by itself, so that one denial does not hide the next.

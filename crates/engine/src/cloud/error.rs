@@ -2,6 +2,8 @@
 
 use spotlevel_core::model::FailureReason;
 
+use crate::cause::excerpt;
+
 /// Codes of our own, for failures that AWS never got to name.
 pub const NO_CREDENTIALS: &str = "NoCredentials";
 pub const NO_REGION: &str = "NoRegion";
@@ -22,7 +24,7 @@ pub struct CloudError {
 
 impl CloudError {
     pub fn new(action: &'static str, code: &str, message: impl Into<String>) -> Self {
-        Self { action, reason: classify(code), code: code.to_owned(), message: message.into() }
+        Self { action, reason: classify(code), code: excerpt(code), message: excerpt(&message.into()) }
     }
 
     /// EC2 also says this of an instance launched moments ago.

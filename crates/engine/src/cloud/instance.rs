@@ -62,6 +62,8 @@ pub struct Instance {
     pub image: ImageId,
     pub launched: Timestamp,
     pub state: InstanceState,
+    /// EC2's own words for why it stopped or ended.
+    pub state_reason: Option<String>,
     /// `None` for an instance that no spotlevel launched.
     pub ownership: Option<Ownership>,
 }
@@ -72,8 +74,20 @@ pub enum InstanceState {
     Live,
     /// Stopping or stopped. It does no work, but has not gone.
     Stopped,
-    /// Shutting down or terminated.
+    /// It is no longer billed and cannot come back, but its pods may run for minutes yet.
+    ShuttingDown(EndCause),
+    /// Terminated.
     Ended(EndCause),
+}
+
+impl InstanceState {
+    /// Set from the moment that it begins to shut down.
+    pub fn end_cause(self) -> Option<EndCause> {
+        match self {
+            Self::ShuttingDown(cause) | Self::Ended(cause) => Some(cause),
+            Self::Live | Self::Stopped => None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -54,6 +54,7 @@ pub trait Cloud: Send + Sync {
     /// One unknown ID fails the whole call.
     async fn terminate(&self, instances: &[InstanceId], shutdown: Shutdown) -> CloudResult<()>;
 
+    /// The last 64 KB at most. Anything on the instance can write it.
     async fn console_output(&self, instance: &InstanceId) -> CloudResult<String>;
 
     async fn templates(&self, cluster: &ClusterName) -> CloudResult<Vec<StoredTemplate>>;
@@ -65,6 +66,10 @@ pub trait Cloud: Send + Sync {
     async fn receive(&self, queue: &str) -> CloudResult<Vec<Message>>;
 
     async fn acknowledge(&self, queue: &str, receipts: &[Receipt]) -> CloudResult<()>;
+
+    /// The Spot instances that EC2 is about to take back, read from their Spot requests, for when there is no queue.
+    /// As on the queue, they may be anyone's. Each is listed on every call until it ends.
+    async fn spot_warnings(&self) -> CloudResult<Vec<Notice>>;
 
     /// The zones that traffic is being shifted away from.
     async fn shifted_zones(&self, cluster_arn: &str) -> CloudResult<BTreeSet<ZoneId>>;

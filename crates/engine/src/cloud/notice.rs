@@ -3,6 +3,8 @@
 use serde::Deserialize;
 use spotlevel_core::model::InstanceId;
 
+use crate::cause::excerpt;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Receipt(pub String);
 
@@ -64,7 +66,12 @@ struct Entity {
 
 impl Message {
     /// Empty for an event that needs no action.
-    pub fn notices(&self) -> Result<Vec<Notice>, serde_json::Error> {
+    pub fn notices(&self) -> Result<Vec<Notice>, String> {
+        // A parser's error can quote the whole body.
+        self.parse().map_err(|error| excerpt(&error.to_string()))
+    }
+
+    fn parse(&self) -> Result<Vec<Notice>, serde_json::Error> {
         let Event { source, detail_type, detail } = serde_json::from_str(&self.body)?;
         let kind = match (source.as_str(), detail_type.as_str()) {
             ("aws.ec2", "EC2 Spot Instance Interruption Warning") => NoticeKind::SpotWarning,
@@ -160,6 +167,13 @@ mod tests {
         for body in [String::new(), "{}".to_owned(), event("aws.ec2", WARNING, json!({})), bad_id, nested] {
             assert_eq!(read(body), None);
         }
+    }
+
+    #[test]
+    fn the_error_for_a_huge_message_is_short() {
+        let body = event("aws.ec2", WARNING, json!("x".repeat(250_000)));
+        let error = Message { receipt: Receipt(String::new()), body }.notices().unwrap_err();
+        assert!(error.starts_with("invalid type") && error.len() < 1100, "{}", error.len());
     }
 
     proptest! {

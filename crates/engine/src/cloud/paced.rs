@@ -15,8 +15,8 @@ use spotlevel_core::model::{
 };
 
 use super::{
-    Cloud, CloudResult, Datum, FleetReply, FleetRequest, Instance, InstanceFilter, Message, Purpose, Receipt,
-    ScoreQuery, Shutdown, StoredTemplate,
+    Cloud, CloudResult, Datum, FleetReply, FleetRequest, Instance, InstanceFilter, Message, Notice, Purpose,
+    Receipt, ScoreQuery, Shutdown, StoredTemplate,
 };
 use crate::clock::Clock;
 
@@ -210,6 +210,10 @@ impl Cloud for Paced {
 
     async fn acknowledge(&self, queue: &str, receipts: &[Receipt]) -> CloudResult<()> {
         self.call("acknowledge", READ, self.cloud.acknowledge(queue, receipts)).await
+    }
+
+    async fn spot_warnings(&self) -> CloudResult<Vec<Notice>> {
+        self.call("spot_warnings", READ, self.cloud.spot_warnings()).await
     }
 
     async fn shifted_zones(&self, cluster_arn: &str) -> CloudResult<BTreeSet<ZoneId>> {

@@ -8,7 +8,7 @@ use spotlevel_core::model::{
 };
 
 use crate::{
-    cloud::{Cloud, EndCause, InstanceFilter, InstanceState},
+    cloud::{Cloud, EndCause, InstanceFilter},
     jobs::Jobs,
 };
 
@@ -58,7 +58,7 @@ impl ForeignNodes {
             let reclaimed = instances
                 .into_iter()
                 .flatten()
-                .filter(|it| it.state == InstanceState::Ended(EndCause::Reclaimed));
+                .filter(|it| it.state.end_cause() == Some(EndCause::Reclaimed));
             reclaimed.map(|instance| Evidence::Reclaimed(instance.offering)).collect()
         });
     }

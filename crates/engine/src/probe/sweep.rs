@@ -6,7 +6,7 @@ use jiff::{Timestamp, tz::Offset};
 use spotlevel_core::model::{ClusterName, InstanceId, Usd};
 
 use super::{Context, Effect, Effects, InstanceChange, ProblemKind, Task, instances};
-use crate::cloud::{Cloud, CloudResult, Instance, InstanceFilter, InstanceState, Purpose};
+use crate::cloud::{Cloud, CloudResult, Instance, InstanceFilter, Purpose};
 
 const EVERY: Duration = Duration::from_secs(5 * 60);
 /// With paid probes off, only an earlier config can have left any.
@@ -113,7 +113,7 @@ fn listed_spending(probes: &[Instance], cx: &Context) -> Usd {
 }
 
 fn has_ended(instance: &Instance) -> bool {
-    matches!(instance.state, InstanceState::Ended(_))
+    instance.state.end_cause().is_some()
 }
 
 fn deadline_of(probe: &Instance) -> Option<Timestamp> {

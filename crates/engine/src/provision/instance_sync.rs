@@ -132,7 +132,7 @@ fn take_instance(
         let intent = instance.ownership.as_ref().and_then(|it| it.intent.as_ref());
         let awaited = intent.is_some_and(|intent| launcher.intents().awaits(intent, &id));
         // Ended instances stay listed for an hour. Any Node that one left is released as an orphan.
-        if matches!(state, InstanceState::Ended(_)) && !awaited {
+        if state.end_cause().is_some() && !awaited {
             return;
         }
         launcher.adopt(instance, nodes, cx.now);
@@ -144,7 +144,7 @@ fn take_instance(
         InstanceState::Stopped => {
             terminate::begin(&id, Removal::Vanished, "it has been stopped".to_owned(), nodes, cx, fx)
         }
-        InstanceState::Ended(cause) => {
+        InstanceState::ShuttingDown(cause) | InstanceState::Ended(cause) => {
             let (offering, cooldowns) = (owned.offering.clone(), launcher.cooldowns_mut());
             match cause {
                 EndCause::Reclaimed => report_reclaim(owned, cooldowns, cx, fx),

@@ -13,7 +13,7 @@ use spotlevel_core::model::{
 };
 use spotlevel_engine::cloud::{
     Cloud, CloudError, CloudResult, Datum, EndCause, FleetReply, FleetRequest, Instance, InstanceFilter,
-    InstanceState, Message, Receipt, ScoreQuery, Shutdown, StoredTemplate,
+    Message, Notice, NoticeKind, Receipt, ScoreQuery, Shutdown, StoredTemplate,
 };
 
 use super::{
@@ -79,10 +79,7 @@ impl Region {
         matching
             .into_iter()
             .filter(|it| it.listed.launched + self.settings.visible_after <= as_of)
-            .map(|it| match it.ended {
-                Some(ended) if as_of < ended => Instance { state: InstanceState::Live, ..it.listed.clone() },
-                _ => it.listed.clone(),
-            })
+            .map(|it| it.listed_at(as_of))
             .collect()
     }
 
@@ -166,13 +163,14 @@ impl Cloud for SimRegion {
         .await
     }
 
-    async fn terminate(&self, instances: &[InstanceId], _shutdown: Shutdown) -> CloudResult<()> {
+    async fn terminate(&self, instances: &[InstanceId], shutdown: Shutdown) -> CloudResult<()> {
         self.call(CloudOp::Terminate, None, |region, fault| {
             if let Some(unknown) = instances.iter().find(|id| region.visible(id).is_none()) {
                 return Err(unknown_instance(CloudOp::Terminate, unknown));
             }
             if fault != Some(CloudFault::Ignore) {
-                instances.iter().for_each(|id| region.end(id, EndCause::Other));
+                let end = if shutdown == Shutdown::Graceful { Region::shut_down } else { Region::end };
+                instances.iter().for_each(|id| end(region, id, EndCause::Other));
             }
             Ok(())
         })
@@ -227,6 +225,14 @@ impl Cloud for SimRegion {
                 region.delete_messages(receipts);
             }
             Ok(())
+        })
+        .await
+    }
+
+    async fn spot_warnings(&self) -> CloudResult<Vec<Notice>> {
+        self.call(CloudOp::SpotWarnings, None, |region, _| {
+            let warned = region.instances.live.iter().filter(|(_, it)| it.warned.is_some());
+            Ok(warned.map(|(id, _)| Notice { instance: id.clone(), kind: NoticeKind::SpotWarning }).collect())
         })
         .await
     }

@@ -22,6 +22,7 @@ pub enum CloudOp {
     DeleteTemplate,
     Receive,
     Acknowledge,
+    SpotWarnings,
     ShiftedZones,
     PutMetrics,
 }
@@ -43,6 +44,7 @@ impl CloudOp {
             Self::DeleteTemplate => "ec2:DeleteLaunchTemplate",
             Self::Receive => "sqs:ReceiveMessage",
             Self::Acknowledge => "sqs:DeleteMessage",
+            Self::SpotWarnings => "ec2:DescribeSpotInstanceRequests",
             Self::ShiftedZones => "arc-zonal-shift:GetManagedResource",
             Self::PutMetrics => "cloudwatch:PutMetricData",
         }

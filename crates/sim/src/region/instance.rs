@@ -22,6 +22,8 @@ pub struct SimInstance {
     pub request: Option<Arc<FleetRequest>>,
     /// When its Spot warning was given.
     pub warned: Option<Timestamp>,
+    /// When it began to shut down, if that took any time.
+    pub shutting_down: Option<Timestamp>,
     pub ended: Option<Timestamp>,
     pub(super) price: UsdPerHour,
     /// Its cost up to the last change of price.
@@ -37,15 +39,30 @@ impl SimInstance {
         set.contains(&self.listed.offering, self.instance_type.arch)
     }
 
+    /// As a listing showed it at an earlier moment.
+    pub(super) fn listed_at(&self, moment: Timestamp) -> Instance {
+        let is_later = |change: Option<Timestamp>| change.is_some_and(|at| moment < at);
+        let listed = self.listed.clone();
+        match listed.state {
+            _ if is_later(self.shutting_down.or(self.ended)) => {
+                Instance { state: InstanceState::Live, state_reason: None, ..listed }
+            }
+            InstanceState::Ended(cause) if is_later(self.ended) => {
+                Instance { state: InstanceState::ShuttingDown(cause), ..listed }
+            }
+            _ => listed,
+        }
+    }
+
     pub(super) fn cost_until(&self, moment: Timestamp) -> Usd {
         let (since, before) = self.accrued;
         Usd(before.0 + self.price.0 * duration::between(since, moment).div_duration_f64(HOUR))
     }
 
     pub(super) fn cost(&self, now: Timestamp) -> Usd {
-        let launched = self.listed.launched;
+        let (launched, now) = (self.listed.launched, self.shutting_down.unwrap_or(now));
         // EC2 waives the bill for an instance that it takes back within its first hour.
-        let waived = self.listed.state == InstanceState::Ended(EndCause::Reclaimed) && now < launched + HOUR;
+        let waived = self.listed.state.end_cause() == Some(EndCause::Reclaimed) && now < launched + HOUR;
         if waived { Usd(0.0) } else { self.cost_until(now.max(launched + LEAST_BILLED)) }
     }
 }

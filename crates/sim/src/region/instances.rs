@@ -35,11 +35,13 @@ impl Region {
                 image: request.as_ref().map(|request| request.template.image.clone()).unwrap_or_default(),
                 launched: now,
                 state: InstanceState::Live,
+                state_reason: None,
                 ownership: request.as_ref().map(|request| request.ownership.clone()),
             },
             instance_type,
             request,
             warned: None,
+            shutting_down: None,
             ended: None,
         };
         let power_off = Event::End(id.clone(), EndCause::Other);
@@ -51,6 +53,10 @@ impl Region {
         }
         self.instances.announce(&Lifecycle::Launched(Arc::new(instance.clone())));
         self.instances.live.insert(id.clone(), instance);
+        if let Some(reason) = self.settings.boot_failure.clone() {
+            self.end(&id, EndCause::Other);
+            self.instances.ended.entry(id.clone()).and_modify(|it| it.listed.state_reason = Some(reason));
+        }
         id
     }
 
@@ -63,7 +69,21 @@ impl Region {
         self.instances.bill.interruptions += u64::from(instance.purpose() == Some(Purpose::Node));
         self.instances.announce(&Lifecycle::Warned(id.clone()));
         self.notify(id, NoticeKind::SpotWarning);
-        self.agenda.after(SPOT_WARNING, Event::End(id.clone(), EndCause::Reclaimed));
+        self.agenda.after(SPOT_WARNING, Event::ShutDown(id.clone(), EndCause::Reclaimed));
+    }
+
+    pub(super) fn shut_down(&mut self, id: &InstanceId, cause: EndCause) {
+        let time = self.settings.shutdown_time;
+        let Some(instance) = self.instances.live.get_mut(id).filter(|_| !time.is_zero()) else {
+            return self.end(id, cause);
+        };
+        if instance.shutting_down.is_none() {
+            instance.shutting_down = Some(self.agenda.now);
+            instance.listed.state = InstanceState::ShuttingDown(cause);
+            instance.listed.state_reason = Some(state_reason(cause));
+            self.notify(id, NoticeKind::Stopping);
+            self.agenda.after(time, Event::End(id.clone(), cause));
+        }
     }
 
     pub(super) fn end(&mut self, id: &InstanceId, cause: EndCause) {
@@ -71,6 +91,7 @@ impl Region {
         let stopped = self.instances.ended.get_mut(id).filter(|it| it.listed.state == InstanceState::Stopped);
         if let Some(instance) = stopped {
             instance.listed.state = InstanceState::Ended(cause);
+            instance.listed.state_reason = Some(state_reason(cause));
             self.instances.bill.charge(instance, instance.ended.unwrap_or(self.agenda.now));
             self.agenda.after(HOUR, Event::ForgetInstance(id.clone()));
         }
@@ -94,8 +115,17 @@ impl Region {
     }
 }
 
+fn state_reason(cause: EndCause) -> String {
+    match cause {
+        EndCause::Reclaimed => "Server.SpotInstanceTermination: Spot instance termination",
+        EndCause::NoCapacity => "Server.InsufficientInstanceCapacity: Insufficient capacity.",
+        EndCause::Other => "Client.UserInitiatedShutdown: User initiated shutdown",
+    }
+    .to_owned()
+}
+
 impl SimRegion {
-    /// Oldest first, whether or not listings show them yet.
+    /// Oldest first, whether or not listings show them yet. Those that are shutting down still run, so they are here.
     pub fn live_instances(&self) -> Vec<SimInstance> {
         self.0.look(|region| region.instances.live.values().cloned().collect())
     }

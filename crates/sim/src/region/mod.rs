@@ -50,6 +50,10 @@ pub struct RegionSettings {
     pub launch_latency: Duration,
     /// How long a new instance is unknown to listings and to terminate.
     pub visible_after: Duration,
+    /// How long an instance is `shutting-down` after a graceful terminate or a reclaim. Its pods run on meanwhile.
+    pub shutdown_time: Duration,
+    /// Every instance launched from now on ends at once, with this `StateReason`.
+    pub boot_failure: Option<String>,
     /// When a probe's own script powers it off.
     pub probe_lifetime: Duration,
     pub benchmark_lifetime: Duration,
@@ -89,6 +93,8 @@ impl RegionSettings {
             latency: Duration::from_millis(100),
             launch_latency: Duration::from_secs(2),
             visible_after: Duration::from_secs(1),
+            shutdown_time: Duration::ZERO,
+            boot_failure: None,
             probe_lifetime: Duration::from_secs(60),
             benchmark_lifetime: Duration::from_secs(600),
             score_query_limit: 10,
@@ -133,6 +139,7 @@ struct Region {
 }
 
 enum Event {
+    ShutDown(InstanceId, EndCause),
     End(InstanceId, EndCause),
     ForgetInstance(InstanceId),
     ForgetToken(ClientToken),
@@ -149,6 +156,7 @@ impl Timed for Region {
 
     fn handle(&mut self, event: Event) {
         match event {
+            Event::ShutDown(id, cause) => self.shut_down(&id, cause),
             Event::End(id, cause) => self.end(&id, cause),
             Event::ForgetInstance(id) => drop(self.instances.ended.remove(&id)),
             Event::ForgetToken(token) => drop(self.tokens.remove(&token)),

@@ -151,3 +151,19 @@ async fn one_value_that_is_not_finite_fails_a_whole_batch_of_metrics() {
     region.put_metrics("test", &[datum(2.0)]).await.unwrap();
     assert_eq!(region.stored_metrics(), [("test".to_owned(), datum(2.0))]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_instance_runs_unbilled_while_it_shuts_down() {
+    let region = region();
+    region.configure(|it| it.shutdown_time = 3 * MINUTE);
+    let instance = launch_one(&region, "a").await;
+    sleep(2 * MINUTE).await;
+    region.terminate(&[instance], Shutdown::Graceful).await.unwrap();
+    let (bill, shutting_down) = (region.bill(), [InstanceState::ShuttingDown(EndCause::Other)]);
+    sleep(2 * MINUTE).await;
+    assert_eq!((states(&region).await, region.live_instances().len()), (shutting_down.to_vec(), 1));
+    sleep(2 * MINUTE).await;
+    assert_eq!((states(&region).await, region.bill()), (vec![InstanceState::Ended(EndCause::Other)], bill));
+    region.inject(Fault::on(CloudOp::Instances, CloudFault::Stale(2 * MINUTE)));
+    assert_eq!(states(&region).await, shutting_down);
+}

@@ -4,9 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use spotlevel_core::model::{Arch, CapacityType, NodeClass, Tags, tags::CLUSTER_TAG};
-use spotlevel_engine::cloud::{
-    Cloud, EndCause, Instance, InstanceFilter, InstanceState, ScoreQuery, Shutdown,
-};
+use spotlevel_engine::cloud::{Cloud, Instance, InstanceFilter, InstanceState, ScoreQuery, Shutdown};
 
 use super::{
     catalogue, launch,
@@ -75,6 +73,17 @@ pub async fn answer(server: &Server, request: &Request) -> Answer {
                 instances.iter().map(|it| json!({"instancesSet": [instance(it)]})).collect(),
             )
         }
+        // Whatever the filter says, which the client must not rely on.
+        "DescribeSpotInstanceRequests" => {
+            let warned = region.spot_warnings().await?;
+            let spot = region.live_instances().into_iter().map(|it| it.listed);
+            let requests = spot.filter(|it| it.offering.capacity_type == CapacityType::Spot).map(|it| {
+                let is_warned = warned.iter().any(|notice| notice.instance == it.id);
+                let code = if is_warned { "marked-for-termination" } else { "fulfilled" };
+                json!({"instanceId": it.id, "status": {"code": code}})
+            });
+            paged("spotInstanceRequestSet", 10, requests.collect())
+        }
         "TerminateInstances" => {
             let ids: Vec<_> = texts(&params["InstanceId"]).into_iter().map(Into::into).collect();
             let shutdown =
@@ -128,14 +137,11 @@ async fn scores(server: &Server, request: &Request) -> Answer {
 }
 
 fn instance(it: &Instance) -> Value {
-    let (state, reason) = match it.state {
-        InstanceState::Live => ("running", None),
-        InstanceState::Stopped => ("stopped", Some("Client.UserInitiatedShutdown")),
-        InstanceState::Ended(EndCause::Reclaimed) => ("terminated", Some("Server.SpotInstanceTermination")),
-        InstanceState::Ended(EndCause::NoCapacity) => {
-            ("terminated", Some("Server.InsufficientInstanceCapacity"))
-        }
-        InstanceState::Ended(EndCause::Other) => ("terminated", Some("Client.UserInitiatedShutdown")),
+    let state = match it.state {
+        InstanceState::Live => "running",
+        InstanceState::Stopped => "stopped",
+        InstanceState::ShuttingDown(_) => "shutting-down",
+        InstanceState::Ended(_) => "terminated",
     };
     json!({
         "instanceId": it.id,
@@ -146,7 +152,7 @@ fn instance(it: &Instance) -> Value {
         "imageId": it.image,
         "launchTime": it.launched,
         "instanceState": {"name": state},
-        "stateReason": reason.map(|code| json!({"code": code})),
+        "stateReason": it.state_reason.as_ref().map(|text| json!({"code": text.split(':').next(), "message": text})),
         "tagSet": it.ownership.as_ref().map(|ownership| tag_set(&ownership.to_tags())),
     })
 }

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     clock::Clock,
-    cloud::{Cloud, CloudResult, EndCause, FleetReply, FleetRequest, InstanceFilter, InstanceState, Purpose},
+    cloud::{Cloud, CloudResult, EndCause, FleetReply, FleetRequest, InstanceFilter, Purpose},
     state::Reservation,
 };
 
@@ -230,7 +230,7 @@ async fn poll(cloud: Arc<dyn Cloud>, instance: InstanceId) -> CloudResult<Poll> 
     let listed = cloud.instances(&InstanceFilter::Ids(vec![instance.clone()])).await?;
     if listed
         .iter()
-        .any(|it| matches!(it.state, InstanceState::Ended(EndCause::Reclaimed | EndCause::NoCapacity)))
+        .any(|it| matches!(it.state.end_cause(), Some(EndCause::Reclaimed | EndCause::NoCapacity)))
     {
         return Ok(Poll::Reclaimed);
     }

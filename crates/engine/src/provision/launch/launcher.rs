@@ -180,6 +180,7 @@ impl Launcher {
                 image: request.template.image.clone(),
                 launched: cx.now,
                 state: InstanceState::Live,
+                state_reason: None,
                 ownership: Some(request.ownership.clone()),
             };
             self.adopt(instance, nodes, cx.now);

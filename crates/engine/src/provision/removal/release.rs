@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use spotlevel_core::model::{FINALIZER, InstanceId, Node, Pod};
 
 use crate::{
-    cloud::{CloudResult, Instance, InstanceFilter, InstanceState},
+    cloud::{CloudResult, Instance, InstanceFilter},
     cluster::{Cluster, ClusterError, ClusterResult, NodePatch},
     provision::{Context, Effects, Event, Nodes, instance_sync::LISTING_LAG, nodes::End},
 };
@@ -52,7 +52,7 @@ pub fn release_orphans(
     let Ok(instances) = listing else { return };
     for (id, node) in orphans {
         let ended = match instances.iter().find(|instance| instance.id == id) {
-            Some(instance) => matches!(instance.state, InstanceState::Ended(_)),
+            Some(instance) => instance.state.end_cause().is_some(),
             None => !node.ready && cx.now >= node.created + LISTING_LAG,
         };
         if ended {
