@@ -120,10 +120,26 @@ groups:
           summary: So many nodes are NotReady that spotlevel removes none.
           runbook_url: docs/runbook.md#spotlevelremovalshalted
 
+      - alert: SpotlevelWorkStopped
+        expr: max by (cluster, job, kind) (spotlevel_problems_by_kind{kind=~"start-up|watch|wrong-cluster|instance-listing|intents|node-patch|termination|leftover-probes"}) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "A problem of the kind {{ $labels.kind }} keeps spotlevel from launching or ending instances."
+          runbook_url: docs/runbook.md#spotlevelworkstopped
+
+      - alert: SpotlevelLaunchesUnused
+        expr: max by (cluster, job) (spotlevel_problems_by_kind{kind="unused-launches"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Nodes were launched for pods that still do not run, so further launches for them are held back.
+          runbook_url: docs/runbook.md#spotlevellaunchesunused
+
       - alert: SpotlevelReportsProblems
-        expr: max by (cluster, job) (spotlevel_problems) > 0
+        expr: max by (cluster, job, kind) (spotlevel_problems_by_kind) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: spotlevel reports a problem; `spotlevel status` gives its fix.
+          summary: "spotlevel reports a problem of the kind {{ $labels.kind }}; `spotlevel status` gives its fix."
           runbook_url: docs/runbook.md#spotlevelreportsproblems

@@ -223,16 +223,45 @@ tests:
               summary: "So many nodes are NotReady that spotlevel removes none."
               runbook_url: docs/runbook.md#spotlevelremovalshalted
 
+  - name: only a problem that stops launches or terminations is critical
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_problems_by_kind{kind="watch"}', values: 1x5 0x4 1x20}
+      - {series: 'spotlevel_problems_by_kind{kind="scores"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: SpotlevelWorkStopped, exp_alerts: []}
+      - eval_time: 25m
+        alertname: SpotlevelWorkStopped
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: watch}
+            exp_annotations:
+              summary: "A problem of the kind watch keeps spotlevel from launching or ending instances."
+              runbook_url: docs/runbook.md#spotlevelworkstopped
+
+  - name: launches that do not help their pods
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_problems_by_kind{kind="unused-launches"}', values: 0x5 1x10}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: SpotlevelLaunchesUnused, exp_alerts: []}
+      - eval_time: 9m
+        alertname: SpotlevelLaunchesUnused
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Nodes were launched for pods that still do not run, so further launches for them are held back."
+              runbook_url: docs/runbook.md#spotlevellaunchesunused
+
   - name: a lasting problem fires, and a passing one does not
     interval: 1m
     input_series:
-      - {series: 'spotlevel_problems', values: 1x10 0x10 2x40}
+      - {series: 'spotlevel_problems_by_kind{kind="scores"}', values: 1x10 0x10 2x40}
     alert_rule_test:
       - {eval_time: 35m, alertname: SpotlevelReportsProblems, exp_alerts: []}
       - eval_time: 60m
         alertname: SpotlevelReportsProblems
         exp_alerts:
-          - exp_labels: {severity: warning}
+          - exp_labels: {severity: warning, kind: scores}
             exp_annotations:
-              summary: "spotlevel reports a problem; `spotlevel status` gives its fix."
+              summary: "spotlevel reports a problem of the kind scores; `spotlevel status` gives its fix."
               runbook_url: docs/runbook.md#spotlevelreportsproblems

@@ -148,3 +148,11 @@ fn cloudwatch_gets_nothing_that_it_would_refuse_and_never_more_than_a_hundred_va
         assert!(value.bytes().all(|byte| (b' '..=b'~').contains(&byte)), "{value}");
     }
 }
+
+#[test]
+fn the_runbook_explains_every_kind_of_problem() {
+    let runbook = super::fixture::project_text("docs/runbook.md");
+    for kind in spotlevel_engine::status::ProblemKind::ALL {
+        assert!(runbook.contains(&format!("\n| `{kind}` |")), "docs/runbook.md lacks the kind {kind}");
+    }
+}

@@ -14,7 +14,7 @@ use crate::{
     cluster::ClusterResult,
     probe::Activity,
     provision::{Context, DryRun, Event, Io, Journal, Provisioner},
-    status::{DryRunReport, ProvisionerReport},
+    status::{DryRunReport, Problem, ProvisionerReport},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -124,7 +124,7 @@ impl Actuator {
         })
     }
 
-    pub fn problems(&self, now: Timestamp) -> impl Iterator<Item = String> {
+    pub fn problems(&self, now: Timestamp) -> impl Iterator<Item = Problem> {
         self.provisioner().into_iter().flat_map(move |provisioner| provisioner.problems(now))
     }
 

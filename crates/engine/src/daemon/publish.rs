@@ -17,7 +17,7 @@ use crate::{
     jobs::Jobs,
     probe::Prober,
     provision::Context,
-    status::{ExcludedZone, Status},
+    status::{ExcludedZone, ProblemKind, Status},
 };
 
 #[derive(Default)]
@@ -60,13 +60,16 @@ impl Publisher {
             return;
         }
         let (provisioner, dry_run) = actuator.report(&snapshot.machines, cx);
-        let problems = (replica.mirror.fault.iter().map(ToString::to_string))
-            .chain(replica.mirror.brakes_error.as_deref().map(unreadable_brakes))
-            .chain(self.pool_errors.get_or_insert_with(|| review(cx)).clone())
-            .chain(unknown_excluded_zones(cx))
-            .chain(cx.account.problems())
-            .chain(actuator.problems(cx.now))
-            .chain(self.put_error.clone());
+        let pool_errors = self.pool_errors.get_or_insert_with(|| review(cx));
+        let of_brakes = replica.mirror.brakes_error.as_deref().map(unreadable_brakes);
+        let problems = itertools::chain!(
+            replica.mirror.fault.iter().map(|it| ProblemKind::Watch.because(it.to_string())),
+            of_brakes.into_iter().chain(unknown_excluded_zones(cx)).map(|it| ProblemKind::Brakes.because(it)),
+            pool_errors.iter().map(|it| ProblemKind::Pool.because(it)),
+            cx.account.problems(),
+            actuator.problems(cx.now),
+            self.put_error.iter().map(|it| ProblemKind::CloudWatch.because(it)),
+        );
         let status = Status {
             region: cx.market.catalogue.region.clone(),
             leader: true,
@@ -81,9 +84,9 @@ impl Publisher {
             provisioner,
             dry_run,
             aws_calls: replica.calls.counts(),
-            problems: problems.collect(),
             ..replica.bare_status()
-        };
+        }
+        .with_problems(problems.collect(), prober.problems());
         if put {
             self.next_put = cx.now + cloudwatch.interval;
             let (cloud, namespace, data) =

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use spotlevel_core::model::Arch;
 
-use super::schedule::Task;
+use super::{Prober, schedule::Task};
+use crate::status::{self, Problem};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ProblemKind {
@@ -14,6 +15,29 @@ pub enum ProblemKind {
     DamagedState,
     NoSubnet,
     Benchmark(Arch),
+}
+
+impl ProblemKind {
+    fn stops(self) -> status::ProblemKind {
+        use status::ProblemKind as Stopped;
+        match self {
+            Self::Task(Task::State | Task::Upkeep) | Self::DamagedState => Stopped::State,
+            Self::Task(Task::Catalogue | Task::SpotPrices | Task::OnDemandPrices) => Stopped::Catalogue,
+            Self::Task(Task::Scores) | Self::QueryAllowance => Stopped::Scores,
+            Self::Task(Task::Sweep) => Stopped::LeftoverProbes,
+            Self::Task(Task::Network | Task::Launch | Task::Benchmark)
+            | Self::NoSubnet
+            | Self::Benchmark(_) => Stopped::PaidProbes,
+        }
+    }
+}
+
+impl Prober {
+    pub fn problems(&self) -> Vec<Problem> {
+        let reporter = self.reporter();
+        let of_profiles = reporter.cx.scope.problems.iter().map(|it| status::ProblemKind::Scores.because(it));
+        of_profiles.chain(reporter.problems.0.iter().map(|(kind, it)| kind.stops().because(it))).collect()
+    }
 }
 
 #[derive(Default)]

@@ -15,6 +15,7 @@ use crate::{
     clock::Clock,
     cloud::{Cloud, CloudError, CloudResult},
     jobs::Jobs,
+    status::{Problem, ProblemKind},
 };
 
 /// Subnets' free addresses go out of date the fastest.
@@ -105,10 +106,16 @@ impl Account {
         }
     }
 
-    pub fn problems(&self) -> impl Iterator<Item = String> {
-        let pools =
-            self.unlaunchable.iter().map(|(pool, cause)| format!("pool {pool} cannot launch: {cause}"));
-        self.lookup_error.iter().chain(&self.shift_error).map(CloudError::with_fix).chain(pools)
+    pub fn problems(&self) -> impl Iterator<Item = Problem> {
+        let pools = self
+            .unlaunchable
+            .iter()
+            .map(|(pool, cause)| ProblemKind::Pool.because(format!("pool {pool} cannot launch: {cause}")));
+        self.lookup_error
+            .iter()
+            .chain(&self.shift_error)
+            .map(|it| ProblemKind::Account.because(it.with_fix()))
+            .chain(pools)
     }
 
     fn shift_arn(&self) -> Option<String> {

@@ -10,7 +10,10 @@ use super::{
     launch::join,
     removal::{interruption::report_reclaim, terminate},
 };
-use crate::cloud::{CloudResult, EndCause, Instance, InstanceFilter, InstanceState, Purpose};
+use crate::{
+    cloud::{CloudResult, EndCause, Instance, InstanceFilter, InstanceState, Purpose},
+    status::ProblemKind,
+};
 
 const CALM_LISTING: Duration = Duration::from_secs(60);
 const EAGER_LISTING: Duration = Duration::from_secs(5);
@@ -64,7 +67,11 @@ impl InstanceSync {
             Ok(instances) => instances,
             Err(error) => {
                 self.failures += 1;
-                fx.problems.raise("listing instances", error.with_fix(), cx.now);
+                fx.problems.raise(
+                    ProblemKind::InstanceListing,
+                    format!("listing instances: {}", error.with_fix()),
+                    cx.now,
+                );
                 return false;
             }
         };

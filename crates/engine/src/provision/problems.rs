@@ -4,24 +4,26 @@ use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
+use crate::status::{Problem, ProblemKind};
+
 /// A fault that has not come back for this long is taken to be over.
 const PROBLEM_LIFE: Duration = Duration::from_secs(5 * 60);
 
-/// The latest fault of each activity.
+/// The latest fault of each kind.
 #[derive(Default)]
-pub struct Problems(BTreeMap<&'static str, (String, Timestamp)>);
+pub struct Problems(BTreeMap<ProblemKind, (String, Timestamp)>);
 
 impl Problems {
     /// Logs a fault once, however often it repeats.
-    pub fn raise(&mut self, activity: &'static str, message: String, now: Timestamp) {
-        let before = self.0.insert(activity, (message.clone(), now));
+    pub fn raise(&mut self, kind: ProblemKind, message: String, now: Timestamp) {
+        let before = self.0.insert(kind, (message.clone(), now));
         if before.is_none_or(|(said, at)| said != message || now >= at + PROBLEM_LIFE) {
-            tracing::warn!("{activity}: {message}");
+            tracing::warn!("{message}");
         }
     }
 
-    pub fn current(&self, now: Timestamp) -> impl Iterator<Item = String> {
+    pub fn current(&self, now: Timestamp) -> impl Iterator<Item = Problem> {
         let current = self.0.iter().filter(move |(_, (_, at))| now < *at + PROBLEM_LIFE);
-        current.map(|(activity, (message, _))| format!("{activity}: {message}"))
+        current.map(|(kind, (message, _))| kind.because(message))
     }
 }

@@ -31,7 +31,7 @@ use super::{
 };
 use crate::{
     cluster::ClusterResult,
-    status::{PoolState, ProvisionerReport},
+    status::{PoolState, Problem, ProvisionerReport},
 };
 
 /// Exists only on the leader. Dropping it stops all of its calls.
@@ -219,7 +219,7 @@ impl Provisioner {
         self.launcher.machines(&self.nodes)
     }
 
-    pub fn problems(&self, now: Timestamp) -> impl Iterator<Item = String> {
+    pub fn problems(&self, now: Timestamp) -> impl Iterator<Item = Problem> {
         self.effects.problems.current(now).chain(self.health.problem())
     }
 

@@ -35,6 +35,12 @@ fn identity(out: &mut Exposition, status: &Status) {
         "How many problems the status page lists.",
         status.all_problems().count() as f64,
     );
+    out.gauge(
+        "spotlevel_problems_by_kind",
+        "How many problems stop each kind of work.",
+        ["kind"],
+        status.problems_by_kind.iter().map(|(kind, messages)| ([kind.as_str()], messages.len() as f64)),
+    );
 }
 
 fn brakes(out: &mut Exposition, status: &Status) {

@@ -20,6 +20,7 @@ use crate::{
     cloud::FleetRequest,
     cluster::{Cluster, ClusterError, ClusterResult, INTENTS_CONFIG_MAP},
     provision::{Context, Effects, Event, Fingerprint, Io, OwnedInstance},
+    status::ProblemKind,
 };
 
 const FORMAT_VERSION: u32 = 1;
@@ -280,7 +281,11 @@ impl Intents {
                 // The demand will be planned afresh, rather than launched late.
                 self.open.retain(|_, open| !matches!(open.progress, Progress::Unrecorded(_)));
                 self.next_write = cx.now + WRITE_RETRY;
-                fx.problems.raise("recording launches", format!("nothing can launch: {error}"), cx.now);
+                fx.problems.raise(
+                    ProblemKind::Intents,
+                    format!("recording launches: nothing can launch: {error}"),
+                    cx.now,
+                );
             }
         }
     }

@@ -18,7 +18,7 @@ use crate::{
             terminate,
         },
     },
-    status::Action,
+    status::{Action, ProblemKind},
 };
 
 /// After Ready, agents still add taints and the scheduler still binds the pods that the node was launched for.
@@ -136,7 +136,7 @@ fn time_out(
     }
     note_failure(owned, cause, launcher.cooldowns_mut(), cx, fx);
     let why = format!("not usable after {}: {cause}", duration::format(cx.settings().join_timeout));
-    fx.problems.raise("joining", format!("a node of pool {pool} was {why}"), cx.now);
+    fx.problems.raise(ProblemKind::Join, format!("joining: a node of pool {pool} was {why}"), cx.now);
     terminate::begin(id, Removal::NeverJoined, why, nodes, cx, fx);
 }
 

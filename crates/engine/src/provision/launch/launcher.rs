@@ -26,7 +26,7 @@ use crate::{
     cluster::ClusterResult,
     latency::{Latency, LatencyRecorder},
     provision::{Context, Effects, Event, Io, Nodes, OwnedInstance, context, nodes::is_registered},
-    status::Action,
+    status::{Action, ProblemKind},
 };
 
 const CEILING_WINDOW: Duration = Duration::from_secs(60);
@@ -232,7 +232,7 @@ impl Launcher {
         let causes = if causes.is_empty() { "EC2 gave no reason".to_owned() } else { causes };
         fx.journal.record(cx.now, Action::LaunchFailed, subject, causes);
         if let Some(error) = errors.iter().find(|error| error.reason != FailureReason::Capacity) {
-            fx.problems.raise("launching", error.with_fix(), cx.now);
+            fx.problems.raise(ProblemKind::Launch, format!("launching: {}", error.with_fix()), cx.now);
         }
     }
 

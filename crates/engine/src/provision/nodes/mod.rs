@@ -15,7 +15,10 @@ use spotlevel_core::{
 };
 
 use super::{Context, Effects, Event, effects::PROMPT_PASS, removal::drain::Drain};
-use crate::cluster::{ClusterError, ClusterResult, NodePatch};
+use crate::{
+    cluster::{ClusterError, ClusterResult, NodePatch},
+    status::ProblemKind,
+};
 
 #[derive(Default)]
 pub struct Nodes {
@@ -167,7 +170,7 @@ impl Nodes {
         }
         fx.pass_by(cx.now + PROMPT_PASS);
         if let Err(error @ (ClusterError::Denied(_) | ClusterError::Unavailable(_))) = result {
-            fx.problems.raise("patching a Node", error.to_string(), cx.now);
+            fx.problems.raise(ProblemKind::NodePatch, format!("patching a Node: {error}"), cx.now);
         }
     }
 

@@ -5,7 +5,10 @@ use std::time::Duration;
 use spotlevel_core::model::{Removal, duration};
 
 use super::{drainer, terminate};
-use crate::provision::{Context, Effects, Intents, Nodes, OwnedInstance, Phase};
+use crate::{
+    provision::{Context, Effects, Intents, Nodes, OwnedInstance, Phase},
+    status::{Problem, ProblemKind},
+};
 
 /// Beyond this part of the cluster, the fault is likelier in the network or the control plane than in the nodes.
 const MASS_FAILURE_PERCENT: usize = 20;
@@ -29,10 +32,10 @@ impl Health {
         cx.brakes().paused.is_none() && !self.removals_halted
     }
 
-    pub fn problem(&self) -> Option<String> {
+    pub fn problem(&self) -> Option<Problem> {
         let halted = "so many nodes are NotReady or have no Node that none is being removed; check the network and \
             the control plane, and that cluster.name is this cluster's alone";
-        self.removals_halted.then(|| halted.to_owned())
+        self.removals_halted.then(|| ProblemKind::RemovalsHalted.because(halted))
     }
 
     pub fn check(&mut self, nodes: &mut Nodes, intents: &Intents, cx: &Context<'_>, fx: &mut Effects) {

@@ -10,6 +10,7 @@ use crate::{
     clock::backoff,
     cloud::{CloudResult, Message, Notice, NoticeKind},
     provision::{Context, Cooldowns, Effects, Event, Nodes, OwnedInstance},
+    status::ProblemKind,
 };
 
 #[derive(Default)]
@@ -63,7 +64,11 @@ impl InterruptionQueue {
                 let wait =
                     backoff(Duration::from_secs(1), Duration::from_secs(30), self.failures, &mut fx.random);
                 self.next_receive = cx.now + wait;
-                fx.problems.raise("receiving interruptions", error.with_fix(), cx.now);
+                fx.problems.raise(
+                    ProblemKind::Interruptions,
+                    format!("receiving interruptions: {}", error.with_fix()),
+                    cx.now,
+                );
             }
         }
         self.receive(cx, fx);
@@ -107,7 +112,11 @@ fn take_messages(
 
 pub fn take_deleted(result: CloudResult<()>, cx: &Context<'_>, fx: &mut Effects) {
     if let Err(error) = result {
-        fx.problems.raise("deleting interruptions", error.with_fix(), cx.now);
+        fx.problems.raise(
+            ProblemKind::Interruptions,
+            format!("deleting interruptions: {}", error.with_fix()),
+            cx.now,
+        );
     }
 }
 

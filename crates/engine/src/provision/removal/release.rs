@@ -9,6 +9,7 @@ use crate::{
     cloud::{CloudResult, Instance, InstanceFilter},
     cluster::{Cluster, ClusterError, ClusterResult, NodePatch},
     provision::{Context, Effects, Event, Nodes, instance_sync::LISTING_LAG, nodes::End},
+    status::ProblemKind,
 };
 
 const ORPHAN_CHECK_EVERY: Duration = Duration::from_secs(30);
@@ -86,7 +87,7 @@ fn release(node: &Arc<Node>, cx: &Context<'_>, fx: &mut Effects) {
 
 pub fn take_deleted(result: ClusterResult<()>, cx: &Context<'_>, fx: &mut Effects) {
     if let Err(error @ (ClusterError::Denied(_) | ClusterError::Unavailable(_))) = result {
-        fx.problems.raise("removing a Node", error.to_string(), cx.now);
+        fx.problems.raise(ProblemKind::NodeDeletion, format!("removing a Node: {error}"), cx.now);
     }
 }
 

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     cluster::{ClusterResult, RETIREMENT_CONFIG_MAP, RetirementReport},
     provision::{Context, Effects, Event, Launcher, Nodes, Phase, report::drain_reports},
+    status::ProblemKind,
 };
 
 #[derive(Default)]
@@ -97,7 +98,7 @@ impl RetirementProgress {
         self.reporting = false;
         if let Err(error) = written {
             self.reported = None;
-            fx.problems.raise("reporting a retirement", error.to_string(), cx.now);
+            fx.problems.raise(ProblemKind::Retirement, format!("reporting a retirement: {error}"), cx.now);
         }
     }
 }

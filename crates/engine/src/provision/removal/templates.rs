@@ -8,6 +8,7 @@ use spotlevel_core::model::{Brakes, ClusterName};
 use crate::{
     cloud::{Cloud, CloudResult},
     provision::{Context, Effects, Event, Intents},
+    status::ProblemKind,
 };
 
 pub const RETIREMENT_POLL: Duration = Duration::from_secs(3);
@@ -63,7 +64,11 @@ impl TemplateCleaner {
         self.clearing = false;
         match found {
             Ok(found) => self.found = Some((brakes, found)),
-            Err(error) => fx.problems.raise("clearing launch templates", error.with_fix(), cx.now),
+            Err(error) => fx.problems.raise(
+                ProblemKind::LaunchTemplates,
+                format!("clearing launch templates: {}", error.with_fix()),
+                cx.now,
+            ),
         }
     }
 }

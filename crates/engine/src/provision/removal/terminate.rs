@@ -11,7 +11,7 @@ use crate::{
         Context, Effects, Event, Nodes, OwnedInstance, Phase,
         nodes::{End, Termination},
     },
-    status::Action,
+    status::{Action, ProblemKind},
 };
 
 const BATCH: usize = 200;
@@ -70,7 +70,7 @@ pub fn take_reply(
     fx.pass_by(cx.now + Duration::from_secs(1));
     let Err(error) = result else { return true };
     if !error.is_unknown_instance() {
-        fx.problems.raise("terminating", error.with_fix(), cx.now);
+        fx.problems.raise(ProblemKind::Termination, format!("terminating: {}", error.with_fix()), cx.now);
     }
     for id in batch {
         if let Some(Termination { next_call, failures, .. }) =

@@ -1,9 +1,12 @@
 //! What the daemon shows of itself. The routes, the metrics and the status page are all made from this.
 
+mod problem;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
 use jiff::Timestamp;
+pub use problem::{Problem, ProblemKind};
 use serde::{Deserialize, Serialize};
 use spotlevel_core::{
     model::{
@@ -47,9 +50,21 @@ pub struct Status {
     pub aws_calls: Vec<CallCount>,
     /// What is wrong just now, each with its fix.
     pub problems: Vec<String>,
+    /// The daemon's and the prober's, by the work that they stop.
+    #[serde(default)]
+    pub problems_by_kind: BTreeMap<ProblemKind, Vec<String>>,
 }
 
 impl Status {
+    /// The prober's messages are already in `capacity`.
+    pub fn with_problems(self, own: Vec<Problem>, of_prober: Vec<Problem>) -> Self {
+        Self {
+            problems: own.iter().map(|problem| problem.message.clone()).collect(),
+            problems_by_kind: problem::by_kind(own.into_iter().chain(of_prober)),
+            ..self
+        }
+    }
+
     /// The daemon's and the prober's.
     pub fn all_problems(&self) -> impl Iterator<Item = &String> {
         self.problems.iter().chain(&self.capacity.problems).unique()
