@@ -170,7 +170,10 @@ pub fn registered_node(
 ) -> Result<Node, String> {
     let instance_type = catalogue.types.get(&offering.instance_type).ok_or("unknown instance type")?;
     let zone = catalogue.zones.get(&offering.zone).ok_or("unknown zone")?;
-    let given = Registration::from_user_data(user_data)?;
+    let given = match user_data.starts_with("apiVersion: node.eks.aws/") {
+        true => own_node_config(user_data, NodeClass::default().max_pods(instance_type))?,
+        false => Registration::from_user_data(user_data)?,
+    };
     let amounts = |quantities: &BTreeMap<String, String>| -> Result<_, String> {
         quantities
             .iter()
@@ -206,4 +209,18 @@ pub fn registered_node(
         allocatable: class.allocatable(instance_type),
         ..Node::default()
     })
+}
+
+/// The taints of a NodeConfig that a Custom class wrote itself. All else is left at the image's defaults.
+fn own_node_config(user_data: &str, max_pods: u32) -> Result<Registration, String> {
+    let config: serde_json::Value =
+        spotlevel_config::parse_strict("user data", user_data).map_err(|error| error.to_string())?;
+    let taint = |it: &serde_json::Value| {
+        let (key, value) =
+            (it["key"].as_str()?.to_owned(), it["value"].as_str().unwrap_or_default().to_owned());
+        Some(Taint { key, value, effect: it["effect"].as_str()?.parse().ok()? })
+    };
+    let taints = config["spec"]["kubelet"]["config"]["registerWithTaints"].as_array().into_iter().flatten();
+    let taints = taints.map(taint).collect::<Option<_>>().ok_or("a taint lacks its key or effect")?;
+    Ok(Registration { taints, max_pods, ..Registration::default() })
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::labels;
 use crate::named_enum;
 
 named_enum! {
@@ -39,6 +40,11 @@ const PASSING_PREFIXES: [&str; 13] = [
 impl Taint {
     pub fn no_schedule(key: &str) -> Self {
         Self { key: key.to_owned(), value: String::new(), effect: TaintEffect::NoSchedule }
+    }
+
+    /// Whether it is for the provisioner to remove. User data that was written for Karpenter registers Karpenter's.
+    pub fn awaits_registration(&self) -> bool {
+        [labels::UNREGISTERED_TAINT, "karpenter.sh/unregistered"].contains(&self.key.as_str())
     }
 
     pub fn is_lasting(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use spotlevel_core::model::{FINALIZER, Node, Pool, labels};
+use spotlevel_core::model::{FINALIZER, ImageFamily, Node, Pool, labels};
 
 use crate::{
     cluster::NodePatch,
@@ -55,9 +55,7 @@ fn missing(owned: &OwnedInstance, node: &Node, cx: &Context<'_>) -> Option<NodeP
 
 fn registration(owned: &OwnedInstance, node: &Node, pool: Option<&Pool>, cx: &Context<'_>) -> NodePatch {
     let mut patch = NodePatch {
-        taints: Some(
-            node.taints.iter().filter(|taint| taint.key != labels::UNREGISTERED_TAINT).cloned().collect(),
-        ),
+        taints: Some(node.taints.iter().filter(|taint| !taint.awaits_registration()).cloned().collect()),
         finalizers: Some(node.finalizers.iter().cloned().chain([FINALIZER.to_owned()]).collect()),
         ..NodePatch::default()
     };
@@ -69,13 +67,16 @@ fn registration(owned: &OwnedInstance, node: &Node, pool: Option<&Pool>, cx: &Co
     patch.annotations = pool.annotations.clone().into_iter().map(present).collect();
     let fingerprint = owned.fingerprint.as_ref().or(cx.account.fingerprints.get(&pool.name));
     patch.annotations.extend(fingerprint.map(|it| (FINGERPRINT_ANNOTATION.to_owned(), Some(it.to_string()))));
-    // Custom user data does not register the pool's taints.
+    // Custom user data does not register the pool's taints. Startup taints go on once, since agents remove them.
+    let is_custom = pool.class.as_ref().is_some_and(|class| class.family == ImageFamily::Custom);
+    let is_first = !node.annotations.contains_key(FINGERPRINT_ANNOTATION);
+    let startup = pool.startup_taints.iter().filter(|_| is_custom && is_first);
     if let Some(taints) = &mut patch.taints {
-        let missing = pool
-            .taints
-            .iter()
-            .filter(|it| !node.taints.iter().any(|has| (&has.key, has.effect) == (&it.key, it.effect)));
-        taints.extend(missing.cloned());
+        for taint in pool.taints.iter().chain(startup) {
+            if !taints.iter().any(|has| (&has.key, has.effect) == (&taint.key, taint.effect)) {
+                taints.push(taint.clone());
+            }
+        }
     }
     patch
 }

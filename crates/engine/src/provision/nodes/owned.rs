@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use spotlevel_core::{
     model::{
         FINALIZER, ImageId, InstanceId, IntentId, Labels, Node, NodeName, ObjectKey, Offering, PoolName,
-        Removal, Revision, SubnetId, labels,
+        Removal, Revision, SubnetId,
     },
     plan::{Machine, MachineId, Stage},
 };
@@ -82,8 +82,7 @@ pub fn has_joined(node: &Node) -> bool {
 }
 
 pub fn is_registered(node: &Node) -> bool {
-    node.finalizers.contains(FINALIZER)
-        && node.taints.iter().all(|taint| taint.key != labels::UNREGISTERED_TAINT)
+    node.finalizers.contains(FINALIZER) && !node.taints.iter().any(|taint| taint.awaits_registration())
 }
 
 impl OwnedInstance {

@@ -3,6 +3,7 @@
 mod account;
 mod adoption;
 mod balance;
+mod booting;
 mod chaos;
 mod draining;
 mod joining;
