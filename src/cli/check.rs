@@ -107,6 +107,12 @@ impl Args {
         classes: &Classes,
     ) -> Result<Report, outcome::Failure> {
         let pools = files::review(config, catalogue, classes)?;
+        let provisioner = &config.settings.provisioner;
+        let mut provisioned = provisioner.handed_over(&config.pools).filter(|_| provisioner.enabled);
+        if let Some((name, refusal)) = provisioned.find_map(|pool| Some((&pool.name, pool.field_refusal()?)))
+        {
+            return Err(outcome::Failure::BadInput(format!("pool `{name}` would launch nothing: {refusal}")));
+        }
         Ok(Report {
             region: catalogue.region.clone(),
             live: self.files.live,

@@ -44,8 +44,9 @@ pub(super) async fn resolve(
     let (mut published, mut searched) = (Vec::new(), Vec::new());
     for term in terms(class) {
         match term {
-            ImageTerm::Alias { release } => {
-                let builds = kubernetes_version.map(|it| eks_builds(&class.family, it, release.as_deref()));
+            ImageTerm::Alias { release, family } => {
+                let family = family.as_ref().unwrap_or(&class.family);
+                let builds = kubernetes_version.map(|it| eks_builds(family, it, release.as_deref()));
                 published.extend(look_up(aws, class, builds.unwrap_or_default()).await?);
             }
             ImageTerm::Minimal => published.extend(look_up(aws, class, minimal_builds()).await?),
@@ -87,7 +88,7 @@ pub(super) fn actions(class: &NodeClass) -> Vec<&'static str> {
 }
 
 fn terms(class: &NodeClass) -> &[ImageTerm] {
-    static LATEST: [ImageTerm; 1] = [ImageTerm::Alias { release: None }];
+    static LATEST: [ImageTerm; 1] = [ImageTerm::Alias { release: None, family: None }];
     if class.images.is_empty() { &LATEST } else { &class.images }
 }
 

@@ -125,7 +125,7 @@ fn metadata_options(options: &MetadataOptions) -> LaunchTemplateInstanceMetadata
 
 fn block_device(disk: &Disk) -> LaunchTemplateBlockDeviceMappingRequest {
     let volume = LaunchTemplateEbsBlockDeviceRequest::builder()
-        .delete_on_termination(true)
+        .delete_on_termination(!disk.outlives_instance)
         .set_volume_size(disk.size_gib.map(signed))
         .set_volume_type(disk.volume_type.as_deref().map(Into::into))
         .set_iops(disk.iops.map(signed))

@@ -12,12 +12,46 @@ use spotlevel_core::{
     },
 };
 
-use super::{error::Problem, yaml::Field};
+use super::{error::Problem, label_keys, limits::MOST_PODS_PER_NODE, unhonoured, yaml::Field};
 
 const WORK_MIX_ANNOTATION: &str = "spotlevel/work-mix";
 /// spotlevel or the kubelet gives these their values.
 const RESERVED_LABELS: [&str; 4] =
     [labels::POOL, labels::KARPENTER_POOL, labels::KARPENTER_CLASS, labels::HOSTNAME];
+
+/// The kubelet settings that spotlevel reads or checks.
+const KUBELET_KEYS: &[&str] = &[
+    "clusterDNS",
+    "cpuCFSQuota",
+    "evictionHard",
+    "evictionMaxPodGracePeriod",
+    "evictionSoft",
+    "evictionSoftGracePeriod",
+    "imageGCHighThresholdPercent",
+    "imageGCLowThresholdPercent",
+    "kubeReserved",
+    "maxPods",
+    "podsPerCore",
+    "systemReserved",
+];
+const EVICTION_SIGNALS: &[&str] = &[
+    "imagefs.available",
+    "imagefs.inodesFree",
+    "memory.available",
+    "nodefs.available",
+    "nodefs.inodesFree",
+    "pid.available",
+];
+pub const RESOURCES: &[&str] = &[
+    "cpu",
+    "memory",
+    "nodes",
+    "pods",
+    "ephemeral-storage",
+    "nvidia.com/gpu",
+    "amd.com/gpu",
+    "aws.amazon.com/neuron",
+];
 
 /// It becomes a label's value.
 pub fn name<T: From<String>>(field: &Field<'_>) -> Result<T, Problem> {
@@ -41,6 +75,7 @@ pub fn read_labels(field: &Field<'_>, pool: &mut Pool) -> Result<(), Problem> {
     for (key, field) in field.entries()? {
         let value: String = field.or_default()?;
         field.check(check_own_label(&key).and(check_label_value(&value)))?;
+        label_keys::report_if_unknown(&key, &field);
         let canonical = labels::canonical(&key);
         if labels::origin(&canonical) == Origin::Custom {
             pool.labels.insert(key, value);
@@ -55,17 +90,19 @@ pub fn read_labels(field: &Field<'_>, pool: &mut Pool) -> Result<(), Problem> {
 pub fn read_annotations(field: &Field<'_>, pool: &mut Pool) -> Result<Labels, Problem> {
     let mut others = Labels::new();
     for (key, field) in field.entries()? {
+        let known = [labels::BALANCE_GROUP_ANNOTATION, WORK_MIX_ANNOTATION];
+        field.refuse_slip(&key, &[&known[..], &labels::DO_NOT_DISRUPT_ANNOTATIONS].concat())?;
         match key.as_str() {
+            "compatibility.karpenter.sh/v1beta1-kubelet-conversion" => {
+                field.not_honoured(&unhonoured::CONVERTED_KUBELET)
+            }
             labels::BALANCE_GROUP_ANNOTATION => pool.balance_group = field.optional()?,
             WORK_MIX_ANNOTATION => pool.work_mix = field.read(WorkMix::parse)?.unwrap_or_default(),
             _ => {
                 if key.starts_with("spotlevel/")
                     && !labels::DO_NOT_DISRUPT_ANNOTATIONS.contains(&key.as_str())
                 {
-                    field.not_honoured(&format!(
-                        "a pool takes {} and {WORK_MIX_ANNOTATION}",
-                        labels::BALANCE_GROUP_ANNOTATION
-                    ));
+                    field.not_honoured(&unhonoured::UNKNOWN_ANNOTATION);
                 }
                 others.insert(key, field.verbatim()?.unwrap_or_default());
             }
@@ -91,19 +128,35 @@ pub fn checked_taint(taint: Taint, field: &Field<'_>) -> Result<Taint, Problem> 
     field.check(check_label_key(&taint.key).and(check_label_value(&taint.value))).map(|()| taint)
 }
 
-pub fn amounts(field: &Field<'_>) -> Result<BTreeMap<ResourceName, i64>, Problem> {
+pub fn amounts(entries: Vec<(String, Field<'_>)>) -> Result<BTreeMap<ResourceName, i64>, Problem> {
     let amount = |(name, field): (String, Field<'_>)| {
+        field.refuse_slip(&name, RESOURCES)?;
         let amount = field.check(parse_quantity(&name, &field.required::<String>()?))?;
         Ok((name.into(), amount))
     };
-    field.entries()?.into_iter().map(amount).collect()
+    entries.into_iter().map(amount).collect()
+}
+
+/// Karpenter can work a kubelet's amounts out for each type, from an expression in CEL.
+fn report_if_expression(field: &Field<'_>) -> bool {
+    let text = field.optional::<String>().ok().flatten().unwrap_or_default();
+    let is_expression =
+        text.contains(['(', '*', '/', '?', '_']) || text.contains("vcpus") || text.contains(" + ");
+    if is_expression {
+        field.not_honoured(&unhonoured::KUBELET_EXPRESSION);
+    }
+    is_expression
+}
+
+fn reserved(field: &Field<'_>) -> Result<BTreeMap<ResourceName, i64>, Problem> {
+    amounts(field.entries()?.into_iter().filter(|(_, it)| !report_if_expression(it)).collect())
 }
 
 pub fn instance_tags(field: &Field<'_>) -> Result<Tags, Problem> {
     let mut tags = Tags::new();
     for (key, field) in field.entries()? {
         if is_reserved_tag(&key) {
-            field.warn("left off the instances, since tags with this prefix say who owns them");
+            field.report(&unhonoured::RESERVED_TAG, unhonoured::RESERVED_TAG.note);
         } else {
             tags.insert(key, field.or_default()?);
         }
@@ -114,11 +167,17 @@ pub fn instance_tags(field: &Field<'_>) -> Result<Tags, Problem> {
 /// Lays KubeletConfiguration fields over `kubelet`.
 pub fn read_kubelet(field: &Field<'_>, kubelet: &mut Kubelet) -> Result<(), Problem> {
     for (key, field) in field.entries()?.into_iter().filter(|(_, field)| field.is_given()) {
+        field.refuse_slip(&key, KUBELET_KEYS)?;
         match key.as_str() {
-            "maxPods" => kubelet.max_pods = field.optional()?,
-            "podsPerCore" => kubelet.pods_per_core = field.optional()?,
-            "kubeReserved" => kubelet.kube_reserved.extend(amounts(&field)?),
-            "systemReserved" => kubelet.system_reserved.extend(amounts(&field)?),
+            "maxPods" | "podsPerCore" if report_if_expression(&field) => {}
+            "maxPods" => kubelet.max_pods = field.count(MOST_PODS_PER_NODE)?,
+            "podsPerCore" => kubelet.pods_per_core = field.count(MOST_PODS_PER_NODE)?,
+            "kubeReserved" => kubelet.kube_reserved.extend(reserved(&field)?),
+            "systemReserved" => kubelet.system_reserved.extend(reserved(&field)?),
+            "reservedSystemCPUs" if field.text()?.is_some() => {
+                field.report(&unhonoured::RESERVED_CPUS, unhonoured::RESERVED_CPUS.note);
+            }
+            "registerWithTaints" => field.not_honoured(&unhonoured::KUBELET_TAINTS),
             "evictionHard" => kubelet.eviction_hard.extend(thresholds(&field)?),
             other => drop(kubelet.other.insert(key.clone(), passed_through(other, &field)?)),
         }
@@ -144,6 +203,7 @@ fn passed_through(key: &str, field: &Field<'_>) -> Result<serde_json::Value, Pro
 
 fn thresholds(field: &Field<'_>) -> Result<BTreeMap<String, String>, Problem> {
     let threshold = |(signal, field): (String, Field<'_>)| {
+        field.refuse_slip(&signal, EVICTION_SIGNALS)?;
         let text: String = field.required()?;
         let valid = match text.strip_suffix('%') {
             Some(percent) => percent.parse().is_ok_and(|it: f64| (0.0..=100.0).contains(&it)),

@@ -75,6 +75,10 @@ pub fn check_pools(config: &Config) -> Result<(), Conflict> {
         return Err(Conflict { key: "provisioner.pools", message });
     }
     for pool in provisioner.handed_over(&config.pools).filter(|_| provisioner.enabled) {
+        // Such a pool is held back alone, so that its running nodes and the other pools are still looked after.
+        if !pool.refused_fields.is_empty() {
+            continue;
+        }
         if let Some(reason) = launch::refusal(pool) {
             let place = config.places.of(&pool.name, None).map(|it| format!(" ({it})")).unwrap_or_default();
             let message = format!(

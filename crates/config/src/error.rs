@@ -57,10 +57,22 @@ impl Problem {
     }
 }
 
+/// Without what people vary freely: case, hyphens and underscores.
+fn plain(word: &str) -> String {
+    word.chars().take(128).filter(|c| !"-_".contains(*c)).flat_map(char::to_lowercase).collect()
+}
+
+/// The known word that `word` misses by one character added, dropped, changed or swapped.
+pub fn one_slip_from<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let written = plain(word);
+    let scored =
+        known.into_iter().map(|it| (it != word, strsim::damerau_levenshtein(&written, &plain(it)), it));
+    scored.min().filter(|(differs, slips, _)| *differs && *slips <= 1).map(|(.., it)| it)
+}
+
 /// The known word that `word` is most likely a slip for.
 pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let plain = |text: &str| text.replace(['-', '_'], "").to_lowercase();
-    let word = plain(word.get(..128).unwrap_or(word));
+    let word = plain(word);
     let scored = known.into_iter().map(|it| (strsim::normalized_damerau_levenshtein(&word, &plain(it)), it));
     scored.filter(|(score, _)| *score >= 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, it)| it)
 }

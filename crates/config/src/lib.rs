@@ -7,6 +7,8 @@ mod eksctl;
 mod error;
 mod karpenter;
 pub mod kubernetes;
+mod label_keys;
+mod limits;
 mod load;
 mod objects;
 mod places;
@@ -16,6 +18,7 @@ pub mod profile;
 mod review;
 mod settings;
 mod sources;
+pub mod unhonoured;
 mod yaml;
 mod zone;
 

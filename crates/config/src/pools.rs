@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use itertools::Itertools;
+use spotlevel_core::catalogue::embedded_regions;
 use spotlevel_core::model::{
     Arch, Change, ClassName, ImageFamily, Kubelet, NodeClass, Operator, Pool, PoolName, RegionName,
     Requirement, labels,
@@ -11,25 +13,29 @@ use super::{
     ConfigError, Inputs, WINDOWS,
     eksctl::{ClusterConfig, NodeGroup},
     error::Place,
-    karpenter::NodePool,
+    karpenter::{NodePool, WrittenClass},
+    limits::{MOST_KEPT_NODES, MOST_POOLS},
     region_of_zone,
 };
 
 #[derive(Default)]
 pub struct Definitions {
     pub node_pools: Vec<(Place, NodePool)>,
-    pub classes: Vec<(Place, NodeClass)>,
+    pub classes: Vec<(Place, WrittenClass)>,
     pub clusters: Vec<(Place, ClusterConfig)>,
 }
 
-type Classes = BTreeMap<ClassName, Arc<NodeClass>>;
+type Classes = BTreeMap<ClassName, WrittenClass>;
 
 impl Definitions {
     pub fn link(self, inputs: &mut Inputs) -> Result<(), ConfigError> {
         let written = distinct_classes(self.classes)?;
-        inputs.classes = written.clone();
+        inputs.classes =
+            written.iter().map(|(name, it)| (name.clone(), Arc::new(it.class.clone()))).collect();
         for (place, NodePool { mut pool, class, kubelet, requirement_lines }) in self.node_pools {
-            pool.class = class.and_then(|name| written.get(&name)).map(|class| match kubelet {
+            let base = class.and_then(|name| written.get(&name));
+            pool.refused_fields.extend(base.iter().flat_map(|it| it.refused_fields.clone()));
+            pool.class = base.map(|it| &inputs.classes[&it.class.name]).map(|class| match kubelet {
                 None => class.clone(),
                 Some(kubelet) => {
                     let kubelet =
@@ -45,7 +51,11 @@ impl Definitions {
                 let place = Place { line, ..file.clone() };
                 let name: ClassName =
                     format!("eksctl.{:.56}", pool.name).trim_end_matches(['-', '_', '.']).into();
-                let class = class.over(base_class(&written, &pool.name), name.clone());
+                let base = base_class(&written, &pool.name);
+                pool.refused_fields.extend(base.iter().flat_map(|it| it.refused_fields.clone()));
+                let surprises = base.into_iter().flat_map(|base| class.surprises(base));
+                inputs.warnings.extend(surprises.map(|it| format!("{place}: group `{}` {it}", pool.name)));
+                let class = class.over(base, name.clone());
                 let class = Arc::new(class.map_err(|message| ConfigError::at(&place, message))?);
                 pool.class = Some(class.clone());
                 add_pool(inputs, pool, place.clone(), requirement_lines)?;
@@ -64,25 +74,24 @@ impl Definitions {
 }
 
 /// Files often repeat the class that their pools share, which is harmless while the copies agree.
-fn distinct_classes(written: Vec<(Place, NodeClass)>) -> Result<Classes, ConfigError> {
-    let mut classes: BTreeMap<ClassName, (Place, NodeClass)> = BTreeMap::new();
+fn distinct_classes(written: Vec<(Place, WrittenClass)>) -> Result<Classes, ConfigError> {
+    let mut classes: BTreeMap<ClassName, (Place, WrittenClass)> = BTreeMap::new();
     for (place, class) in written {
-        if let Some((first, _)) = classes.get(&class.name).filter(|(_, other)| *other != class) {
-            let message = format!(
-                "node class `{}` is defined differently at {first}; rename or remove one",
-                class.name
-            );
+        let name = class.class.name.clone();
+        if let Some((first, _)) = classes.get(&name).filter(|(_, other)| *other != class) {
+            let message =
+                format!("node class `{name}` is defined differently at {first}; rename or remove one");
             return Err(ConfigError::at(place, message));
         }
-        classes.entry(class.name.clone()).or_insert((place, class));
+        classes.entry(name).or_insert((place, class));
     }
-    Ok(classes.into_iter().map(|(name, (_, class))| (name, Arc::new(class))).collect())
+    Ok(classes.into_iter().map(|(name, (_, class))| (name, class)).collect())
 }
 
 /// The class of the group's own name, else `default`, else the only one.
-fn base_class<'a>(classes: &'a Classes, group: &PoolName) -> Option<&'a NodeClass> {
+fn base_class<'a>(classes: &'a Classes, group: &PoolName) -> Option<&'a WrittenClass> {
     let only = classes.values().next().filter(|_| classes.len() == 1);
-    classes.get(group.as_str()).or(classes.get("default")).or(only).map(Arc::as_ref)
+    classes.get(group.as_str()).or(classes.get("default")).or(only)
 }
 
 fn add_pool(
@@ -96,6 +105,14 @@ fn add_pool(
             place,
             format!("pool `{}` is defined at {first} too; rename or remove one", pool.name),
         ));
+    }
+    if inputs.pools.len() == MOST_POOLS {
+        return Err(ConfigError::at(place, format!("there are too many pools; the most is {MOST_POOLS}")));
+    }
+    if inputs.pools.iter().map(|it| it.min_nodes).sum::<u32>() + pool.min_nodes > MOST_KEPT_NODES {
+        let message =
+            format!("the pools' least sizes add up to too many nodes; the most is {MOST_KEPT_NODES}");
+        return Err(ConfigError::at(place, message));
     }
     keep_windows_for_probing(&mut pool);
     inputs.places.0.insert(pool.name.clone(), (place, lines));
@@ -118,20 +135,24 @@ fn keep_windows_for_probing(pool: &mut Pool) {
     Arc::make_mut(class).family = ImageFamily::Unsupported(WINDOWS.to_owned());
 }
 
+/// The region that is named most often, so that one mistyped zone does not decide it.
 fn implied_region(inputs: &Inputs) -> Option<RegionName> {
     let of_pools =
-        inputs.pools.iter().flat_map(|pool| &pool.requirements).filter_map(|it| match &it.operator {
+        inputs.pools.iter().flat_map(|pool| &pool.requirements).flat_map(|it| match &it.operator {
             Operator::In(regions) if it.key == labels::REGION => {
-                regions.first().map(|name| name.as_str().into())
+                regions.iter().map(|name| name.as_str().into()).collect()
             }
             Operator::In(zones) | Operator::NotIn(zones) if it.key == labels::ZONE => {
-                region_of_zone(zones.first()?)
+                zones.iter().filter_map(|zone| region_of_zone(zone)).collect()
             }
-            _ => None,
+            _ => Vec::new(),
         });
     let of_nodes = inputs.objects.iter().filter_map(|change| match change {
         Change::Node(_, Some(node)) => region_of_zone(node.label(labels::ZONE)?),
         _ => None,
     });
-    of_pools.chain(of_nodes).next()
+    let named = of_pools.chain(of_nodes.take(1)).collect_vec();
+    let counts = named.iter().counts();
+    let is_known = |region: &RegionName| embedded_regions().any(|it| it == region);
+    named.iter().rev().max_by_key(|region| (counts[region], is_known(region))).cloned()
 }

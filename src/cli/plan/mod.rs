@@ -146,10 +146,14 @@ impl Args {
         let windows = ImageFamily::Unsupported(WINDOWS.to_owned());
         let windows =
             config.pools.iter().filter(|pool| pool.class.as_ref().is_some_and(|it| it.family == windows));
+        let refused = config.pools.iter().filter_map(|pool| Some((pool.name.clone(), pool.field_refusal()?)));
         let excluded = &config.settings.provisioner.exclude_zones;
         Ok(Blocks {
             offering_groups: offering_groups.collect(),
-            pools: windows.map(|pool| (pool.name.clone(), "its nodes run Windows".to_owned())).collect(),
+            pools: windows
+                .map(|pool| (pool.name.clone(), "its nodes run Windows".to_owned()))
+                .chain(refused)
+                .collect(),
             zones: excluded.iter().map(|zone| (zone.clone(), Exclusion::Config)).collect(),
             ..Blocks::default()
         })

@@ -34,7 +34,7 @@ fn a_node_groups_zone_restriction_is_shown_without_a_vpc_section() {
     assert_eq!(check(&text)["pools"][0]["zones"], json!(["us-west-2b"]));
     let run = finish(&mut Folder::new().command_on("check", text)).success();
     assert_has(&run.stdout, &["on-demand-4", "us-west-2b", "m7i-flex.2xlarge", "built-in catalogue"]);
-    assert_has(&run.stderr, &["updateConfig", "add an EC2NodeClass"]);
+    assert_has(&run.stderr, &["add an EC2NodeClass"]);
 }
 
 #[test]

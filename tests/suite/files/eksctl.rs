@@ -2,13 +2,16 @@ use spotlevel_config::parse_inputs;
 use spotlevel_core::{
     catalogue::embedded_market,
     launch::refusal,
-    model::{Arch, CapacityType, ImageFamily, NodeIdentity, Pool, Taint},
+    model::{Arch, BudgetReason, CapacityType, ImageFamily, ImageTerm, NodeClass, NodeIdentity, Pool, Taint},
 };
 
-use super::{assert_has, parsed, text_of};
+use super::{assert_has, group, parsed, text_of};
 
-fn group(fields: &str) -> String {
-    format!("apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nnodeGroups: [{{name: g, {fields}}}]\n")
+/// The class that the group makes of the usual one, with `more` added to that one's `spec`.
+fn class_of(fields: &str, more: &str) -> NodeClass {
+    let inputs = parsed(&format!("{}---\n{}  {more}", group(fields), text_of("node-class.yaml")));
+    assert_eq!(refusal(&inputs.pools[0]), None);
+    NodeClass::clone(inputs.pools[0].class.as_ref().unwrap())
 }
 
 fn zones(pool: &Pool) -> Vec<String> {
@@ -91,14 +94,99 @@ fn sizes_default_as_in_eksctl() {
 }
 
 #[test]
-fn a_share_of_on_demand_allows_both_and_says_that_the_ratio_is_not_kept() {
+fn a_group_is_all_spot_or_all_on_demand_and_a_mix_is_refused() {
     let mix = |rest: &str| {
-        parsed(&group(&format!("maxSize: 3, instancesDistribution: {{instanceTypes: [m5.large], {rest}}}")))
+        let text =
+            group(&format!("maxSize: 3, instancesDistribution: {{instanceTypes: [m5.large], {rest}}}"));
+        let pool = parsed(&text).pools.remove(0);
+        (pool.capacity_types(), pool.field_refusal())
     };
-    assert_eq!(mix("").pools[0].capacity_types(), [CapacityType::OnDemand]);
-    let half = mix("onDemandPercentageAboveBaseCapacity: 50, maxPrice: 0.1");
-    assert_eq!(half.pools[0].capacity_types(), CapacityType::ALL);
-    assert_has(half.warnings.join("\n"), &["onDemandPercentageAboveBaseCapacity: not honoured", "maxPrice"]);
+    let spot = "onDemandPercentageAboveBaseCapacity: 0";
+    assert_eq!(mix("maxPrice: 0.1"), (vec![CapacityType::OnDemand], None));
+    assert_eq!(mix(spot), (vec![CapacityType::Spot], None));
+    assert_eq!(mix(&format!("{spot}, onDemandBaseCapacity: 3")), (vec![CapacityType::OnDemand], None));
+    assert_has(mix(&format!("{spot}, onDemandBaseCapacity: 1")).1.unwrap(), &["onDemandBaseCapacity is not"]);
+    assert_has(mix(&format!("{spot}, maxPrice: 0.1")).1.unwrap(), &["maxPrice is not"]);
+    assert_has(mix("onDemandPercentageAboveBaseCapacity: 50").1.unwrap(), &["AboveBaseCapacity is not"]);
+}
+
+#[test]
+fn pods_reach_the_metadata_service_as_under_eksctl_unless_a_file_says_otherwise() {
+    let silent = parsed(&text_of("cases/live-eksctl-hop-limit.yaml"));
+    assert_eq!(silent.pools[0].class.as_ref().unwrap().metadata.hop_limit, 2);
+    assert_eq!(silent.classes["default"].metadata.hop_limit, 1);
+    let hidden = class_of("disablePodIMDS: true, disableIMDSv1: false", "").metadata;
+    assert_eq!((hidden.hop_limit, hidden.tokens_required), (1, true));
+    assert_eq!(class_of("", "metadataOptions: {httpPutResponseHopLimit: 1}").metadata.hop_limit, 1);
+}
+
+#[test]
+fn an_image_is_named_by_parameter_or_by_release() {
+    let pinned = |release: &str| [ImageTerm::Alias { release: Some(release.into()), family: None }];
+    assert_eq!(
+        class_of("ami: 'resolve:ssm:/golden'", "").images,
+        [ImageTerm::SsmParameter("/golden".into())]
+    );
+    assert_eq!(class_of("ami: auto-ssm, releaseVersion: 1.34.1-20251007", "").images, pinned("v20251007"));
+    assert_eq!(
+        class_of("amiFamily: Bottlerocket, releaseVersion: 1.47.0-6154605b", "").images,
+        pinned("v1.47.0")
+    );
+}
+
+#[test]
+fn a_selectors_patterns_narrow_its_types() {
+    let catalogue = embedded_market(&"us-east-2".into()).unwrap().catalogue;
+    let pool = &parsed(&group("instanceSelector: {vCPUs: 4, allow: '^[cm]5', deny: '5[a-z]'}")).pools[0];
+    assert_eq!(Vec::from_iter(pool.types(&catalogue).map(|it| it.name.as_str())), ["c5.xlarge", "m5.xlarge"]);
+}
+
+#[test]
+fn disks_get_eksctls_defaults_and_bottlerockets_system_disk_gets_the_key() {
+    let disks = class_of("volumeType: io1, additionalVolumes: [{volumeName: /dev/xvdf}]", "").disks;
+    let found = disks.iter().map(|it| (it.size_gib.unwrap(), it.volume_type.as_deref().unwrap(), it.iops));
+    assert_eq!(Vec::from_iter(found), [(80, "io1", Some(100)), (80, "gp3", None)]);
+    let disks = class_of("amiFamily: Bottlerocket, volumeKmsKeyID: key", "").disks;
+    assert_eq!(Vec::from_iter(disks.iter().map(|it| it.kms_key.as_deref())), [Some("key"); 2]);
+}
+
+#[test]
+fn a_lifetime_and_an_update_limit_govern_removals() {
+    let pool = &parsed(&group("maxInstanceLifetime: 86400, updateConfig: {maxUnavailable: 2}")).pools[0];
+    assert_eq!(pool.disruption.expire_after, Some(std::time::Duration::from_hours(24)));
+    let allowed = |reason| pool.disruption.allowed(reason, 100, jiff::Timestamp::UNIX_EPOCH);
+    assert_eq!((allowed(BudgetReason::Drifted), allowed(BudgetReason::Empty)), (2, 10));
+}
+
+#[test]
+fn keys_are_read_in_any_case_and_the_smaller_fields_reach_the_class() {
+    let class = class_of(
+        "volumeIops: 4000, clusterDNS: 169.254.20.10, instancePrefix: a, instanceName: b, \
+         securityGroups: {attachIds: [sg-1], withShared: false, withLocal: false}",
+        "",
+    );
+    assert_eq!((class.disks[0].iops, class.tags["Name"].as_str()), (Some(4000), "a-b"));
+    assert_eq!(class.kubelet.other["clusterDNS"], serde_json::json!(["169.254.20.10"]));
+    assert_eq!(Vec::from_iter(class.security_groups.iter().map(|it| it.id.as_deref())), [Some("sg-1")]);
+}
+
+#[test]
+fn the_blanks_that_a_dry_run_of_eksctl_writes_ask_for_nothing() {
+    let inputs = parsed(&group(
+        "instanceType: m6g.large, maxSize: 2, instanceSelector: {}, releaseVersion: '', efaEnabled: false, \
+         ssh: {allow: false, publicKeyPath: ''}, iam: {withAddonPolicies: {ebs: false, efs: null}}, \
+         securityGroups: {withLocal: null, withShared: null}, containerRuntime: containerd",
+    ));
+    assert_eq!(inputs.warnings, [""; 0]);
+    assert_eq!(inputs.pools[0].types(&embedded_market(&"us-east-2".into()).unwrap().catalogue).count(), 1);
+}
+
+#[test]
+fn the_policies_that_are_not_attached_are_listed() {
+    let iam = "iam: {attachPolicyARNs: ['arn:aws:iam::aws:policy/A'], withAddonPolicies: {ebs: true, efs: false, xRay: true}}";
+    let inputs = parsed(&group(iam));
+    assert_has(inputs.warnings.join("\n"), &["policies: arn:aws:iam::aws:policy/A", "policies: ebs, xRay"]);
+    assert_eq!(inputs.pools[0].field_refusal(), None);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use spotlevel_config::karpenter_pool;
 use spotlevel_core::{
     catalogue::embedded_market,
     launch::refusal,
-    model::{Allowance, BudgetReason, Consolidation, GIB, ImageTerm, NodeIdentity, labels},
+    model::{Allowance, BudgetReason, Consolidation, GIB, ImageFamily, ImageTerm, NodeIdentity, labels},
 };
 
 use super::{assert_has, node_pool, parsed, text_of};
@@ -49,7 +49,7 @@ fn every_honoured_field_of_a_node_class_is_read() {
     let pool = &parsed(&text_of("every-karpenter-field.yaml")).pools[0];
     assert_eq!(refusal(pool), None);
     let class = pool.class.as_ref().unwrap();
-    assert_eq!(class.images[0], ImageTerm::Alias { release: Some("v20260101".into()) });
+    assert_eq!(class.images[0], ImageTerm::Alias { release: Some("v20260101".into()), family: None });
     assert_eq!(class.images[2], ImageTerm::SsmParameter("/images/golden".into()));
     assert_eq!(class.identity, Some(NodeIdentity::InstanceProfile("batch-node".into())));
     assert_eq!((class.subnets.len(), class.security_groups.len()), (2, 1));
@@ -98,8 +98,7 @@ fn a_field_that_is_not_honoured_is_named_with_its_line() {
     let warnings = parsed(&text_of("two-zone-pools.yaml")).warnings;
     assert_has(&warnings[0], &["in.yaml:25: spec.disruption.expireAfter", "spec.template.spec"]);
     assert_has(&warnings[1], &["in.yaml:26: spec.disruption.maxSurge"]);
-    assert_has(&parsed(&node_pool("", "wieght: 3")).warnings[0], &["in.yaml:9: spec.wieght", "`weight`?"]);
-    assert_has(&parsed(&node_pool("", "limits: {cpus: 3}")).warnings[0], &["limits nothing", "`cpu`?"]);
+    assert_has(&parsed(&node_pool("", "limits: {cores: 3}")).warnings[0], &["limits nothing"]);
 }
 
 #[test]
@@ -109,7 +108,7 @@ fn a_class_is_warned_of_what_will_not_reach_its_instances() {
     assert!(inputs.classes["default"].tags.is_empty());
     assert_has(
         inputs.warnings.join("\n"),
-        &["karpenter.sh/nodepool: left off", "its maxPods is replaced", "spec.context"],
+        &["karpenter.sh/nodepool: not honoured; it is left off", "its maxPods is replaced", "spec.context"],
     );
 }
 
@@ -129,4 +128,41 @@ fn an_object_from_the_cluster_cannot_read_the_daemons_environment() {
     }))
     .unwrap();
     assert_eq!((pool.priority, pool.group().as_str()), (4, "${PATH}$PATH"));
+}
+
+#[test]
+fn a_custom_class_takes_its_image_from_an_alias() {
+    let inputs = parsed(&text_of("cases/custom-family-alias.yaml"));
+    assert_eq!((refusal(&inputs.pools[0]), inputs.warnings.len()), (None, 0));
+    let class = &inputs.classes["default"];
+    assert_eq!(class.family, ImageFamily::Custom);
+    assert_eq!(class.images, [ImageTerm::Alias { release: None, family: Some(ImageFamily::Al2023) }]);
+}
+
+#[test]
+fn a_v1beta1_class_has_that_versions_hop_limit() {
+    let text = text_of("node-class.yaml").replace("aws/v1", "aws/v1beta1");
+    assert_eq!(parsed(&text).classes["default"].metadata.hop_limit, 2);
+}
+
+#[test]
+fn schedules_fire_when_karpenters_would() {
+    let is_open = |schedule: &str, time: &str| {
+        let text = text_of("cases/budget-slashall.yaml").replace("0 0/2 * * *", &format!("'{schedule}'"));
+        let disruption = &parsed(&text.replace("23h50m", "10m")).pools[0].disruption;
+        disruption.allowed(BudgetReason::Empty, 10, format!("2026-02-{time}:05:00Z").parse().unwrap()) == 0
+    };
+    // The first is a Sunday.
+    for (schedule, open, shut) in [
+        ("0 0/2 * * *", "01T04", "01T05"),
+        ("0 ? ? * MON", "02T07", "03T07"),
+        ("0 0 * * 1/2", "04T00", "01T00"),
+        ("0 0 */1 * tue", "03T00", "04T00"),
+        ("0 0 */2 * wed", "04T00", "02T00"),
+        ("0 9 * feb sun-sat", "07T09", "07T10"),
+        ("0 1,,3 * * *", "01T03", "01T02"),
+        ("@midnight", "01T00", "01T01"),
+    ] {
+        assert_eq!((is_open(schedule, open), is_open(schedule, shut)), (true, false), "{schedule}");
+    }
 }

@@ -10,6 +10,7 @@ mod karpenter;
 mod mutation;
 mod plan;
 mod settings;
+mod unhonoured;
 
 use std::{path::PathBuf, process::Command};
 
@@ -41,6 +42,16 @@ spec:
   {spec}
 "
     )
+}
+
+/// The node group `g`, on line 3.
+fn group(fields: &str) -> String {
+    format!("apiVersion: eksctl.io/v1alpha5\nkind: ClusterConfig\nnodeGroups: [{{name: g, {fields}}}]\n")
+}
+
+#[track_caller]
+fn error_of(text: &str) -> String {
+    parse_inputs("in.yaml", text).unwrap_err().to_string()
 }
 
 struct Folder(tempfile::TempDir);

@@ -2,71 +2,108 @@
 
 use spotlevel_core::{
     launch,
-    model::{ClassName, Disk, ImageFamily, ImageTerm, NodeClass, NodeIdentity, ResourceTerm, Tags},
+    model::{ClassName, ImageFamily, ImageTerm, NodeClass, ResourceTerm, Tags},
 };
 
-use super::network::Placement;
+use super::{disks::Disks, iam, network::Placement};
 use crate::{
     WINDOWS, common,
     error::{Problem, suggestion},
+    karpenter::WrittenClass,
+    limits::MOST_PODS_PER_NODE,
+    unhonoured,
     yaml::Field,
 };
 
-/// eksctl's own default.
-const DEFAULT_DISK_GIB: u32 = 80;
+/// eksctl's default. With one hop fewer, pods cannot get the node's credentials.
+const HOPS_TO_PODS: u32 = 2;
 
 pub struct ClassOverlay {
     /// Holds only what the group gives.
     own: NodeClass,
     family: Option<ImageFamily>,
-    /// Its device is empty where the family decides it.
-    main_disk: Option<Disk>,
+    disks: Disks,
     user_data: Vec<String>,
     tokens_required: Option<bool>,
     hop_limit: Option<u32>,
+    only_own_security_groups: bool,
 }
 
 impl ClassOverlay {
-    pub fn read(group: &Field<'_>, cluster_tags: &Tags, placement: Placement) -> Result<Self, Problem> {
-        let by_id = |id: String| ResourceTerm { id: Some(id), ..ResourceTerm::default() };
-        let attached: Vec<String> = group.get("securityGroups").get("attachIDs").or_default()?;
-        let image = group.get("ami").optional::<String>()?.filter(|it| it.starts_with("ami-"));
-        let extra_disks = group.get("additionalVolumes").items()?;
+    pub fn read(
+        group: &Field<'_>,
+        cluster: Option<&str>,
+        cluster_tags: &Tags,
+        placement: Placement,
+    ) -> Result<Self, Problem> {
+        let mut family = group
+            .get("amiFamily")
+            .text()?
+            .map(|name| group.get("amiFamily").check(image_family(&name)))
+            .transpose()?;
+        let user_data = user_data(group, &mut family)?;
+        let (security_groups, only_own_security_groups) = security_groups(&group.get("securityGroups"))?;
         let mut own = NodeClass {
-            images: Vec::from_iter(image.map(|id| ImageTerm::Search { term: by_id(id), owner: None })),
+            images: Vec::from_iter(image(group)?),
             subnets: placement.subnets.iter().map(|id| by_id(id.to_string())).collect(),
-            security_groups: attached.into_iter().map(by_id).collect(),
-            identity: identity(&group.get("iam"))?,
-            disks: extra_disks.iter().map(extra_disk).collect::<Result<_, _>>()?,
+            security_groups,
+            identity: iam::identity(&group.get("iam"))?,
             public_ip: placement.private.then_some(false),
             detailed_monitoring: group.get("enableDetailedMonitoring").or_default()?,
             tags: cluster_tags.clone(),
             ..NodeClass::default()
         };
         own.tags.extend(common::instance_tags(&group.get("tags"))?);
-        own.tags.extend(group.get("instanceName").optional()?.map(|name| ("Name".to_owned(), name)));
-        own.kubelet.max_pods = group.get("maxPodsPerNode").optional()?.filter(|pods| *pods > 0);
+        own.tags.extend(instance_name(group, cluster)?.map(|name| ("Name".to_owned(), name)));
+        own.kubelet.max_pods =
+            group.get("maxPodsPerNode").count(MOST_PODS_PER_NODE)?.filter(|pods| *pods > 0);
+        own.kubelet
+            .other
+            .extend(group.get("clusterDNS").text()?.map(|it| ("clusterDNS".to_owned(), [it].into())));
         common::read_kubelet(&group.get("kubeletExtraConfig"), &mut own.kubelet)?;
-        group
-            .get("launchTemplate")
-            .not_honoured("give its instance type here, and the rest in an EC2NodeClass");
+        if group.get("containerRuntime").text()?.is_some_and(|it| it != "containerd") {
+            group.get("containerRuntime").not_honoured(&unhonoured::OTHER_RUNTIME);
+        }
 
-        let mut family = group.get("amiFamily").read(image_family)?;
-        let user_data = user_data(group, &mut family)?;
-        let main_disk = disk(group)?;
+        let hidden_from_pods = group.get("disablePodIMDS").optional::<bool>()?;
+        let tokens_required = group.get("disableIMDSv1").optional()?;
         Ok(Self {
             own,
             family,
-            main_disk: (main_disk != Disk::default()).then_some(main_disk),
+            disks: Disks::read(group)?,
             user_data,
-            tokens_required: group.get("disableIMDSv1").optional()?,
-            hop_limit: group.get("disablePodIMDS").optional()?.map(|hidden| if hidden { 1 } else { 2 }),
+            // The hop limit binds only requests for a token.
+            tokens_required: hidden_from_pods.filter(|hidden| *hidden).or(tokens_required),
+            hop_limit: hidden_from_pods.map(|hidden| if hidden { 1 } else { HOPS_TO_PODS }),
+            only_own_security_groups,
         })
     }
 
-    pub fn over(self, base: Option<&NodeClass>, name: ClassName) -> Result<NodeClass, String> {
-        let Self { own, family, main_disk, user_data, tokens_required, hop_limit } = self;
-        let mut class = NodeClass { name, ..base.cloned().unwrap_or_default() };
+    /// What the author of the group or of the class may not expect of the two together.
+    pub fn surprises(&self, WrittenClass { class, sets_hop_limit, .. }: &WrittenClass) -> Vec<String> {
+        let name = &class.name;
+        let pinned = class.images.iter().any(|it| !matches!(it, ImageTerm::Alias { release: None, .. }));
+        let mut found = Vec::new();
+        if self.family.as_ref().is_some_and(|it| *it != class.family)
+            && (pinned || class.user_data.is_some() || !class.disks.is_empty())
+        {
+            found.push(format!(
+                "is of another family than node class `{name}`, so it gets none of that class's images, user data and disks"
+            ));
+        }
+        if *sets_hop_limit && class.metadata.hop_limit < HOPS_TO_PODS && self.hop_limit.is_none() {
+            found.push(format!(
+                "takes a hop limit of 1 from node class `{name}`, so unlike in eksctl its pods cannot use the node's role; set disablePodIMDS to choose"
+            ));
+        }
+        found
+    }
+
+    pub fn over(self, base: Option<&WrittenClass>, name: ClassName) -> Result<NodeClass, String> {
+        let Self { own, family, disks, user_data, tokens_required, hop_limit, only_own_security_groups } =
+            self;
+        let mut class = NodeClass { name, ..base.map(|it| it.class.clone()).unwrap_or_default() };
+        let hop_limit = hop_limit.or(base.is_none_or(|it| !it.sets_hop_limit).then_some(HOPS_TO_PODS));
         if let Some(family) = family.filter(|family| *family != class.family) {
             // These three mean nothing to another operating system.
             class = NodeClass { family, images: Vec::new(), user_data: None, disks: Vec::new(), ..class };
@@ -81,11 +118,10 @@ impl ClassOverlay {
             let pieces: Vec<String> = class.user_data.take().into_iter().chain(user_data).collect();
             class.user_data = Some(launch::join_user_data(&class.family, &pieces)?);
         }
-        if let Some(disk) = main_disk.or_else(|| class.disks.is_empty().then(Disk::default)) {
-            put_main_disk(&mut class, disk);
+        disks.lay_over(&mut class);
+        if only_own_security_groups {
+            class.security_groups.clear();
         }
-        class.disks.retain(|disk| own.disks.iter().all(|extra| extra.device != disk.device));
-        class.disks.extend(own.disks);
         class.security_groups.extend(own.security_groups);
         class.identity = own.identity.or(class.identity);
         class.public_ip = own.public_ip.or(class.public_ip);
@@ -105,49 +141,52 @@ impl ClassOverlay {
     }
 }
 
-fn put_main_disk(class: &mut NodeClass, given: Disk) {
-    let device = if given.device.is_empty() { class.family.main_device().to_owned() } else { given.device };
-    let below = class.disks.iter().find(|disk| disk.device == device).cloned().unwrap_or_default();
-    class.disks = class.disks_or_default();
-    class.disks.retain(|disk| disk.device != device);
-    class.disks.push(Disk {
-        device,
-        size_gib: given.size_gib.or(below.size_gib).or(Some(DEFAULT_DISK_GIB)),
-        volume_type: given.volume_type.or(below.volume_type).or(Some("gp3".to_owned())),
-        iops: given.iops.or(below.iops),
-        throughput: given.throughput.or(below.throughput),
-        encrypted: given.encrypted.or(below.encrypted).or(Some(true)),
-        kms_key: given.kms_key.or(below.kms_key),
-        snapshot: below.snapshot,
-        holds_pods: true,
-    });
+fn by_id(id: String) -> ResourceTerm {
+    ResourceTerm { id: Some(id), ..ResourceTerm::default() }
 }
 
-fn disk(field: &Field<'_>) -> Result<Disk, Problem> {
-    Ok(Disk {
-        device: field.get("volumeName").or_default()?,
-        size_gib: field.get("volumeSize").optional()?,
-        volume_type: field.get("volumeType").optional()?,
-        iops: field.get("volumeIOPS").optional()?,
-        throughput: field.get("volumeThroughput").optional()?,
-        encrypted: field.get("volumeEncrypted").optional()?,
-        kms_key: field.get("volumeKmsKeyID").optional()?,
-        ..Disk::default()
-    })
+/// Also says whether they are the only ones. Otherwise the class's stand in for those that eksctl makes.
+fn security_groups(field: &Field<'_>) -> Result<(Vec<ResourceTerm>, bool), Problem> {
+    let attached: Vec<String> = field.get("attachIDs").or_default()?;
+    let declined = |key| Ok(field.get(key).optional()? == Some(false));
+    let (no_shared, no_local) = (declined("withShared")?, declined("withLocal")?);
+    let only_attached = no_shared && no_local && !attached.is_empty();
+    if no_shared && !only_attached {
+        let row = unhonoured::WITHOUT_SHARED_GROUP;
+        field.get("withShared").report(&row, row.note);
+    }
+    Ok((attached.into_iter().map(by_id).collect(), only_attached))
 }
 
-fn extra_disk(field: &Field<'_>) -> Result<Disk, Problem> {
-    let given = disk(field)?;
-    let snapshot = field.get("snapshotID").optional()?;
-    let size_gib = given.size_gib.or(snapshot.is_none().then_some(DEFAULT_DISK_GIB));
-    Ok(Disk { device: field.get("volumeName").required()?, size_gib, snapshot, ..given })
+fn instance_name(group: &Field<'_>, cluster: Option<&str>) -> Result<Option<String>, Problem> {
+    let name = group.get("instanceName").text()?;
+    let Some(prefix) = group.get("instancePrefix").text()? else { return Ok(name) };
+    let usual = format!("{}-{}-Node", cluster.unwrap_or_default(), group.get("name").required::<String>()?);
+    Ok(Some(format!("{prefix}-{}", name.unwrap_or(usual))))
 }
 
-fn identity(iam: &Field<'_>) -> Result<Option<NodeIdentity>, Problem> {
-    let name = |key| iam.get(key).read(|arn| Ok(arn.rsplit('/').next().unwrap_or(arn).to_owned()));
-    let (profile, role) = (name("instanceProfileARN")?, name("instanceRoleARN")?);
-    let role = role.or(name("instanceRoleName")?);
-    Ok(profile.map(NodeIdentity::InstanceProfile).or(role.map(NodeIdentity::Role)))
+/// `None` leaves the choice to the class, or to the family.
+fn image(group: &Field<'_>) -> Result<Option<ImageTerm>, Problem> {
+    let (ami, release) = (group.get("ami"), group.get("releaseVersion").text()?);
+    let text = ami.text()?.unwrap_or_default();
+    if let Some(parameter) = text.trim_matches(['{', '}']).strip_prefix("resolve:ssm:") {
+        return Ok(Some(ImageTerm::SsmParameter(parameter.to_owned())));
+    }
+    if text.starts_with("ami-") {
+        return Ok(Some(ImageTerm::Search { term: by_id(text), owner: None }));
+    }
+    if !["", "auto", "auto-ssm", "static"].contains(&text.as_str()) {
+        ami.report(&unhonoured::OTHER_IMAGE, unhonoured::OTHER_IMAGE.note);
+    }
+    // Amazon Linux's are like 1.34.1-20251007, and Bottlerocket's like 1.47.0-6154605b.
+    let is_date = |it: &str| it.len() == 8 && it.starts_with("20") && it.parse::<u32>().is_ok();
+    Ok(release
+        .map(|text| match text.split_once('-') {
+            Some((_, date)) if is_date(date) => format!("v{date}"),
+            Some((version, _)) => format!("v{version}"),
+            None => text,
+        })
+        .map(|release| ImageTerm::Alias { release: Some(release), family: None }))
 }
 
 fn image_family(name: &str) -> Result<ImageFamily, String> {
@@ -173,12 +212,12 @@ fn user_data(group: &Field<'_>, family: &mut Option<ImageFamily>) -> Result<Vec<
     let (commands, bootstrap) = (group.get("preBootstrapCommands"), group.get("overrideBootstrapCommand"));
     let bottlerocket = group.get("bottlerocket");
     if *family == Some(ImageFamily::Bottlerocket) {
-        [commands, bootstrap].iter().for_each(|it| it.not_honoured("Bottlerocket runs no scripts"));
+        [commands, bootstrap].iter().for_each(|it| it.not_honoured(&unhonoured::BOTTLEROCKET_SCRIPT));
         let pieces = bottlerocket_settings(&bottlerocket)?;
         common::warn_of_overridden(&bottlerocket, &ImageFamily::Bottlerocket, &pieces.concat());
         return Ok(pieces);
     }
-    bottlerocket.not_honoured("it needs amiFamily: Bottlerocket");
+    bottlerocket.not_honoured(&unhonoured::STRAY_BOTTLEROCKET);
     let mut pieces = Vec::new();
     for command in commands.items()? {
         pieces.extend(command.verbatim()?.map(|text| format!("#!/bin/bash\n{text}\n")));

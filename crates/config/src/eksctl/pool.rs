@@ -3,11 +3,18 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use spotlevel_core::model::{
-    Arch, CapacityType, Disruption, MIB, Operator, Pool, Requirement, Taint, labels, parse_quantity,
+    Allowance, Arch, Budget, BudgetReason, CapacityType, Disruption, MIB, Operator, Pool, Requirement, Taint,
+    TypePattern, labels, parse_quantity,
 };
 
 use super::network::Placement;
-use crate::{common, error::Problem, yaml::Field};
+use crate::{
+    common,
+    error::Problem,
+    limits::{MOST_KEPT_NODES, MOST_OF_ANYTHING},
+    unhonoured,
+    yaml::Field,
+};
 
 /// eksctl's own defaults.
 const DEFAULT_TYPE: &str = "m5.large";
@@ -25,16 +32,13 @@ pub fn pool(
     let mut pool = Pool {
         name: common::name(&group.get("name"))?,
         taints: taints(&group.get("taints"))?,
-        disruption: Disruption {
-            consolidate_after: Some(CONSOLIDATE_AFTER),
-            expire_after: None,
-            ..Disruption::default()
-        },
+        disruption: disruption(group, managed)?,
+        type_patterns: type_patterns(&group.get("instanceSelector"))?,
         ..Pool::default()
     };
     read_size(group, &mut pool)?;
 
-    let capacity_types = capacity_types(group)?;
+    let capacity_types = capacity_types(group, pool.max_nodes.unwrap_or_default())?;
     let mut requirements = types(group)?;
     requirements.push((Requirement::one_of(labels::CAPACITY_TYPE, &capacity_types), group.line));
     if !placement.zones.is_empty() {
@@ -60,6 +64,35 @@ pub fn pool(
     Ok((pool, lines))
 }
 
+fn disruption(group: &Field<'_>, managed: bool) -> Result<Disruption, Problem> {
+    let suspended = group.get("asgSuspendProcesses");
+    if suspended.or_default::<Vec<String>>()?.iter().any(|it| it == "Launch" || it == "Terminate") {
+        suspended.not_honoured(&unhonoured::FROZEN_GROUP);
+    }
+    let lifetime = group.get("maxInstanceLifetime").count(MOST_OF_ANYTHING)?.filter(|seconds| *seconds > 0);
+    let mut disruption = Disruption {
+        consolidate_after: Some(CONSOLIDATE_AFTER),
+        expire_after: lifetime.map(|seconds| Duration::from_secs(seconds.into())),
+        ..Disruption::default()
+    };
+    let update = group.get("updateConfig");
+    let count = update.get("maxUnavailable").count(MOST_OF_ANYTHING)?.map(Allowance::Nodes);
+    let share = update.get("maxUnavailablePercentage").count(100)?.map(Allowance::Percent);
+    // EKS updates a managed group one node at a time.
+    if let Some(nodes) = count.or(share).or(managed.then_some(Allowance::Nodes(1))) {
+        disruption.budgets.push(Budget { nodes, reasons: [BudgetReason::Drifted].into(), window: None });
+    }
+    Ok(disruption)
+}
+
+fn type_patterns(selector: &Field<'_>) -> Result<Vec<TypePattern>, Problem> {
+    let mut patterns = Vec::new();
+    for (field, allows) in [(selector.get("allow"), true), (selector.get("deny"), false)] {
+        patterns.extend(field.text()?.map(|text| field.check(TypePattern::new(&text, allows))).transpose()?);
+    }
+    Ok(patterns)
+}
+
 /// A list, or a map from key to `VALUE:EFFECT`.
 fn taints(field: &Field<'_>) -> Result<Vec<Taint>, Problem> {
     if field.is_list() {
@@ -77,7 +110,8 @@ fn taints(field: &Field<'_>) -> Result<Vec<Taint>, Problem> {
 
 fn read_size(group: &Field<'_>, pool: &mut Pool) -> Result<(), Problem> {
     let (min, max, desired) = (group.get("minSize"), group.get("maxSize"), group.get("desiredCapacity"));
-    let (least, most, start) = (min.optional::<u32>()?, max.optional::<u32>()?, desired.optional::<u32>()?);
+    let (least, most, start) =
+        (min.count(MOST_KEPT_NODES)?, max.count(MOST_OF_ANYTHING)?, desired.count(MOST_KEPT_NODES)?);
     pool.min_nodes = least.or(start).unwrap_or(DEFAULT_SIZE.min(most.unwrap_or(DEFAULT_SIZE)));
     let max_nodes = most.or(start).unwrap_or(pool.min_nodes);
     if pool.min_nodes > max_nodes {
@@ -87,33 +121,36 @@ fn read_size(group: &Field<'_>, pool: &mut Pool) -> Result<(), Problem> {
         max.warn(format!("is not given, so as in eksctl the group cannot grow past {max_nodes}; add it"));
     }
     if start.is_some_and(|start| start != pool.min_nodes) {
-        desired.not_honoured("the group keeps minSize nodes, and grows when pods wait");
+        desired.report(&unhonoured::DESIRED_CAPACITY, unhonoured::DESIRED_CAPACITY.note);
     }
     pool.max_nodes = Some(max_nodes);
     Ok(())
 }
 
-fn capacity_types(group: &Field<'_>) -> Result<Vec<CapacityType>, Problem> {
+fn capacity_types(group: &Field<'_>, max_nodes: u32) -> Result<Vec<CapacityType>, Problem> {
     let mix = group.get("instancesDistribution");
     let (base, share) = (mix.get("onDemandBaseCapacity"), mix.get("onDemandPercentageAboveBaseCapacity"));
-    let all_spot = group.get("spot").or_default()?;
-    Ok(match (base.or_default::<u32>()?, share.optional::<u32>()?.unwrap_or(100)) {
-        _ if all_spot => vec![CapacityType::Spot],
+    let percent = share.count(100)?.unwrap_or(if group.get("spot").or_default()? { 0 } else { 100 });
+    let types = match (base.count(MOST_OF_ANYTHING)?.unwrap_or(0), percent) {
         (0, 0) => vec![CapacityType::Spot],
-        (_, 100..) => vec![CapacityType::OnDemand],
-        (_, percent) => {
-            let asked = if percent > 0 { share } else { base };
-            asked.not_honoured("nodes are Spot where there is any, and on-demand otherwise");
+        (base, percent) if percent == 100 || base >= max_nodes.max(1) => vec![CapacityType::OnDemand],
+        _ => {
+            [base, share].iter().for_each(|it| it.not_honoured(&unhonoured::ON_DEMAND_SHARE));
             CapacityType::ALL.to_vec()
         }
-    })
+    };
+    let price = mix.get("maxPrice");
+    if types.contains(&CapacityType::Spot) {
+        price.not_honoured(&unhonoured::MAX_PRICE);
+    }
+    Ok(types)
 }
 
 fn types(group: &Field<'_>) -> Result<Vec<(Requirement, u32)>, Problem> {
     let list = group.get("instanceTypes").or(group.get("instancesDistribution").get("instanceTypes"));
     let (single, selector) = (group.get("instanceType"), group.get("instanceSelector"));
     let mut names: Vec<String> = list.or_default()?;
-    names.extend(single.optional::<String>()?.filter(|name| name != "mixed"));
+    names.extend(single.text()?.filter(|name| name != "mixed"));
     let mut requirements = selected(&selector)?;
     if names.is_empty() && requirements.is_empty() {
         single.warn(format!("is not given, so as in eksctl it is {DEFAULT_TYPE}"));
@@ -126,7 +163,8 @@ fn types(group: &Field<'_>) -> Result<Vec<(Requirement, u32)>, Problem> {
 }
 
 fn selected(selector: &Field<'_>) -> Result<Vec<(Requirement, u32)>, Problem> {
-    if !selector.is_given() {
+    if !selector.asks_for_something() && !selector.get("gpus").is_given() {
+        selector.pass_over(&["cpuArchitecture", "memory", "neuron_devices", "vCPUs"]);
         return Ok(Vec::new());
     }
     let arch = selector.get("cpuArchitecture");

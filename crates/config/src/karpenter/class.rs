@@ -1,20 +1,31 @@
 //! A Karpenter EC2NodeClass.
 
 use spotlevel_core::model::{
-    Disk, GIB, ImageFamily, ImageTerm, MetadataOptions, NodeClass, NodeIdentity, ResourceTerm, parse_quantity,
+    Disk, GIB, ImageFamily, ImageTerm, MetadataOptions, NodeClass, NodeIdentity, RefusedField, ResourceTerm,
+    parse_quantity,
 };
 
-use super::version::open;
+use super::version::{Version, open};
 use crate::{
     WINDOWS, common,
     error::{Problem, suggestion},
+    limits::{MOST_DISK_GIB, MOST_HOPS},
+    unhonoured::{self, Object},
     yaml::Field,
 };
 
 const RESERVED_INTERFACES_ANNOTATION: &str = "spotlevel/reserved-interfaces";
 
-pub fn node_class(root: &Field<'_>) -> Result<NodeClass, Problem> {
-    open(root)?;
+/// A class with what its pools need to know of how it was written.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WrittenClass {
+    pub class: NodeClass,
+    pub refused_fields: Vec<RefusedField>,
+    pub sets_hop_limit: bool,
+}
+
+pub fn node_class(root: &Field<'_>) -> Result<WrittenClass, Problem> {
+    let version = open(root)?;
     let (metadata, spec) = (root.get("metadata"), root.get("spec"));
     let mut class = NodeClass {
         name: common::name(&metadata.get("name"))?,
@@ -23,7 +34,7 @@ pub fn node_class(root: &Field<'_>) -> Result<NodeClass, Problem> {
         identity: identity(&spec)?,
         disks: spec.get("blockDeviceMappings").items()?.iter().map(disk).collect::<Result<_, _>>()?,
         instance_store_raid0: choice(&spec.get("instanceStorePolicy"), &["RAID0"])?.is_some(),
-        metadata: metadata_options(&spec.get("metadataOptions"))?,
+        metadata: metadata_options(&spec.get("metadataOptions"), version)?,
         public_ip: spec.get("associatePublicIPAddress").optional()?,
         detailed_monitoring: spec.get("detailedMonitoring").or_default()?,
         tags: common::instance_tags(&spec.get("tags"))?,
@@ -36,13 +47,18 @@ pub fn node_class(root: &Field<'_>) -> Result<NodeClass, Problem> {
         common::warn_of_overridden(&spec.get("userData"), &class.family, text);
     }
     for (key, field) in metadata.get("annotations").entries()? {
+        field.refuse_slip(&key, &[RESERVED_INTERFACES_ANNOTATION])?;
         if key == RESERVED_INTERFACES_ANNOTATION {
             class.kubelet.reserved_interfaces = field.required()?;
         } else if key.starts_with("spotlevel/") {
-            field.not_honoured(&format!("a node class takes only {RESERVED_INTERFACES_ANNOTATION}"));
+            field.not_honoured(&unhonoured::UNKNOWN_ANNOTATION);
         }
     }
-    Ok(class)
+    root.report_unhonoured(Object::NodeClass)?;
+    let mut refused_fields = root.take_refused();
+    refused_fields.iter_mut().for_each(|it| it.path += &format!(" of node class `{}`", class.name));
+    let sets_hop_limit = spec.get("metadataOptions").get("httpPutResponseHopLimit").is_given();
+    Ok(WrittenClass { class, refused_fields, sets_hop_limit })
 }
 
 fn identity(spec: &Field<'_>) -> Result<Option<NodeIdentity>, Problem> {
@@ -73,17 +89,25 @@ fn read_images(spec: &Field<'_>, class: &mut NodeClass) -> Result<(), Problem> {
     let mut family = family_field.read(image_family)?;
     for item in spec.get("amiSelectorTerms").items()? {
         let alias = item.get("alias");
+        let given =
+            |keys: &[&'static str]| keys.iter().filter(|key| item.get(key).asks_for_something()).count();
+        if given(&["alias", "ssmParameter"]) + given(&["id", "name", "owner", "tags"]).min(1) > 1 {
+            return Err(item.error("an alias or an ssmParameter names an image by itself; remove the rest"));
+        }
         if let Some((named, release)) = alias.read(image_alias)? {
             match &family {
                 Some(ImageFamily::Custom) => {
-                    alias.not_honoured("name a Custom image by id, name, tags or ssmParameter")
+                    if matches!(named, ImageFamily::Unsupported(_)) {
+                        alias.not_honoured(&unhonoured::OTHER_ALIAS);
+                    }
+                    class.images.push(ImageTerm::Alias { release, family: Some(named) });
                 }
                 Some(other) if *other != named => {
                     return Err(alias.error("this is of another family than amiFamily; make them agree"));
                 }
                 _ => {
                     family = Some(named);
-                    class.images.push(ImageTerm::Alias { release });
+                    class.images.push(ImageTerm::Alias { release, family: None });
                 }
             }
         } else if let Some(parameter) = item.get("ssmParameter").optional()? {
@@ -129,14 +153,13 @@ fn image_alias(alias: &str) -> Result<(ImageFamily, Option<String>), String> {
 
 fn disk(item: &Field<'_>) -> Result<Disk, Problem> {
     let ebs = item.get("ebs");
-    let deleted = ebs.get("deleteOnTermination");
-    if deleted.optional()? == Some(false) {
-        deleted.not_honoured("a disk is always deleted with its instance");
-    }
     let gib = |text: &str| {
         let whole = parse_quantity("storage", text)?.unsigned_abs().div_ceil(GIB.unsigned_abs());
-        let size = u32::try_from(whole).ok().filter(|_| text.ends_with(['i', 'G', 'T']));
-        size.ok_or_else(|| format!("`{text}` is not the size of a disk; write it like 100Gi"))
+        let size =
+            u32::try_from(whole).ok().filter(|it| *it <= MOST_DISK_GIB && text.ends_with(['i', 'G', 'T']));
+        size.ok_or_else(|| {
+            format!("`{text}` is not the size of a disk; write it like 100Gi, up to {MOST_DISK_GIB}Gi")
+        })
     };
     Ok(Disk {
         device: item.get("deviceName").required()?,
@@ -147,18 +170,22 @@ fn disk(item: &Field<'_>) -> Result<Disk, Problem> {
         encrypted: ebs.get("encrypted").optional()?,
         kms_key: ebs.get("kmsKeyID").optional()?,
         snapshot: ebs.get("snapshotID").optional()?,
+        outlives_instance: ebs.get("deleteOnTermination").optional()? == Some(false),
         holds_pods: item.get("rootVolume").or_default()?,
     })
 }
 
-fn metadata_options(field: &Field<'_>) -> Result<MetadataOptions, Problem> {
-    let usual = MetadataOptions::default();
+fn metadata_options(field: &Field<'_>, version: Version) -> Result<MetadataOptions, Problem> {
+    let usual = match version {
+        Version::V1 => MetadataOptions::default(),
+        Version::V1beta1 => MetadataOptions { hop_limit: 2, ..MetadataOptions::default() },
+    };
     let switch = |key, on, off| Ok(choice(&field.get(key), &[on, off])?.map(|chosen| chosen == on));
     Ok(MetadataOptions {
         endpoint_enabled: switch("httpEndpoint", "enabled", "disabled")?.unwrap_or(usual.endpoint_enabled),
         ipv6_enabled: switch("httpProtocolIPv6", "enabled", "disabled")?.unwrap_or(usual.ipv6_enabled),
         tokens_required: switch("httpTokens", "required", "optional")?.unwrap_or(usual.tokens_required),
-        hop_limit: field.get("httpPutResponseHopLimit").optional()?.unwrap_or(usual.hop_limit),
+        hop_limit: field.get("httpPutResponseHopLimit").count(MOST_HOPS)?.unwrap_or(usual.hop_limit),
     })
 }
 

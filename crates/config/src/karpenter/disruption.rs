@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use croner::parser::{CronParser, Seconds};
+use itertools::Itertools;
 use spotlevel_core::model::{Allowance, Budget, Consolidation, Disruption, Window, duration};
 
 use super::version::Version;
 use crate::{
     error::{Problem, suggestion},
+    limits::MOST_OF_ANYTHING,
+    unhonoured,
     yaml::Field,
 };
 
@@ -39,7 +42,7 @@ fn consolidation(field: &Field<'_>) -> Result<Option<Consolidation>, Problem> {
     field.read(|policy| match policy {
         "WhenUnderutilized" => Ok(Consolidation::WhenEmptyOrUnderutilized),
         "Balanced" => {
-            field.warn("Balanced is taken as WhenEmptyOrUnderutilized");
+            field.not_honoured(&unhonoured::BALANCED);
             Ok(Consolidation::WhenEmptyOrUnderutilized)
         }
         _ => policy.parse().map_err(|_| {
@@ -75,17 +78,41 @@ fn budget(item: &Field<'_>) -> Result<Budget, Problem> {
 fn allowance(text: &str) -> Result<Allowance, String> {
     match text.strip_suffix('%') {
         Some(percent) => percent.parse().ok().filter(|it| *it <= 100).map(Allowance::Percent),
-        None => text.parse().ok().map(Allowance::Nodes),
+        None => text.parse().ok().filter(|it| *it <= MOST_OF_ANYTHING).map(Allowance::Nodes),
     }
-    .ok_or_else(|| format!("`{text}` is not a number of nodes; write it like 3 or 10%"))
+    .ok_or_else(|| {
+        format!("`{text}` is not a number of nodes; write it like 3 or 10%, up to {MOST_OF_ANYTHING} or 100%")
+    })
 }
 
 fn schedule(text: &str) -> Result<croner::Cron, String> {
-    let text = if text == "@midnight" { "@daily" } else { text };
-    let parser = CronParser::builder().seconds(Seconds::Disallowed).build();
-    parser.parse(text).map_err(|error| {
+    let parser = CronParser::builder().seconds(Seconds::Disallowed).sloppy_ranges(true).build();
+    parser.parse(&in_croners_words(text)).map_err(|error| {
         format!(
             "`{text}` is not a schedule ({error}); write five cron fields in UTC, as in \"0 9 * * mon-fri\""
         )
     })
+}
+
+/// Karpenter's cron library takes `?` and `*/1` for `*` in any field, and its week ends at 6 and not 7.
+fn in_croners_words(schedule: &str) -> String {
+    const WEEKDAY: usize = 4;
+    let field = |(nth, field): (usize, &str)| {
+        let items = field.split(',').filter(|item| !item.is_empty());
+        if items.clone().any(|item| ["*", "*/1"].contains(&item)) {
+            return "*".to_owned();
+        }
+        let bounded = |item: &str| match item.split_once('/') {
+            Some((day, step)) if nth == WEEKDAY && !day.contains(['*', '-']) => format!("{day}-6/{step}"),
+            _ => item.to_owned(),
+        };
+        items.map(bounded).join(",")
+    };
+    schedule
+        .replace('?', "*")
+        .replace("@midnight", "@daily")
+        .split_whitespace()
+        .enumerate()
+        .map(field)
+        .join(" ")
 }

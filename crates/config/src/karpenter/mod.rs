@@ -5,5 +5,5 @@ mod disruption;
 mod pool;
 mod version;
 
-pub use class::node_class;
+pub use class::{WrittenClass, node_class};
 pub use pool::{NodePool, karpenter_pool, node_pool};

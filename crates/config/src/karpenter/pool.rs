@@ -17,6 +17,9 @@ use super::{
 use crate::{
     ConfigError, common,
     error::{Problem, suggestion},
+    label_keys,
+    limits::{MOST_KEPT_NODES, MOST_MIN_VALUES, MOST_OF_ANYTHING},
+    unhonoured::{self, Object},
     yaml::{self, Field},
 };
 
@@ -57,15 +60,20 @@ pub fn node_pool(root: &Field<'_>) -> Result<NodePool, Problem> {
     }
 
     let reference = node.get("nodeClassRef");
-    reference.pass_over(&["kind", "apiVersion"]);
+    reference.pass_over(&["apiVersion"]);
+    if reference.get("kind").text()?.is_some_and(|kind| kind != "EC2NodeClass") {
+        reference.get("kind").not_honoured(&unhonoured::OTHER_CLASS_KIND);
+    }
     pool.auto_mode_labels |= reference.get("group").or_default::<String>()? == AUTO_MODE_GROUP;
     let kubelet = kubelet(&node.get("kubelet"), version)?;
+    root.report_unhonoured(Object::NodePool)?;
+    pool.refused_fields = root.take_refused();
     Ok(NodePool { pool, class: reference.get("name").optional()?, kubelet, requirement_lines })
 }
 
 fn kubelet(field: &Field<'_>, version: Version) -> Result<Option<Kubelet>, Problem> {
     if version == Version::V1 {
-        field.not_honoured("v1 has kubelet settings in the EC2NodeClass, so move them there");
+        field.not_honoured(&unhonoured::V1_POOL_KUBELET);
     }
     if version == Version::V1 || !field.is_given() {
         return Ok(None);
@@ -76,20 +84,22 @@ fn kubelet(field: &Field<'_>, version: Version) -> Result<Option<Kubelet>, Probl
 }
 
 fn read_size(spec: &Field<'_>, pool: &mut Pool) -> Result<(), Problem> {
-    pool.limits = common::amounts(&spec.get("limits"))?;
+    pool.limits = common::amounts(spec.get("limits").entries()?)?;
     for (name, field) in spec.get("limits").entries()? {
-        let known = ["cpu", "memory", "nodes", "pods", "ephemeral-storage"];
-        // A misspelt limit would otherwise be no limit at all.
+        let known = common::RESOURCES;
+        if name == "nodes" && pool.limits["nodes"] > MOST_OF_ANYTHING.into() {
+            return Err(field.error(format!("this is too many; the most is {MOST_OF_ANYTHING}")));
+        }
         if !name.contains('/') && !name.starts_with("hugepages-") && !known.contains(&name.as_str()) {
             field.warn(format!(
                 "no node has this resource, so it limits nothing; {}",
-                suggestion(&name, &known)
+                suggestion(&name, known)
             ));
         }
     }
     pool.max_nodes = pool.limits.remove("nodes").map(|nodes| u32::try_from(nodes).unwrap_or(u32::MAX));
     // A pool with replicas has that many nodes, whatever pods are waiting.
-    if let Some(replicas) = spec.get("replicas").optional::<u32>()? {
+    if let Some(replicas) = spec.get("replicas").count(MOST_KEPT_NODES)? {
         pool.min_nodes = replicas.min(pool.max_nodes.unwrap_or(replicas));
         pool.max_nodes = Some(pool.min_nodes);
     }
@@ -100,6 +110,7 @@ fn read_size(spec: &Field<'_>, pool: &mut Pool) -> Result<(), Problem> {
 fn read_requirement(item: &Field<'_>, pool: &mut Pool) -> Result<String, Problem> {
     let written: String = item.get("key").required()?;
     item.check(common::check_own_label(&written))?;
+    label_keys::report_if_unknown(&written, &item.get("key"));
     let key = labels::canonical(&written);
     pool.auto_mode_labels |= written.starts_with(AUTO_MODE_GROUP) && written != key;
 
@@ -115,17 +126,20 @@ fn read_requirement(item: &Field<'_>, pool: &mut Pool) -> Result<String, Problem
             values_field.check(values.iter().try_for_each(|value| check_label_value(value)))?;
         }
         Operator::In(values) if key == labels::CAPACITY_TYPE && values.contains("reserved") => {
-            values_field.warn("`reserved` is not honoured; spotlevel launches spot and on-demand only");
+            values_field.not_honoured(&unhonoured::RESERVED_CAPACITY);
         }
         Operator::Exists | Operator::DoesNotExist if !values.is_empty() => {
-            values_field.not_honoured(&format!("{operator} takes no values"));
+            values_field.report(&unhonoured::NEEDLESS_VALUES, unhonoured::NEEDLESS_VALUES.note);
         }
         _ => {}
     }
     pool.requirements.push(requirement);
-    if let Some(count) = item.get("minValues").optional::<usize>()? {
+    if let Some(count) = item.get("minValues").count(MOST_MIN_VALUES)? {
+        if count > 1 && labels::origin(&key) != Origin::Type {
+            item.get("minValues").not_honoured(&unhonoured::SINGLE_VALUED);
+        }
         let least = pool.min_values.entry(key.clone()).or_default();
-        *least = count.max(*least);
+        *least = (count as usize).max(*least);
     }
     Ok(key)
 }

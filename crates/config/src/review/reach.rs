@@ -88,16 +88,26 @@ impl<'a> Region<'a> {
                 let message = format!("matches no instance type in {region}: `{requirement}` {cause}");
                 return Err(Finding::on(&requirement.key, message));
             }
-            if let Operator::In(named) = &requirement.operator
-                && requirement.key == labels::INSTANCE_TYPE
-            {
-                let absent =
-                    named.iter().filter(|name| !self.catalogue.types.contains_key(name.as_str())).join(", ");
-                let message = format!("names types that {region} does not offer: {absent}");
-                warnings.extend((!absent.is_empty()).then(|| Finding::on(&requirement.key, message)));
-            }
+            warnings.extend(self.unknown_names(requirement));
+        }
+        for pattern in &pool.type_patterns {
+            keep(&mut types, |it| pattern.permits(&it.name), &format!("passes `{pattern}`; loosen it"))?;
         }
         Ok(types)
+    }
+
+    fn unknown_names(&self, Requirement { key, operator }: &Requirement) -> Option<Finding> {
+        let Operator::In(named) = operator else { return None };
+        let what = match key.as_str() {
+            labels::INSTANCE_TYPE => "types",
+            "karpenter.k8s.aws/instance-family" => "families",
+            _ => return None,
+        };
+        let offered: BTreeSet<_> = self.types.iter().filter_map(|(_, labels)| labels.get(key)).collect();
+        let (absent, region) =
+            (named.iter().filter(|it| !offered.contains(it)).join(", "), &self.catalogue.region);
+        (!absent.is_empty())
+            .then(|| Finding::on(key, format!("names {what} that {region} does not offer: {absent}")))
     }
 
     fn why_empty(&self, requirement: &Requirement, before: usize) -> String {

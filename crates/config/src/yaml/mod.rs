@@ -2,6 +2,7 @@
 
 mod field;
 mod json;
+mod ledger;
 mod node;
 mod parse;
 mod text;

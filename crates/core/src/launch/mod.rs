@@ -58,6 +58,9 @@ impl Registration {
 
 /// Why nodes of this pool can never be launched, with the fix.
 pub fn refusal(pool: &Pool) -> Option<String> {
+    if let Some(refusal) = pool.field_refusal() {
+        return Some(refusal);
+    }
     let Some(class) = &pool.class else {
         return Some("it has no node class; add the EC2NodeClass that it names to the pool files".to_owned());
     };
@@ -92,9 +95,11 @@ fn launchable(class: &NodeClass) -> Result<(), String> {
             class.kubelet.other.keys().try_for_each(|field| bottlerocket::setting_name(field).map(drop))?;
         }
         ImageFamily::Custom if class.images.is_empty() => {
-            return Err("the Custom family has no image of its own; name one in amiSelectorTerms by id, \
+            return Err(
+                "the Custom family has no image of its own; name one in amiSelectorTerms by alias, id, \
                         name, tags or ssmParameter"
-                .to_owned());
+                    .to_owned(),
+            );
         }
         ImageFamily::Custom => {}
         ImageFamily::Unsupported(family) => return Err(unsupported(family)),

@@ -42,6 +42,52 @@ pub const LEGACY_KEYS: [(&str, &str); 5] = [
     ("failure-domain.beta.kubernetes.io/region", REGION),
 ];
 
+/// Every key that Kubernetes, Karpenter or EKS gives a meaning on a node, in its [`canonical`] spelling.
+pub fn well_known() -> impl Iterator<Item = &'static str> {
+    [
+        ARCH,
+        OS,
+        HOSTNAME,
+        INSTANCE_TYPE,
+        ZONE,
+        REGION,
+        ZONE_ID,
+        CAPACITY_TYPE,
+        EKS_CAPACITY_TYPE,
+        KARPENTER_POOL,
+        KARPENTER_CLASS,
+        "eks.amazonaws.com/compute-type",
+        "eks.amazonaws.com/nodegroup",
+        "eks.amazonaws.com/nodegroup-image",
+        "karpenter.k8s.aws/capacity-reservation-id",
+        "karpenter.k8s.aws/capacity-reservation-interruptible",
+        "karpenter.k8s.aws/capacity-reservation-type",
+        "karpenter.k8s.aws/instance-accelerator-count",
+        "karpenter.k8s.aws/instance-accelerator-manufacturer",
+        "karpenter.k8s.aws/instance-accelerator-name",
+        "karpenter.k8s.aws/instance-capability-flex",
+        "karpenter.k8s.aws/instance-category",
+        "karpenter.k8s.aws/instance-cpu",
+        "karpenter.k8s.aws/instance-cpu-manufacturer",
+        "karpenter.k8s.aws/instance-cpu-sustained-clock-speed-mhz",
+        "karpenter.k8s.aws/instance-ebs-bandwidth",
+        "karpenter.k8s.aws/instance-encryption-in-transit-supported",
+        "karpenter.k8s.aws/instance-family",
+        "karpenter.k8s.aws/instance-generation",
+        "karpenter.k8s.aws/instance-gpu-count",
+        "karpenter.k8s.aws/instance-gpu-manufacturer",
+        "karpenter.k8s.aws/instance-gpu-memory",
+        "karpenter.k8s.aws/instance-gpu-name",
+        "karpenter.k8s.aws/instance-hypervisor",
+        "karpenter.k8s.aws/instance-local-nvme",
+        "karpenter.k8s.aws/instance-memory",
+        "karpenter.k8s.aws/instance-network-bandwidth",
+        "karpenter.k8s.aws/instance-size",
+        "karpenter.k8s.aws/instance-tenancy",
+    ]
+    .into_iter()
+}
+
 /// The one spelling of a key that has several. Pools' requirements are held in this form.
 pub fn canonical(key: &str) -> String {
     if let Some(name) = key.strip_prefix(AUTO_MODE_TYPE_PREFIX) {

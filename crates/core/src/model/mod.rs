@@ -50,7 +50,10 @@ pub use performance::{
 pub use pod::{
     DaemonSet, HostPort, Placement, Pod, PodBudget, PodOwner, PodSpec, PodTerm, Preference, Spread,
 };
-pub use pool::{Allowance, Budget, BudgetReason, Consolidation, Disruption, Pool, Window, group_of};
+pub use pool::{
+    Allowance, Budget, BudgetReason, Consolidation, Disruption, Pool, RefusedField, TypePattern, Window,
+    group_of,
+};
 pub use removal::Removal;
 pub use resolved_class::{ClusterInfo, Image, ImageVariant, ResolvedClass, Subnet};
 pub use resources::{GIB, MIB, Resources, parse_quantity};

@@ -57,6 +57,8 @@ pub enum ImageTerm {
     /// The family's EKS image, at a release such as `v20240807`, or the latest.
     Alias {
         release: Option<String>,
+        /// Where it is not the class's own, as in a Custom class.
+        family: Option<ImageFamily>,
     },
     SsmParameter(String),
     Search {
@@ -95,6 +97,9 @@ pub struct Disk {
     pub snapshot: Option<String>,
     /// The kubelet's data lives here.
     pub holds_pods: bool,
+    /// `deleteOnTermination: false`. Left out otherwise, so that templates keep their names.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub outlives_instance: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

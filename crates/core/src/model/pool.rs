@@ -2,16 +2,18 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fmt,
     sync::Arc,
     time::Duration,
 };
 
 use itertools::Itertools;
 use jiff::Timestamp;
+use regex_lite::Regex;
 
 use super::{
     CapacityType, Catalogue, GroupName, InstanceType, Labels, NodeClass, Offering, Operator, PoolName,
-    Requirement, ResourceName, Taint, WorkMix, Zone,
+    Requirement, ResourceName, Taint, TypeName, WorkMix, Zone,
     labels::{self, Origin},
 };
 use crate::named_enum;
@@ -23,6 +25,8 @@ pub struct Pool {
     pub priority: u32,
     /// Keys are [`labels::canonical`]. A pool that names no capacity type is on-demand.
     pub requirements: Vec<Requirement>,
+    /// A type's name must pass them all.
+    pub type_patterns: Vec<TypePattern>,
     /// How many distinct values of a label a launch must offer.
     pub min_values: BTreeMap<String, usize>,
     pub labels: Labels,
@@ -41,6 +45,47 @@ pub struct Pool {
     pub disruption: Disruption,
     pub balance_group: Option<GroupName>,
     pub work_mix: WorkMix,
+    /// Its own and its class's. With any, a pool can be observed and probed but not launched.
+    pub refused_fields: Vec<RefusedField>,
+}
+
+/// A field that spotlevel cannot honour, and without which a node would not be what its file asks for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RefusedField {
+    pub path: String,
+    /// What would go wrong, and the fix.
+    pub note: String,
+}
+
+/// A regular expression that the names of types must match somewhere, or must not.
+#[derive(Clone, Debug)]
+pub struct TypePattern {
+    regex: Regex,
+    allows: bool,
+}
+
+impl TypePattern {
+    pub fn new(text: &str, allows: bool) -> Result<Self, String> {
+        let regex =
+            Regex::new(text).map_err(|error| format!("`{text}` is not a regular expression: {error}"))?;
+        Ok(Self { regex, allows })
+    }
+
+    pub fn permits(&self, name: &TypeName) -> bool {
+        self.regex.is_match(name.as_str()) == self.allows
+    }
+}
+
+impl PartialEq for TypePattern {
+    fn eq(&self, other: &Self) -> bool {
+        (self.regex.as_str(), self.allows) == (other.regex.as_str(), other.allows)
+    }
+}
+
+impl fmt::Display for TypePattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", if self.allows { "allow" } else { "deny" }, self.regex)
+    }
 }
 
 named_enum! {
@@ -140,6 +185,12 @@ impl Pool {
         self.balance_group.clone().unwrap_or_else(|| group_of(&self.taints))
     }
 
+    /// Names every refused field, with its fix.
+    pub fn field_refusal(&self) -> Option<String> {
+        let each = |it: &RefusedField| format!("{} is not honoured: {}", it.path, it.note);
+        (!self.refused_fields.is_empty()).then(|| self.refused_fields.iter().map(each).join("; and "))
+    }
+
     pub fn requirements_on(&self, origin: Origin) -> impl Iterator<Item = &Requirement> {
         self.requirements.iter().filter(move |requirement| labels::origin(&requirement.key) == origin)
     }
@@ -147,6 +198,7 @@ impl Pool {
     pub fn permits_type(&self, instance_type: &InstanceType) -> bool {
         let labels = labels::of_type(instance_type);
         self.requirements_on(Origin::Type).all(|requirement| requirement.matches(&labels))
+            && self.type_patterns.iter().all(|pattern| pattern.permits(&instance_type.name))
     }
 
     pub fn types<'a>(&'a self, catalogue: &'a Catalogue) -> impl Iterator<Item = &'a Arc<InstanceType>> {

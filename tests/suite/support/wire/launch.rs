@@ -52,6 +52,7 @@ fn read_template(data: &Value, tags: &Tags) -> LaunchTemplate {
         kms_key: owned(&it["Ebs"]["KmsKeyId"]),
         snapshot: owned(&it["Ebs"]["SnapshotId"]),
         holds_pods: false,
+        outlives_instance: parsed(&it["Ebs"]["DeleteOnTermination"]) == Some(false),
     };
     let (interface, metadata, profile) =
         (&data["NetworkInterface"][0], &data["MetadataOptions"], &data["IamInstanceProfile"]);

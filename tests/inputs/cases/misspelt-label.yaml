@@ -1,0 +1,53 @@
+# Three requirements on keys that only look well known.
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {name: main}
+spec:
+  template:
+    spec:
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
+      requirements:
+      - key: karpenter.sh/capacity-type
+        operator: In
+        values: [spot]
+      - key: kubernetes.io/arch
+        operator: In
+        values: [amd64]
+      - key: karpenter.k8s.aws/instance-famly
+        operator: NotIn
+        values: [t2]
+      - key: karpenter.sh/capacity_type
+        operator: In
+        values: [on-demand]
+      - key: kubernetes.io/instance-type
+        operator: In
+        values: [m5.large]
+---
+apiVersion: karpenter.k8s.aws/v1
+kind: EC2NodeClass
+metadata: {name: default}
+spec:
+  role: prod-node
+  amiSelectorTerms:
+  - {alias: al2023@latest}
+  subnetSelectorTerms:
+  - tags: {karpenter.sh/discovery: prod}
+  securityGroupSelectorTerms:
+  - tags: {karpenter.sh/discovery: prod}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: w, namespace: default}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app: w}
+  template:
+    metadata:
+      labels: {app: w}
+    spec:
+      containers:
+      - name: c
+        image: example.invalid/c
+        resources:
+          requests: {cpu: 500m, memory: 256Mi}
