@@ -142,7 +142,7 @@ fn whole_daemon(runtime: &tokio::runtime::Runtime, config: &Config) {
     let status = daemon.take_status().unwrap();
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = listener.local_addr().unwrap();
-    let _server = http::Server::start(listener, status.clone()).unwrap();
+    let _server = http::Server::start(listener, status.clone(), http::Access::Anyone).unwrap();
     let started = Instant::now();
     wait_until("every node to be adopted", || serving(&status.borrow()) == NODES);
     println!("adopting {NODES} nodes: {:.1?}", started.elapsed());

@@ -72,6 +72,14 @@ groups:
           summary: Today's budget for probes is spent.
           runbook_url: docs/runbook.md#spotlevelprobebudgetspent
 
+      - alert: SpotlevelProbesNotEnding
+        expr: max by (cluster, job) (spotlevel_probes_overdue) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Probe instances are past their deadline, and are still billed.
+          runbook_url: docs/runbook.md#spotlevelprobesnotending
+
       - alert: SpotlevelNoLeader
         expr: max by (cluster, job) (spotlevel_leader) == 0 or absent(spotlevel_leader)
         for: 5m

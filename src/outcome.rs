@@ -6,6 +6,8 @@ use serde::Serialize;
 use spotlevel_config::ConfigError;
 use spotlevel_engine::{cloud::CloudError, cluster::ClusterError, daemon::DaemonError};
 
+use crate::stderr;
+
 pub type Outcome = Result<(), Failure>;
 
 #[derive(Debug, thiserror::Error)]
@@ -92,7 +94,7 @@ pub fn print_line(text: &str) -> Outcome {
 
 pub fn warn(warnings: &[String]) {
     for warning in warnings {
-        eprintln!("warning: {warning}");
+        stderr::say(&format!("warning: {warning}"));
     }
 }
 

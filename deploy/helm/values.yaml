@@ -15,7 +15,7 @@ config:
     observe: true
 
 # Karpenter or eksctl pool files by name, as in `--set-file pools.general=general.yaml`.
-# A change here is reloaded without a restart.
+# They are kept in a Secret. A change here is reloaded without a restart.
 pools: {}
 
 # Other files that `config` refers to by name, such as profiles and benchmark results.
@@ -29,6 +29,10 @@ port: 19723
 # Set this where pods have IPv6 addresses.
 ipv6: false
 logFormat: json
+
+# A Secret of yours whose key `token` lets the replicas read each other's status. By default the chart makes one.
+# Set this if a tool renders the chart with `helm template`, which would make a new token each time.
+tokenSecret: ""
 
 serviceAccount:
   # For IRSA, set eks.amazonaws.com/role-arn. EKS Pod Identity needs no annotation.

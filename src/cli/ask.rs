@@ -1,10 +1,12 @@
 //! Asking a running daemon.
 
+use std::path::PathBuf;
+
 use axum::http::{StatusCode, Uri};
 use serde::de::DeserializeOwned;
 use spotlevel_config::DEFAULT_LISTEN;
 use spotlevel_http::{
-    ApiError,
+    ApiError, TokenFile,
     client::{self, Asker},
 };
 
@@ -16,14 +18,23 @@ pub struct DaemonAddress {
     /// Where the daemon listens, as HOST:PORT or an http:// URL
     #[arg(long, env = "SPOTLEVEL_ADDR", default_value_t = DEFAULT_LISTEN.to_string())]
     addr: String,
+    /// The daemon's own --token-file, to ask it from another host
+    #[arg(long, value_name = "FILE", env = "SPOTLEVEL_TOKEN_FILE")]
+    token_file: Option<PathBuf>,
 }
 
 impl DaemonAddress {
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
-        let Self { addr } = self;
+        let Self { addr, token_file } = self;
         let uri = self.uri(path)?;
         let reply = block_on(async {
-            client::fetch(uri, Asker::User).await.map_err(|cause| {
+            let bearer = match token_file.clone().map(TokenFile) {
+                Some(file) => {
+                    Some(file.bearer().await.map_err(|error| Failure::BadInput(error.to_string()))?)
+                }
+                None => None,
+            };
+            client::fetch(uri, Asker::User, bearer).await.map_err(|cause| {
                 Failure::Runtime(format!(
                     "no daemon answers at {addr}: {cause}\n  fix: pass its address with --addr, or for one in a \
                      cluster run `kubectl -n kube-system port-forward service/spotlevel 19723`"

@@ -21,7 +21,7 @@ pub struct BrakeOptions {
     namespace: Option<ControlNamespace>,
     /// The daemon's spotlevel.yaml, to take the namespace from
     #[arg(short, long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
     /// The kubeconfig to use in place of KUBECONFIG
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,

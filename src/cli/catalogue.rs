@@ -11,6 +11,7 @@ use super::runtime::block_on;
 use crate::{
     aws,
     outcome::{Failure, Outcome, print_line},
+    stderr,
 };
 
 #[derive(Debug, clap::Args)]
@@ -47,7 +48,7 @@ async fn read(mut regions: Vec<RegionName>) -> Result<Vec<Catalogue>, Failure> {
     for region in regions {
         let (cloud, _) = aws::connect(Some(&region)).await?;
         let catalogue = cloud.catalogue().await?;
-        eprintln!("{region}: {} zones, {} types", catalogue.zones.len(), catalogue.types.len());
+        stderr::say(&format!("{region}: {} zones, {} types", catalogue.zones.len(), catalogue.types.len()));
         if !catalogue.types.is_empty() {
             catalogues.push(catalogue);
         }

@@ -35,8 +35,8 @@ pub fn run(args: Args) -> Outcome {
         ))?;
         let (status, watched) = watch::channel(Arc::default());
         let (lines, mut story) = mpsc::unbounded_channel();
-        let _server =
-            http::Server::start(listener, watched).map_err(|error| Failure::Runtime(error.to_string()))?;
+        let _server = http::Server::start(listener, watched, http::Access::Anyone)
+            .map_err(|error| Failure::Runtime(error.to_string()))?;
         let player = tokio::task::spawn_blocking(move || demo::play(status, lines));
         let mut time_up = std::pin::pin!(tokio::time::sleep(args.span.unwrap_or(Duration::MAX)));
         loop {

@@ -10,7 +10,7 @@ use spotlevel_core::{
 };
 
 use super::brakes::{BrakeOptions, zone_name};
-use crate::outcome::{Outcome, warn};
+use crate::outcome::{Failure, Outcome, warn};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -31,18 +31,24 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    warn(doubt_about(&args.zone).as_slice());
+    let doubt = doubt_about(&args.zone);
+    warn(doubt.as_slice());
     args.options.operate(async |lever| {
         let (zone, until) = (&args.zone, args.lasts.map(|lasts| Timestamp::now() + lasts));
-        let brakes = lever.change(&|brakes| brakes.excluded_zones.extend([(zone.clone(), until)])).await?;
         if lever.cluster.count_nodes(&format!("{}={zone}", labels::ZONE)).await == Ok(0) {
+            if doubt.is_some() {
+                return Err(Failure::BadInput(format!(
+                    "{zone} is neither a known zone nor that of any Node, so nothing was excluded\n  fix: correct \
+                     the name; for a zone that is new, use provisioner.excludeZones"
+                )));
+            }
             warn(&[format!("the cluster has no Node in {zone}; check that this is the zone you mean")]);
         }
-        Ok(brakes)
+        lever.change(&|brakes| brakes.excluded_zones.extend([(zone.clone(), until)])).await
     })
 }
 
-/// No refusal, since an account can have a zone that the built-in catalogue lacks.
+/// Not enough for a refusal, since an account can have a zone that the built-in catalogue lacks.
 fn doubt_about(zone: &ZoneName) -> Option<String> {
     let region = zone.as_str().trim_end_matches(|c: char| c.is_ascii_lowercase());
     let market = catalogue::embedded_market(&region.into()).ok()?;

@@ -4,12 +4,7 @@ use std::io::IsTerminal;
 
 use tracing_subscriber::EnvFilter;
 
-#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
-enum LogFormat {
-    #[default]
-    Text,
-    Json,
-}
+use crate::stderr::{LogFormat, LogWriter};
 
 #[derive(Debug, clap::Args)]
 #[group(id = "logging")]
@@ -31,9 +26,12 @@ impl Args {
     pub fn install(&self, daemon: bool) {
         let default = if daemon { "spotlevel=info" } else { "spotlevel=error" };
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default));
-        let logs =
-            tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
-        match self.log_format {
+        let format = self.log_format;
+        let logs = tracing_subscriber::fmt()
+            .with_env_filter(filter)
+            .with_writer(move || LogWriter(format))
+            .with_target(false);
+        match format {
             LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
             LogFormat::Json => logs.json().flatten_event(true).init(),
         }

@@ -9,11 +9,13 @@ mod demo;
 mod exclude_zone;
 mod explain;
 mod files;
+mod leftovers;
 mod logging;
 mod pause;
 mod plan;
 mod preflight;
 mod probe;
+mod probe_brakes;
 mod resume;
 mod retire;
 mod run;
@@ -25,7 +27,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::outcome;
+use crate::{outcome, stderr};
 
 /// Measures EC2 Spot capacity per zone, and keeps a Kubernetes cluster level across zones
 #[derive(Debug, Parser)]
@@ -100,7 +102,7 @@ pub fn main() -> ExitCode {
     };
     outcome.map_or_else(
         |failure| {
-            eprintln!("error: {failure}");
+            stderr::say(&format!("error: {failure}"));
             failure.exit_code()
         },
         |()| ExitCode::SUCCESS,

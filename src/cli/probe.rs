@@ -6,7 +6,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 use rand::SeedableRng;
 use serde::Serialize;
-use spotlevel_config::{self as config, Config};
+use spotlevel_config::{self as config, Config, StateSettings};
 use spotlevel_core::{
     Random,
     model::{CapacityType, RegionName, TypeName, Usd},
@@ -17,12 +17,12 @@ use spotlevel_engine::{
     probe::{self, CapacityReport, HardwareRow, OfferingRow, ProfileRow, Survey},
     state::Store,
 };
-use spotlevel_k8s as k8s;
 
-use super::runtime;
+use super::{probe_brakes::ProbeBrakes, runtime};
 use crate::{
     aws,
     outcome::{self, Failure, Outcome, Output},
+    stderr,
 };
 
 #[derive(Debug, clap::Args)]
@@ -111,7 +111,11 @@ impl Args {
     async fn survey(&self, config: Config) -> Result<(RegionName, CapacityReport), Failure> {
         let (cloud, region) = aws::connect(config.settings.region.as_ref()).await?;
         let (cloud, _) = paced(cloud, Clock::System);
-        let store = self.store(&config).await?;
+        let brakes = match self.launch {
+            true => Some(ProbeBrakes::connect(&config.settings).await?),
+            false => None,
+        };
+        let store = Self::store(&config.settings.state, brakes.as_ref());
         let asks_own_queries = !self.types.is_empty()
             || self.target_vcpus.is_some()
             || !config.pools.is_empty()
@@ -134,7 +138,10 @@ impl Args {
         }
         bar.inc(1);
         // Whatever happens, closing ends the probes that are running.
-        let launched = if self.launch { launch(&mut survey, &bar).await } else { Ok(()) };
+        let launched = match &brakes {
+            Some(brakes) => launch(&mut survey, brakes, &bar).await,
+            None => Ok(()),
+        };
         let report = survey.close().await;
         if let Err(failure) = &launched {
             let others = report.problems.iter().filter(|it| **it != failure.to_string());
@@ -144,16 +151,12 @@ impl Args {
     }
 
     /// Only spending needs the store itself. Otherwise a state file is read, for the queries that AWS knows.
-    async fn store(&self, config: &Config) -> Result<Store, Failure> {
-        let settings = &config.settings;
-        Ok(match (self.launch, &settings.state.config_map) {
-            (true, Some(_)) => {
-                Store::new(&settings.state, Some(k8s::connect(&settings.cluster.namespace).await?))
-            }
-            (true, None) => Store::new(&settings.state, None),
-            (false, Some(_)) => Store::new(&Default::default(), None).read_only(),
-            (false, None) => Store::new(&settings.state, None).read_only(),
-        })
+    fn store(state: &StateSettings, spending: Option<&ProbeBrakes>) -> Store {
+        match (spending, &state.config_map) {
+            (Some(brakes), _) => Store::new(state, brakes.cluster()),
+            (None, Some(_)) => Store::new(&Default::default(), None).read_only(),
+            (None, None) => Store::new(state, None).read_only(),
+        }
     }
 }
 
@@ -168,28 +171,31 @@ fn progress_bar(stages: u64, message: String) -> ProgressBar {
 }
 
 fn announce_queries(survey: &Survey) {
-    eprintln!(
-        "note: each new score query uses up part of the account's daily allowance, of about ten. Asking:"
+    stderr::say(
+        "note: each new score query uses up part of the account's daily allowance, of about ten. Asking:",
     );
     for profile in survey.profiles() {
-        eprintln!(
-            "  {}: {} vCPUs of {}",
-            profile.name,
-            profile.target_vcpus,
-            profile.types.iter().join(", ")
-        );
+        let types = profile.types.iter().join(", ");
+        stderr::say(&format!("  {}: {} vCPUs of {types}", profile.name, profile.target_vcpus));
     }
 }
 
-async fn launch(survey: &mut Survey, bar: &ProgressBar) -> Outcome {
+async fn launch(survey: &mut Survey, brakes: &ProbeBrakes, bar: &ProgressBar) -> Outcome {
     let interrupted = runtime::termination()?;
+    let gate = survey.gate();
+    let excluded = brakes.apply_to(&gate).await?;
+    if !excluded.is_empty() {
+        bar.suspend(|| {
+            stderr::say(&format!("note: no probe goes to an excluded zone: {}", excluded.iter().join(", ")))
+        });
+    }
     let work = async {
         bar.set_message("finding subnets");
         let (probes, cost): (usize, Usd) = survey.plan_launches().await.map_err(Failure::Runtime)?;
         bar.suspend(|| {
-            eprintln!(
+            stderr::say(&format!(
                 "note: {probes} launch probes may cost up to {cost:.4}, at 60 billed seconds an instance"
-            )
+            ))
         });
         bar.set_message("launching");
         bar.set_length(probes as u64);
@@ -208,6 +214,7 @@ async fn launch(survey: &mut Survey, bar: &ProgressBar) -> Outcome {
     tokio::select! {
         biased;
         () = interrupted => Err(Failure::Runtime("interrupted".to_owned())),
+        failure = brakes.follow(&gate) => Err(failure),
         done = work => done,
     }
 }

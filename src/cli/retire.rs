@@ -1,24 +1,35 @@
 //! `spotlevel retire`.
 
-use std::{io::IsTerminal, time::Duration};
+use std::{
+    io::IsTerminal,
+    time::{Duration, Instant},
+};
 
 use itertools::Itertools;
+use spotlevel_config as config;
 use spotlevel_core::model::{Brakes, Pause, PoolName, Retirement, Revision, duration, labels};
 use spotlevel_engine::cluster::{Cluster, ClusterError, LEASE, RETIREMENT_CONFIG_MAP, RetirementReport};
 
 use super::{
     brakes::{BrakeOptions, Lever, pool_name},
+    leftovers::Leftovers,
     runtime::block_on,
 };
-use crate::outcome::{Failure, Outcome, warn};
+use crate::{
+    outcome::{Failure, Outcome, warn},
+    stderr,
+};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// Long enough for a restart, or for a follower to take over.
+const DAEMON_PATIENCE: Duration = Duration::from_secs(45);
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
   spotlevel retire --pool batch     Hand one pool back
   spotlevel retire --yes            Remove everything, before uninstalling
+  spotlevel retire --check -c FILE  Fail if anything is left, as `helm uninstall` does
 
 The running daemon does the work, within disruption budgets. Ctrl-C only stops the waiting;
 `spotlevel resume --retirement` calls it off. Evicted pods need other nodes to go to.")]
@@ -32,6 +43,9 @@ pub struct Args {
     /// Stop waiting after this long, and fail; the retirement goes on
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     timeout: Option<Duration>,
+    /// Change nothing, and fail if spotlevel still owns a Node or an instance
+    #[arg(long, requires = "config", conflicts_with_all = ["pools", "yes", "timeout"])]
+    check: bool,
     #[command(flatten)]
     options: BrakeOptions,
 }
@@ -41,7 +55,35 @@ enum Progress {
     Done(Retirement),
 }
 
+/// Tells a daemon that runs by the renewals of its Lease, so that no two clocks are compared.
+struct Renewals {
+    revision: Option<Revision>,
+    since: Instant,
+    seen_any: bool,
+}
+
+impl Renewals {
+    /// While the Lease cannot be read, nothing is known, and the wait starts again.
+    async fn have_stopped(&mut self, lever: &Lever) -> bool {
+        let Ok(Some(lease)) = lever.cluster.read_lease(&lever.namespace.key(LEASE)).await else {
+            self.since = Instant::now();
+            return false;
+        };
+        if self.revision.replace(lease.revision.clone()).is_some_and(|before| before != lease.revision) {
+            (self.since, self.seen_any) = (Instant::now(), true);
+        }
+        // A holder renews four times in each duration.
+        self.since.elapsed() > DAEMON_PATIENCE.max(lease.value.duration / 2)
+    }
+}
+
 pub fn run(args: Args) -> Outcome {
+    if let Some(path) = args.options.config.as_ref().filter(|_| args.check) {
+        let config = config::load(path)?;
+        let left =
+            block_on(async { Leftovers::require_none(&args.options.connect().await?, &config).await })?;
+        return args.options.output.print(&left, || "spotlevel owns no Node and no instance.".to_owned());
+    }
     if !args.yes && !std::io::stdin().is_terminal() {
         return Err(Failure::BadInput(
             "retiring removes nodes, and there is no terminal to confirm it on\n  fix: pass --yes".to_owned(),
@@ -53,20 +95,23 @@ pub fn run(args: Args) -> Outcome {
         args.confirm(&lever).await?;
         let earlier = lever.cluster.read_document(&lever.namespace.key(RETIREMENT_CONFIG_MAP)).await?;
         let earlier = earlier.map(|stored| stored.revision);
+        let before = lever.read().await?;
         lever
             .change(&|brakes| {
                 brakes.retire_all |= args.pools.is_empty();
                 brakes.retiring_pools.extend(args.pools.iter().cloned());
             })
             .await?;
-        tokio::time::timeout(args.timeout.unwrap_or(Duration::MAX), args.follow(&lever, earlier.as_ref()))
-            .await
-            .map_err(|_| {
-                Failure::Runtime(
-                    "the retirement is not finished, and goes on\n  fix: run this again to follow it"
-                        .to_owned(),
-                )
-            })?
+        tokio::time::timeout(
+            args.timeout.unwrap_or(Duration::MAX),
+            args.follow(&lever, earlier.as_ref(), &before),
+        )
+        .await
+        .map_err(|_| {
+            Failure::Runtime(
+                "the retirement is not finished, and goes on\n  fix: run this again to follow it".to_owned(),
+            )
+        })?
     })?;
     args.options.output.print(&done, || {
         format!(
@@ -107,12 +152,12 @@ impl Args {
         if self.yes {
             return Ok(());
         }
-        eprint!(
+        stderr::prompt(&format!(
             "This drains and terminates the nodes of {}{} in the cluster at {}.\nGo on? [y/N] ",
             self.subject(),
             nodes.map(|count| format!(" ({count} now)")).unwrap_or_default(),
             lever.cluster.server()
-        );
+        ));
         let mut answer = String::new();
         let agreed =
             std::io::stdin().read_line(&mut answer).is_ok() && matches!(answer.trim(), "y" | "Y" | "yes");
@@ -122,19 +167,49 @@ impl Args {
     }
 
     /// The report at the revision `earlier` may be the last of another retirement.
-    async fn follow(&self, lever: &Lever, earlier: Option<&Revision>) -> Result<Retirement, Failure> {
+    async fn follow(
+        &self,
+        lever: &Lever,
+        earlier: Option<&Revision>,
+        before: &Brakes,
+    ) -> Result<Retirement, Failure> {
         let mut shown = String::new();
+        let mut renewals = Renewals { revision: None, since: Instant::now(), seen_any: false };
         loop {
             match self.progress(lever, earlier).await? {
                 Progress::Done(retirement) => return Ok(retirement),
                 Progress::Waiting(text) if text != shown => {
-                    eprintln!("{text}");
+                    stderr::say(&text);
                     shown = text;
                 }
                 Progress::Waiting(_) => {}
             }
+            if renewals.have_stopped(lever).await {
+                return self.give_up(lever, before, renewals.seen_any).await;
+            }
             tokio::time::sleep(POLL_INTERVAL).await;
         }
+    }
+
+    /// A request that no daemon took up is withdrawn, or it would drain the nodes whenever one next starts.
+    async fn give_up(&self, lever: &Lever, before: &Brakes, began: bool) -> Result<Retirement, Failure> {
+        let result = if began {
+            "the retirement goes on when one does"
+        } else {
+            let withdraw = |brakes: &mut Brakes| {
+                brakes.retire_all &= before.retire_all || !self.pools.is_empty();
+                brakes
+                    .retiring_pools
+                    .retain(|it| before.retiring_pools.contains(it) || !self.pools.contains(it));
+            };
+            lever.change(&withdraw).await?;
+            "nothing was retired, and the brakes are as they were"
+        };
+        Err(Failure::Runtime(format!(
+            "no daemon runs in namespace {}, so {result}\n  fix: start spotlevel with the provisioner on, and run \
+             this again; if it runs in another namespace, pass -n",
+            lever.namespace.0
+        )))
     }
 
     async fn progress(&self, lever: &Lever, earlier: Option<&Revision>) -> Result<Progress, Failure> {
@@ -199,6 +274,7 @@ async fn require_provisioner(lever: &Lever) -> Outcome {
                 lever.namespace.0
             )))
         }
+        Err(denied @ ClusterError::Denied(_)) => Err(denied.into()),
         _ => Ok(()),
     }
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream::BoxStream};
-use spotlevel_config::{self as config, Config, ConfigError};
+use spotlevel_config::{self as config, Config, ConfigError, Settings};
 use spotlevel_core::model::{RegionName, ReplicaName};
 use spotlevel_engine::{clock::Clock, daemon::Daemon, reload::reloads};
 use spotlevel_http as http;
@@ -39,6 +39,9 @@ pub struct Args {
     /// The address at which other replicas reach this one, to pass status requests to the leader
     #[arg(long, value_name = "IP", env = "SPOTLEVEL_ADVERTISE")]
     advertise: Option<IpAddr>,
+    /// A secret that lets other hosts and replicas read the status, which names pods
+    #[arg(long, value_name = "FILE", env = "SPOTLEVEL_TOKEN_FILE")]
+    token_file: Option<PathBuf>,
     /// Show what the provisioner would do, and write nothing to Kubernetes or AWS
     #[arg(long, requires = "config")]
     dry_run: bool,
@@ -62,6 +65,7 @@ async fn serve(
 ) -> Outcome {
     let shutdown = runtime::termination()?;
     let settings = &config.settings;
+    let access = args.access(settings).await?;
     let (cloud, region) = aws::connect(config.region(args.region.as_ref()).as_ref()).await?;
     let cluster = match settings.needs_cluster() || args.dry_run {
         true => Some(k8s::connect(&settings.cluster.namespace).await?),
@@ -83,9 +87,20 @@ async fn serve(
         status,
         journal: None,
     };
-    let _server =
-        http::Server::start(listener, statuses).map_err(|error| Failure::Runtime(error.to_string()))?;
+    let _server = http::Server::start(listener, statuses, access)
+        .map_err(|error| Failure::Runtime(error.to_string()))?;
     Ok(daemon.run(shutdown).await?)
+}
+
+impl Args {
+    async fn access(&self, settings: &Settings) -> Result<http::Access, Failure> {
+        let token = self.token_file.clone().map(http::TokenFile);
+        if let Some(token) = &token {
+            token.bearer().await.map_err(|error| Failure::BadInput(error.to_string()))?;
+        }
+        let names_pods = settings.provisioner.enabled || self.dry_run;
+        Ok(if names_pods || token.is_some() { http::Access::Restricted(token) } else { http::Access::Anyone })
+    }
 }
 
 /// New at each start, so that a restarted process never takes an old Lease for its own.

@@ -144,7 +144,8 @@ fn probes(report: &CapacityReport, now: Timestamp) -> String {
         return String::new();
     };
     let exhausted = if report.budget_exhausted { ", which allows no more" } else { "" };
-    let title = format!("Probes: {} of {budget} spent today{exhausted}", report.spent_today);
+    let spent = report.spent_today.map_or_else(|| "an unknown part".to_owned(), |spent| spent.to_string());
+    let title = format!("Probes: {spent} of {budget} spent today{exhausted}");
     let rows = report.recent_probes.iter().take(ROWS_SHOWN).map(|probe| {
         let failure = probe.failure.map(|reason| format!(": {reason}")).unwrap_or_default();
         vec![

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::{
     body::Bytes,
-    http::{HeaderName, Request, StatusCode, Uri},
+    http::{HeaderName, HeaderValue, Request, StatusCode, Uri, header},
 };
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
@@ -42,18 +42,21 @@ pub struct Reply {
 #[error("{0}")]
 pub struct NoReply(String);
 
-pub async fn fetch(uri: Uri, asker: Asker) -> Result<Reply, NoReply> {
-    match tokio::time::timeout(asker.patience(), exchange(uri, asker)).await {
+pub async fn fetch(uri: Uri, asker: Asker, bearer: Option<HeaderValue>) -> Result<Reply, NoReply> {
+    match tokio::time::timeout(asker.patience(), exchange(uri, asker, bearer)).await {
         Ok(Ok(reply)) => Ok(reply),
         Ok(Err(error)) => Err(NoReply(root_cause(&*error))),
         Err(_) => Err(NoReply(format!("no reply within {} s", asker.patience().as_secs()))),
     }
 }
 
-async fn exchange(uri: Uri, asker: Asker) -> Result<Reply, axum::BoxError> {
+async fn exchange(uri: Uri, asker: Asker, bearer: Option<HeaderValue>) -> Result<Reply, axum::BoxError> {
     let mut request = Request::get(uri);
     if asker == Asker::Follower {
         request = request.header(FORWARDED, "1");
+    }
+    if let Some(bearer) = bearer {
+        request = request.header(header::AUTHORIZATION, bearer);
     }
     let client = Client::builder(TokioExecutor::new()).build_http();
     let response = client.request(request.body(Empty::<Bytes>::new())?).await?;

@@ -13,7 +13,7 @@ use spotlevel_core::model::ReplicaName;
 use spotlevel_engine::status::Status;
 
 use super::{
-    ApiError, Live,
+    Access, ApiError, Live,
     client::{self, Asker, FORWARDED},
 };
 
@@ -22,13 +22,14 @@ fn address_of(replica: &ReplicaName) -> Option<SocketAddr> {
     replica.as_str().rsplit_once('@')?.1.parse().ok()
 }
 
-pub async fn forward(State(live): State<Live>, request: Request, next: Next) -> Response {
+pub async fn forward(State((live, access)): State<(Live, Access)>, request: Request, next: Next) -> Response {
     let status = live.now();
     let may_forward = !status.leader && !request.headers().contains_key(FORWARDED);
     if let Some(address) = status.lease_holder.as_ref().filter(|_| may_forward).and_then(address_of)
-        && let Ok(uri) = format!("http://{address}{}", request.uri().path()).parse()
+        && let Some(target) = request.uri().path_and_query()
+        && let Ok(uri) = format!("http://{address}{target}").parse()
     {
-        match client::fetch(uri, Asker::Follower).await {
+        match client::fetch(uri, Asker::Follower, access.bearer().await).await {
             Ok(reply) => {
                 return (reply.code, [(header::CONTENT_TYPE, "application/json")], reply.body)
                     .into_response();

@@ -1,5 +1,6 @@
 //! The read-only HTTP routes.
 
+mod access;
 mod api;
 pub mod client;
 mod follower;
@@ -11,6 +12,7 @@ mod thread;
 
 use std::sync::Arc;
 
+pub use access::{Access, TokenFile};
 pub use api::{ApiError, Explanation, LiveWeights, Overview};
 use axum::{
     Json, Router,
@@ -29,14 +31,17 @@ pub use thread::Server;
 use tokio::{net::TcpListener, sync::watch};
 
 /// Serves on the caller's runtime until dropped.
-pub async fn serve(listener: TcpListener, status: watch::Receiver<Arc<Status>>) {
+pub async fn serve(listener: TcpListener, status: watch::Receiver<Arc<Status>>, access: Access) {
     let live = Live(status);
+    let forward = middleware::from_fn_with_state((live.clone(), access.clone()), follower::forward);
     let routes = Router::new()
         .route("/api/v1/status", get(overview))
-        .route("/api/v1/weights", get(weights))
         .route("/api/v1/explain/{namespace}/{pod}", get(explain))
-        .route_layer(middleware::from_fn_with_state(live.clone(), follower::forward))
+        .route_layer(forward.clone())
         .route("/", get(page::show))
+        // Covers the routes above, and runs before a follower lends a request its own token.
+        .route_layer(middleware::from_fn_with_state(access, access::guard))
+        .route("/api/v1/weights", get(weights).route_layer(forward))
         .route("/metrics", get(metrics))
         .route("/-/healthy", get(healthy))
         .route("/-/ready", get(ready))

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use axum::{Router, serve::Listener};
+use axum::{Extension, Router, serve::Listener};
 use hyper::server::conn::http1;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
@@ -25,7 +25,7 @@ pub async fn accept(mut listener: TcpListener, routes: Router) {
     let mut oldest_first = VecDeque::<AbortHandle>::new();
     loop {
         // axum's version waits and tries again when the process is out of file descriptors.
-        let (stream, _peer) = Listener::accept(&mut listener).await;
+        let (stream, peer) = Listener::accept(&mut listener).await;
         while tasks.try_join_next().is_some() {}
         oldest_first.retain(|task| !task.is_finished());
         // Turning the newcomer away instead would let idle clients fail the liveness probe.
@@ -34,7 +34,7 @@ pub async fn accept(mut listener: TcpListener, routes: Router) {
         {
             oldest.abort();
         }
-        oldest_first.push_back(tasks.spawn(answer(stream, routes.clone())));
+        oldest_first.push_back(tasks.spawn(answer(stream, routes.clone().layer(Extension(peer)))));
     }
 }
 

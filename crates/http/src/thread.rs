@@ -9,6 +9,8 @@ use tokio::{
     sync::watch,
 };
 
+use crate::Access;
+
 /// Serves until dropped.
 #[must_use]
 pub struct Server(Option<Runtime>);
@@ -18,14 +20,18 @@ pub struct Server(Option<Runtime>);
 pub struct StartError(#[from] io::Error);
 
 impl Server {
-    pub fn start(listener: TcpListener, status: watch::Receiver<Arc<Status>>) -> Result<Self, StartError> {
+    pub fn start(
+        listener: TcpListener,
+        status: watch::Receiver<Arc<Status>>,
+        access: Access,
+    ) -> Result<Self, StartError> {
         let runtime =
             Builder::new_multi_thread().worker_threads(1).thread_name("http").enable_all().build()?;
         let handle = runtime.handle().clone();
         let server = Self(Some(runtime));
         // A socket is woken by the runtime that registered it, so the listener moves to this one.
         let _inside = handle.enter();
-        handle.spawn(super::serve(TcpListener::from_std(listener.into_std()?)?, status));
+        handle.spawn(super::serve(TcpListener::from_std(listener.into_std()?)?, status, access));
         Ok(server)
     }
 }

@@ -29,9 +29,12 @@
 {{- $_ := set $config "listen" (printf "%s:%d" (ternary "[::]" "0.0.0.0" .Values.ipv6) (int .Values.port)) }}
 {{- $_ := set $config "state" (dict "configMap" (printf "%s/spotlevel-state" .Release.Namespace)) -}}
 
+# A Secret, because the user data in pool files often holds credentials.
 apiVersion: v1
-kind: ConfigMap
+kind: Secret
 metadata:
   {{- include "spotlevel.metadata" . | nindent 2 }}
 data:
-  {{- set $files "spotlevel.yaml" (printf "%s\n" (toYaml $config)) | toYaml | nindent 2 }}
+  {{- range $name, $text := set $files "spotlevel.yaml" (printf "%s\n" (toYaml $config)) }}
+  {{ quote $name }}: {{ b64enc $text | quote }}
+  {{- end }}

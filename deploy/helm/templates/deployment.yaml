@@ -1,4 +1,3 @@
-{{- $repository := required "set image.repository to where you pushed the image; see docs/deployment.md" .Values.image.repository -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -17,32 +16,7 @@ spec:
         checksum/config: {{ list .Values.config .Values.ipv6 | toJson | sha256sum | quote }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
-      serviceAccountName: {{ .Release.Name | quote }}
-      priorityClassName: {{ .Values.priorityClassName | quote }}
-      dnsPolicy: {{ .Values.dnsPolicy }}
-      # A Service named spotlevel would otherwise fill the environment with SPOTLEVEL_ variables.
-      enableServiceLinks: false
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with .Values.nodeSelector }}
-      nodeSelector: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with .Values.tolerations }}
-      tolerations: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      affinity:
-        nodeAffinity:
-          # On a node of its own, spotlevel could drain itself and leave nobody to launch another.
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions:
-                  - {key: spotlevel/pool, operator: DoesNotExist}
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              preference:
-                matchExpressions:
-                  - {key: karpenter.sh/nodepool, operator: DoesNotExist}
+      {{- include "spotlevel.pod" . | nindent 6 }}
       topologySpreadConstraints:
         {{- range $key, $otherwise := dict "topology.kubernetes.io/zone" "DoNotSchedule" "kubernetes.io/hostname" "ScheduleAnyway" }}
         - topologyKey: {{ $key }}
@@ -53,22 +27,16 @@ spec:
           labelSelector:
             matchLabels: {{- include "spotlevel.selector" $ | nindent 14 }}
         {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
       containers:
         - name: spotlevel
-          image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "spotlevel.container" . | nindent 10 }}
           args: [run, --config, /etc/spotlevel/spotlevel.yaml{{ if .Values.dryRun }}, --dry-run{{ end }}]
           env:
             # Lets the follower pass requests to the leader.
             - name: SPOTLEVEL_ADVERTISE
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
+            - {name: SPOTLEVEL_TOKEN_FILE, value: /etc/spotlevel-token/token}
             # For `kubectl exec ... spotlevel status`.
             - {name: SPOTLEVEL_ADDR, value: "localhost:{{ int .Values.port }}"}
             - {name: SPOTLEVEL_LOG_FORMAT, value: {{ .Values.logFormat }}}
@@ -85,16 +53,14 @@ spec:
           readinessProbe:
             httpGet: {path: /-/ready, port: http}
             timeoutSeconds: 10
-          resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/spotlevel, readOnly: true}
+            - {name: token, mountPath: /etc/spotlevel-token, readOnly: true}
       volumes:
         - name: config
-          configMap: {name: {{ .Release.Name | quote }}}
+          secret: {secretName: {{ .Release.Name | quote }}}
+        - name: token
+          secret: {secretName: {{ include "spotlevel.tokenSecret" . | quote }}}
 {{- if gt (include "spotlevel.replicas" . | int) 1 }}
 ---
 apiVersion: policy/v1

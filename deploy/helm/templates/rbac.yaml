@@ -1,4 +1,13 @@
 {{- $access := include "spotlevel.access" . -}}
+{{- /* Two provisioners would each launch for the same pods, and end each other's instances. */}}
+{{- if eq $access "provision" }}
+  {{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "").items }}
+    {{- $isOther := and (eq (dig "labels" "app.kubernetes.io/name" "" .metadata) "spotlevel") (ne .metadata.name $.Release.Name) }}
+    {{- if and $isOther (contains "pods/eviction" (toJson .rules)) }}
+      {{- fail (printf "the release %s already provisions this cluster; upgrade that one, or retire its nodes and uninstall it" .metadata.name) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

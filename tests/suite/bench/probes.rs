@@ -200,7 +200,7 @@ async fn a_result_counts_for_the_type_that_was_launched_and_labels_its_nodes() {
     assert!(world.region.stored_templates().is_empty());
     let request = world.region.known_instances()[0].request.clone().unwrap();
     assert_eq!(request.template.instance_profile, None);
-    let (counted, billed) = (daemon.status().capacity.spent_today.0, world.region.bill().probes.0);
+    let (counted, billed) = (daemon.status().capacity.spent_today.unwrap().0, world.region.bill().probes.0);
     assert!((0.95..1.1).contains(&(counted / billed)), "{counted} {billed}");
 
     assert_eq!(type_launched_for_a_pod(&world).await, "c6i.2xlarge");

@@ -114,6 +114,16 @@ fn the_brake_commands_work_under_an_operators_own_rights() {
     assert_fails(run_as(&operator, retire), 1, &["no daemon holds the Lease"]);
     assert_eq!(brakes("resume --retirement")["retiringPools"], json!([]));
 
+    assert_fails(
+        run_as(&operator, "retire --yes --timeout 3m"),
+        1,
+        &["no daemon runs", "nothing was retired"],
+    );
+    assert_eq!(brakes("resume")["retireAll"], false, "the next daemon to start would drain every node");
+
+    let typo = run_as(&plane.admin_kubeconfig(), "exclude-zone eu-south-1z");
+    assert_fails(typo, 2, &["nothing was excluded", "which has eu-south-1a"]);
+
     let path = "/api/v1/namespaces/kube-system/configmaps/spotlevel-brakes";
     plane.call("PATCH", path, &json!({"data": {"document": "{\"paused\": \"maybe\"}"}}));
     assert_fails(run_as(&operator, "pause"), 1, &["cannot be read", "resume --all"]);

@@ -120,6 +120,20 @@ tests:
               summary: "Today's budget for probes is spent."
               runbook_url: docs/runbook.md#spotlevelprobebudgetspent
 
+  - name: probes that stay fire, and one that the next sweep ends does not
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_probes_overdue', values: 0 1x2 0x10 6x20}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: SpotlevelProbesNotEnding, exp_alerts: []}
+      - eval_time: 30m
+        alertname: SpotlevelProbesNotEnding
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Probe instances are past their deadline, and are still billed."
+              runbook_url: docs/runbook.md#spotlevelprobesnotending
+
   - name: two followers fire, and a handover does not
     interval: 1m
     input_series:

@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeSet, process::Command};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use spotlevel_config as config;
+use spotlevel_core::model::{CapacityType, LaunchTemplate};
+use spotlevel_engine::cloud::{Cloud, FleetRequest, Ownership, Purpose, Shutdown};
 use tempfile::TempDir;
 
 use super::{
@@ -13,7 +16,10 @@ use super::{
 };
 use crate::support::{
     kube::{ChartMode, ControlPlane},
-    process::{Running, eventually, finish, free_address, http_get, isolated, project_path, spotlevel, tool},
+    process::{
+        Finished, Running, eventually, finish, free_address, http_get, isolated, project_path, spotlevel,
+        tool,
+    },
     wire::Wire,
 };
 
@@ -27,8 +33,12 @@ const DRY_RUN: &[&str] = &[POOLS, CLUSTER, "--set=dryRun=true"];
 const PROVISION: &[&str] = &[POOLS, CLUSTER, "--set=config.provisioner.enabled=true"];
 
 fn helm(action: &str, values: &[&str]) -> Command {
+    helm_release(action, "spotlevel", values)
+}
+
+fn helm_release(action: &str, release: &str, values: &[&str]) -> Command {
     let mut helm = isolated(tool("helm"));
-    helm.current_dir(project_path("")).args([action, "spotlevel", "deploy/helm", "--namespace", NAMESPACE]);
+    helm.current_dir(project_path("")).args([action, release, "deploy/helm", "--namespace", NAMESPACE]);
     helm.arg("--set=image.repository=registry.invalid/spotlevel").args(values);
     helm
 }
@@ -47,8 +57,9 @@ fn object<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
 /// The files as a pod finds them.
 fn mounted_config(values: &[&str]) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
-    for (name, text) in object(&render(values), "ConfigMap", "spotlevel")["data"].as_object().unwrap() {
-        std::fs::write(folder.path().join(name), text.as_str().unwrap()).unwrap();
+    for (name, text) in object(&render(values), "Secret", "spotlevel")["data"].as_object().unwrap() {
+        std::fs::write(folder.path().join(name), BASE64_STANDARD.decode(text.as_str().unwrap()).unwrap())
+            .unwrap();
     }
     folder
 }
@@ -111,6 +122,104 @@ fn the_chart_can_carry_the_alerts_and_dashboards() {
     let files = object(&objects, "ConfigMap", "spotlevel-dashboards")["data"].as_object().unwrap();
     let shipped: Vec<Value> = files.values().map(|text| text.as_str().unwrap().parse().unwrap()).collect();
     assert!(super::dashboards::dashboards().iter().all(|dashboard| shipped.contains(dashboard)));
+}
+
+#[test]
+#[ignore = "needs Helm"]
+fn no_config_map_holds_the_pools_and_the_daemon_always_has_a_token() {
+    for (values, secret) in [(PROVISION, "spotlevel-token"), (&["--set=tokenSecret=mine"], "mine")] {
+        let objects = render(values);
+        assert!(objects.iter().all(|object| object["kind"] != "ConfigMap"));
+        let pod = &object(&objects, "Deployment", "spotlevel")["spec"]["template"]["spec"];
+        let named = |list: &Value, name: &str| items(list).find(|it| it["name"] == name).unwrap().clone();
+        let container = &pod["containers"][0];
+        let folder = named(&container["volumeMounts"], "token")["mountPath"].as_str().unwrap().to_owned();
+        assert_eq!(named(&container["env"], "SPOTLEVEL_TOKEN_FILE")["value"], format!("{folder}/token"));
+        assert_eq!(named(&pod["volumes"], "token")["secret"]["secretName"], secret);
+        assert_eq!(objects.iter().any(|it| it["metadata"]["name"] == "spotlevel-token"), secret != "mine");
+    }
+}
+
+fn one_node() -> FleetRequest {
+    FleetRequest {
+        token: "one".into(),
+        template: LaunchTemplate { image: "ami-arm64-1".into(), ..LaunchTemplate::default() },
+        zone: "eu-south-1a".into(),
+        subnet: "subnet-eu-south-1a".into(),
+        capacity_type: CapacityType::Spot,
+        types: vec!["m6g.xlarge".into()],
+        count: 1,
+        ownership: Ownership {
+            cluster: "prod".into(),
+            purpose: Purpose::Node,
+            pool: None,
+            intent: None,
+            deadline: None,
+        },
+        tags: Default::default(),
+    }
+}
+
+/// There is no kubelet, so this runs the hook's command as its pod would, and reports how it ended.
+fn uninstall(plane: &ControlPlane, run_hook: impl FnOnce(Vec<&str>) -> Finished) -> (Finished, Finished) {
+    let mut helm = isolated(tool("helm"));
+    helm.env("KUBECONFIG", plane.admin_kubeconfig()).args(["uninstall", "spotlevel", "-n", "kube-system"]);
+    let helm = std::thread::spawn(move || finish(&mut helm));
+    let pods = "/api/v1/namespaces/kube-system/pods";
+    let pod = eventually("the hook's pod", || {
+        let of_hook = plane.list(&format!("{pods}?labelSelector=job-name"));
+        of_hook.into_iter().find(|pod| pod["status"]["phase"] == "Pending")
+    });
+    assert_eq!(pod["spec"]["serviceAccountName"], "spotlevel");
+    let arguments = items(&pod["spec"]["containers"][0]["args"]).map(|it| it.as_str().unwrap());
+    let hook = run_hook(arguments.map(|it| it.trim_start_matches("/etc/spotlevel/")).collect());
+    let status = json!({"status": {"phase": if hook.code == Some(0) { "Succeeded" } else { "Failed" }}});
+    plane.call("PATCH", &format!("{pods}/{}/status", pod["metadata"]["name"].as_str().unwrap()), &status);
+    (hook, helm.join().unwrap())
+}
+
+#[test]
+#[ignore = "needs Helm and a Kubernetes control plane"]
+fn uninstalling_fails_while_a_node_or_an_instance_is_ours_and_a_second_provisioner_is_refused() {
+    let (plane, wire) = (ControlPlane::start(), Wire::in_region("eu-south-1"));
+    let values = [PROVISION, &["--namespace=kube-system"]].concat();
+    let as_admin = |helm: &mut Command| finish(helm.env("KUBECONFIG", plane.admin_kubeconfig()));
+    let token = || plane.get("/api/v1/namespaces/kube-system/secrets/spotlevel-token")["data"].take();
+    as_admin(&mut helm("install", &values)).success();
+    let first_token = token();
+    let second = as_admin(&mut helm_release("install", "second", &values));
+    assert_has_all(&second.stderr, &["the release spotlevel already provisions"]);
+
+    let (folder, kubeconfig) = (mounted_config(&values), plane.kubeconfig_of("spotlevel"));
+    let run_hook = |arguments: Vec<&str>| {
+        finish(wire.spotlevel().current_dir(&folder).env("KUBECONFIG", &kubeconfig).args(arguments))
+    };
+    let is_refused = |words: &str| {
+        let (hook, helm) = uninstall(&plane, run_hook);
+        assert_has_all(&hook.stderr, &[words, "spotlevel retire --namespace kube-system"]);
+        assert_has_all(&helm.stderr, &["retire-nodes-first"]);
+        assert_eq!((hook.code, helm.code), (Some(1), Some(1)));
+        plane.kubectl("-n kube-system get deployment spotlevel");
+    };
+    plane.apply(&ready_node("ours", "a", "spotlevel/pool").to_string());
+    is_refused("Nodes (1) or instances (0)");
+
+    // As the manual says to go on after a refusal.
+    let mut rollback = isolated(tool("helm"));
+    as_admin(rollback.args(["rollback", "spotlevel", "1", "-n", "kube-system"])).success();
+    as_admin(&mut helm("upgrade", &values)).success();
+    assert_eq!(token(), first_token);
+
+    plane.kubectl("delete node ours");
+    let instance = plane.block_on(wire.region.launch(&one_node())).unwrap().launched.remove(0).0;
+    eventually("the instance to be listed", || {
+        run_hook(vec!["retire", "--check", "-c", "spotlevel.yaml"]).stderr.contains("(1)").then_some(())
+    });
+    is_refused(instance.as_str());
+
+    plane.block_on(wire.region.terminate(&[instance], Shutdown::Immediate)).unwrap();
+    uninstall(&plane, run_hook).1.success();
+    assert_eq!(plane.kubectl("-n kube-system get deployment spotlevel --ignore-not-found"), "");
 }
 
 fn ready_node(name: &str, zone: &str, extra_label: &str) -> Value {
@@ -194,9 +303,11 @@ fn of_two_replicas_as_the_chart_runs_them_one_exports_scores_and_both_show_its_s
     let (plane, wire) = (ControlPlane::start(), Wire::in_region("eu-south-1"));
     let kubeconfig = plane.install_chart_rights(ChartMode::Observe);
     let folder = mounted_config(&[CLUSTER, "--namespace=kube-system"]);
+    std::fs::write(folder.path().join("token"), "secret").unwrap();
     let addresses = [free_address(), free_address()];
     let _replicas = addresses.map(|address| {
         let mut replica = wire.spotlevel();
+        replica.env("SPOTLEVEL_TOKEN_FILE", folder.path().join("token"));
         replica.current_dir(&folder).env("KUBECONFIG", &kubeconfig).env("SPOTLEVEL_ADVERTISE", "127.0.0.1");
         Running::start(replica.args(["run", "--config", "spotlevel.yaml", "--listen", &address.to_string()]))
     });

@@ -51,8 +51,12 @@ pub struct Served {
 }
 
 pub fn serve(status: Status) -> Served {
+    serve_to(http::Access::Anyone, status)
+}
+
+pub fn serve_to(access: http::Access, status: Status) -> Served {
     let (status, receiver) = watch::channel(Arc::new(status));
-    let (address, _runtime) = on_loopback(|listener| http::serve(listener, receiver));
+    let (address, _runtime) = on_loopback(|listener| http::serve(listener, receiver, access));
     Served { address, status, _runtime }
 }
 

@@ -45,7 +45,7 @@ fn a_starting_daemon_is_healthy_before_it_is_ready() {
 #[test]
 fn a_daemon_that_has_stopped_is_not_healthy() {
     let (_, status) = tokio::sync::watch::channel(Arc::new(busy()));
-    let (address, _runtime) = on_loopback(|listener| http::serve(listener, status));
+    let (address, _runtime) = on_loopback(|listener| http::serve(listener, status, http::Access::Anyone));
     assert_has_all(&ask(address, "GET /-/healthy"), &["503", "stopped"]);
 }
 
@@ -55,7 +55,7 @@ async fn a_scrape_is_answered_while_the_daemons_runtime_is_busy() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     let (_sender, status) = tokio::sync::watch::channel(Arc::new(busy()));
-    let _server = http::Server::start(listener, status).unwrap();
+    let _server = http::Server::start(listener, status, http::Access::Anyone).unwrap();
     assert_has_all(&http_get(address, "/metrics").unwrap(), &["spotlevel_leader 1"]);
 }
 
@@ -170,7 +170,7 @@ async fn a_client_that_sends_nothing_is_dropped() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let mut client = tokio::net::TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
     let (_sender, status) = tokio::sync::watch::channel(Arc::new(busy()));
-    tokio::spawn(http::serve(listener, status));
+    tokio::spawn(http::serve(listener, status, http::Access::Anyone));
     // Short steps, because the paused clock would leap to one long deadline before the socket is polled.
     for _second in 0..3_600 {
         if let Ok(read) = tokio::time::timeout(Duration::from_secs(1), client.read(&mut [0])).await {

@@ -1,12 +1,16 @@
 //! `spotlevel probe`, through the real SDK.
 
-use std::{path::PathBuf, process::Command};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use spotlevel_core::model::Arch;
 use spotlevel_sim::Offerings;
 
 use super::rig::{A, B, C};
 use crate::support::{
+    kube::ControlPlane,
     process::{Running, finish, input},
     wire::{When, Wire},
 };
@@ -136,4 +140,48 @@ fn interrupting_a_launch_ends_its_instances() {
     hold.release();
     assert_eq!(running.sigterm().code(), Some(1));
     assert!(!wire.region.known_instances().is_empty() && wire.region.live_instances().is_empty());
+}
+
+fn edit(config: &Path, from: &str, to: &str) {
+    std::fs::write(config, std::fs::read_to_string(config).unwrap().replace(from, to)).unwrap();
+}
+
+#[test]
+fn launching_is_refused_with_no_state_or_with_a_cluster_whose_brakes_cannot_be_read() {
+    let (wire, folder) = (Wire::in_region("eu-south-1"), tempfile::tempdir().unwrap());
+    for (from, to, code, words) in [
+        ("state: {file: state.json},", "", 2, "set state.file"),
+        ("name: prod", "name: prod, observe: true", 1, "brakes cannot be read"),
+    ] {
+        let config = launch_config(&folder, 1.0);
+        edit(&config, from, to);
+        let run = finish(probe(&wire).args(["--launch", "-c"]).arg(config));
+        assert!(run.code == Some(code) && run.stderr.contains(words), "{}", run.stderr);
+    }
+    assert_eq!(wire.changes(), Vec::<String>::new());
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn launching_obeys_the_pause_and_the_excluded_zones() {
+    let (plane, wire, folder) =
+        (ControlPlane::start(), Wire::in_region("eu-south-1"), tempfile::tempdir().unwrap());
+    let config = launch_config(&folder, 1.0);
+    edit(&config, "name: prod", "name: prod, observe: true");
+    let pull = |brake: &str| {
+        finish(wire.spotlevel().env("KUBECONFIG", plane.admin_kubeconfig()).args(brake.split(' '))).success();
+    };
+    let launch = || {
+        finish(probe(&wire).env("KUBECONFIG", plane.admin_kubeconfig()).args(["--launch", "-c"]).arg(&config))
+    };
+    pull("pause all");
+    let refused = launch();
+    assert!(refused.code == Some(1) && refused.stderr.contains("spotlevel resume"), "{}", refused.stderr);
+    assert_eq!(wire.changes(), Vec::<String>::new());
+
+    pull("resume");
+    pull(&format!("exclude-zone {A}"));
+    launch().success();
+    let launched = wire.region.known_instances();
+    assert!(!launched.is_empty() && launched.iter().all(|it| it.listed.offering.zone.as_str() == B));
 }

@@ -48,6 +48,15 @@ pub trait Cloud: Send + Sync {
     /// One attempt at one instant fleet, creating its launch template if need be.
     async fn launch(&self, request: &FleetRequest) -> CloudResult<FleetReply>;
 
+    /// As `launch`, but asks `is_allowed` at the last moment, after any wait for the rate limit. `None` if not sent.
+    async fn launch_if(
+        &self,
+        request: &FleetRequest,
+        is_allowed: &(dyn Fn() -> bool + Sync),
+    ) -> Option<CloudResult<FleetReply>> {
+        if is_allowed() { Some(self.launch(request).await) } else { None }
+    }
+
     /// Ended instances stay listed for a while, and new ones may not be listed yet.
     async fn instances(&self, filter: &InstanceFilter) -> CloudResult<Vec<Instance>>;
 

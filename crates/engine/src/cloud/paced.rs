@@ -15,8 +15,8 @@ use spotlevel_core::model::{
 };
 
 use super::{
-    Cloud, CloudResult, Datum, FleetReply, FleetRequest, Instance, InstanceFilter, Message, Notice, Purpose,
-    Receipt, ScoreQuery, Shutdown, StoredTemplate,
+    Cloud, CloudError, CloudResult, Datum, FleetReply, FleetRequest, Instance, InstanceFilter, Message,
+    Notice, Purpose, Receipt, ScoreQuery, Shutdown, StoredTemplate,
 };
 use crate::clock::Clock;
 
@@ -47,6 +47,7 @@ struct Bucket {
     pace: f64,
     updated: Timestamp,
     count: CallCount,
+    last_error: Option<CloudError>,
 }
 
 impl Bucket {
@@ -65,10 +66,11 @@ impl Bucket {
         None
     }
 
-    fn record(&mut self, failure: Option<FailureReason>) {
+    fn record(&mut self, failure: Option<&CloudError>) {
+        self.last_error = failure.cloned();
         self.count.calls += 1;
         self.count.errors += u64::from(failure.is_some());
-        if failure == Some(FailureReason::Throttled) {
+        if failure.is_some_and(|error| error.reason == FailureReason::Throttled) {
             self.count.throttles += 1;
             self.tokens = 0.0;
             self.pace = (self.pace / 2.0).max(SLOWEST);
@@ -83,6 +85,11 @@ pub struct CallMeter(Arc<Mutex<BTreeMap<&'static str, Bucket>>>);
 impl CallMeter {
     pub fn counts(&self) -> Vec<CallCount> {
         self.buckets().values().map(|bucket| bucket.count.clone()).collect()
+    }
+
+    /// Of each operation whose latest call failed.
+    pub fn errors(&self) -> Vec<CloudError> {
+        self.buckets().values().filter_map(|bucket| bucket.last_error.clone()).collect()
     }
 
     fn buckets(&self) -> MutexGuard<'_, BTreeMap<&'static str, Bucket>> {
@@ -112,6 +119,7 @@ impl Paced {
                 pace: 1.0,
                 updated: now,
                 count: CallCount { operation: operation.to_owned(), ..CallCount::default() },
+                last_error: None,
             };
             self.meter.buckets().entry(operation).or_insert_with(full).take(kept, now)
         };
@@ -120,10 +128,28 @@ impl Paced {
         }
     }
 
-    fn record(&self, operation: &'static str, failure: Option<FailureReason>) {
+    fn record(&self, operation: &'static str, failure: Option<&CloudError>) {
         if let Some(bucket) = self.meter.buckets().get_mut(operation) {
             bucket.record(failure);
         }
+    }
+
+    async fn admit_launch(&self, request: &FleetRequest) {
+        let kept = if request.ownership.purpose == Purpose::Node { 0.0 } else { KEPT_FROM_PROBES };
+        self.admit("launch", LAUNCH, kept).await;
+    }
+
+    async fn send_launch(&self, request: &FleetRequest) -> CloudResult<FleetReply> {
+        let outcome = self.cloud.launch(request).await;
+        let failure = match &outcome {
+            // EC2 can also throttle inside a reply that otherwise succeeded.
+            Ok(reply) => {
+                reply.refused.iter().map(|it| &it.error).find(|it| it.reason == FailureReason::Throttled)
+            }
+            Err(error) => Some(error),
+        };
+        self.record("launch", failure);
+        outcome
     }
 
     async fn call<T>(
@@ -134,7 +160,7 @@ impl Paced {
     ) -> CloudResult<T> {
         self.admit(operation, limit, 0.0).await;
         let outcome = call.await;
-        self.record(operation, outcome.as_ref().err().map(|error| error.reason));
+        self.record(operation, outcome.as_ref().err());
         outcome
     }
 }
@@ -170,18 +196,17 @@ impl Cloud for Paced {
     }
 
     async fn launch(&self, request: &FleetRequest) -> CloudResult<FleetReply> {
-        let kept = if request.ownership.purpose == Purpose::Node { 0.0 } else { KEPT_FROM_PROBES };
-        self.admit("launch", LAUNCH, kept).await;
-        let outcome = self.cloud.launch(request).await;
-        let failure = match &outcome {
-            // EC2 can also throttle inside a reply that otherwise succeeded.
-            Ok(reply) => {
-                reply.refused.iter().map(|it| it.error.reason).find(|it| *it == FailureReason::Throttled)
-            }
-            Err(error) => Some(error.reason),
-        };
-        self.record("launch", failure);
-        outcome
+        self.admit_launch(request).await;
+        self.send_launch(request).await
+    }
+
+    async fn launch_if(
+        &self,
+        request: &FleetRequest,
+        is_allowed: &(dyn Fn() -> bool + Sync),
+    ) -> Option<CloudResult<FleetReply>> {
+        self.admit_launch(request).await;
+        if is_allowed() { Some(self.send_launch(request).await) } else { None }
     }
 
     async fn instances(&self, filter: &InstanceFilter) -> CloudResult<Vec<Instance>> {

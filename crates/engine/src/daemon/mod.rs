@@ -92,6 +92,7 @@ async fn follow(replica: &mut Replica, election: Option<&mut Election>) -> Resul
 
 async fn lead(replica: &mut Replica, mut shutdown: Pin<&mut (impl Future<Output = ()> + Send)>) -> Ending {
     replica.publish(Status { leader: true, ..replica.bare_status() });
+    let waiting = replica.publish_failing_calls();
     let mut term = tokio::select! {
         biased;
         () = &mut shutdown => return Ending::Shutdown,
@@ -99,6 +100,7 @@ async fn lead(replica: &mut Replica, mut shutdown: Pin<&mut (impl Future<Output 
             Ok(term) => term,
             Err(error) => return Ending::Failed(error),
         },
+        never = waiting => match never {},
     };
     tokio::select! {
         biased;

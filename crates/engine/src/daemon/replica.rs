@@ -1,6 +1,6 @@
 //! What a daemon is given, and what it keeps whether it leads or not.
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::stream::BoxStream;
 use rand::SeedableRng;
@@ -13,7 +13,7 @@ use crate::{
     clock::Clock,
     cloud::{CallMeter, Cloud, CloudError, paced},
     cluster::{Cluster, ClusterError},
-    status::{Decision, Mode, Status},
+    status::{Decision, Mode, ProblemKind, Status},
 };
 
 pub struct Daemon {
@@ -109,6 +109,23 @@ impl Replica {
             },
             config_error: self.config_error.clone(),
             ..Status::default()
+        }
+    }
+
+    /// For the start of a term, which can wait long for AWS and has no status of its own yet.
+    pub fn publish_failing_calls(&self) -> impl Future<Output = Infallible> + use<> {
+        let (status, calls, clock) = (self.daemon.status.clone(), self.calls.clone(), self.daemon.clock);
+        let bare = Status { leader: true, ..self.bare_status() };
+        async move {
+            loop {
+                clock.sleep(Duration::from_secs(1)).await;
+                let describe = |error: CloudError| {
+                    ProblemKind::StartUp.because(format!("waiting for AWS: {}", error.with_fix()))
+                };
+                let problems = calls.errors().into_iter().map(describe).collect();
+                let waiting = Status { now: clock.now(), aws_calls: calls.counts(), ..bare.clone() };
+                status.send_replace(Arc::new(waiting.with_problems(problems, Vec::new())));
+            }
         }
     }
 

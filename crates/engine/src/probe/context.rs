@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use jiff::Timestamp;
@@ -11,11 +12,11 @@ use spotlevel_core::model::{
     Arch, CapacityType, Market, Offering, QuotaClass, TypeName, Usd, UsdPerHour, ZoneName,
 };
 
-use super::scope::Scope;
+use super::{LaunchGate, scope::Scope};
 use crate::{clock::Clock, cloud::Cloud};
 
 /// EC2's minimum, however soon the instance ends.
-const BILLED_HOURS: f64 = 1.0 / 60.0;
+pub const LEAST_BILLED: Duration = Duration::from_mins(1);
 
 /// What the cluster is doing, so that probes go where they teach most and keep out of the way.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,6 +37,7 @@ pub struct Context {
     pub cloud: Arc<dyn Cloud>,
     pub clock: Clock,
     pub activity: Activity,
+    pub gate: LaunchGate,
     pub scope: Scope,
     pub market: Arc<Market>,
 }
@@ -55,8 +57,12 @@ impl Context {
         self.market.price(offering).unwrap_or_else(|| self.market.price_or_estimate(&on_demand()))
     }
 
+    pub fn cost(&self, offering: &Offering, time: Duration) -> Usd {
+        Usd(self.hourly_bound(offering).0 * (time.as_secs_f64() / 3600.0))
+    }
+
     /// Of one launch probe instance.
     pub fn probe_cost(&self, offering: &Offering) -> Usd {
-        Usd(self.hourly_bound(offering).0 * BILLED_HOURS)
+        self.cost(offering, LEAST_BILLED)
     }
 }

@@ -4,7 +4,7 @@ use std::{convert::Infallible, time::Duration};
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use spotlevel_core::model::{FailureReason, InstanceId, Offering, SubnetId, Usd};
+use spotlevel_core::model::{FailureReason, InstanceId, Offering, SubnetId, Usd, UsdPerHour};
 
 use super::{Observation, PaidProbe, ProbeKind, ProblemKind, Task};
 use crate::{cloud::CloudError, state::Reservation};
@@ -40,6 +40,8 @@ pub enum Effect<Reply> {
     Launch(PaidProbe, Reservation),
     Settle(Reservation, Usd),
     SpentAtLeast(Usd),
+    /// For probes that still run: the price of each, and the end of the time that its launch paid for.
+    ChargeOvertime(Vec<(UsdPerHour, Timestamp)>),
     HoldLaunches(Timestamp),
     LaunchFailed(Offering, FailureReason),
     Track(InstanceChange),

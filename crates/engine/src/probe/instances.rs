@@ -7,6 +7,7 @@ use spotlevel_core::{
     model::{FailureReason, InstanceId},
 };
 
+use super::LaunchGate;
 use crate::{
     clock::{Clock, backoff},
     cloud::{Cloud, CloudError, CloudResult, FleetReply, FleetRequest, Shutdown},
@@ -26,18 +27,25 @@ pub fn is_in_doubt(error: &CloudError) -> bool {
 
 /// A request that got no answer is sent again with its token, which launches nothing twice.
 /// The error is the first one, since a refused resend does not show that the first attempt failed.
-pub async fn launch(cloud: Arc<dyn Cloud>, clock: Clock, request: &FleetRequest) -> CloudResult<FleetReply> {
-    let error = match cloud.launch(request).await {
+/// `None` if the brakes kept it from being sent at all.
+pub async fn launch(
+    cloud: &dyn Cloud,
+    clock: Clock,
+    gate: &LaunchGate,
+    request: &FleetRequest,
+) -> Option<CloudResult<FleetReply>> {
+    let is_allowed = || gate.admits(&request.zone);
+    let error = match cloud.launch_if(request, &is_allowed).await? {
         Err(error) if error.reason == FailureReason::Server => error,
-        outcome => return outcome,
+        outcome => return Some(outcome),
     };
     for resend in 1..=RESENDS {
         clock.sleep(RESEND_AFTER * resend).await;
-        if let Ok(reply) = cloud.launch(request).await {
-            return Ok(reply);
+        if let Some(Ok(reply)) = cloud.launch_if(request, &is_allowed).await {
+            return Some(Ok(reply));
         }
     }
-    Err(error)
+    Some(Err(error))
 }
 
 /// Even a denial is tried again: a policy that goes by tags can lag behind the launch.

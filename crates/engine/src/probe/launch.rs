@@ -15,7 +15,9 @@ use spotlevel_core::{
 
 use super::{
     Context, Effect, Effects, InstanceChange, LaunchProbe, Launcher, PaidProbe, ProbeKind, ProbeRecord,
-    ProblemKind, Task, instances,
+    ProblemKind, Task,
+    context::LEAST_BILLED,
+    instances,
     sweep::{LAUNCH_PROBE_LIFE, LISTING_LAG},
 };
 use crate::{
@@ -36,6 +38,8 @@ type ZoneArch = (ZoneName, Arch);
 
 pub enum Reply {
     Launched(Box<Attempt>),
+    /// The brakes came on while it waited for its turn.
+    Withheld(ZoneArch, Reservation),
     Ended(ZoneArch, CloudResult<()>),
 }
 
@@ -129,11 +133,13 @@ impl LaunchProbes {
             let message = format!("probes have no {} image; check probes.launch.images", probe.arch);
             return vec![Effect::SetProblem(PROBLEM, message), Effect::Settle(reservation, Usd(0.0))];
         };
-        let (cloud, clock, began) = (cx.cloud.clone(), cx.clock, cx.now());
+        let (cloud, clock, gate, began) = (cx.cloud.clone(), cx.clock, cx.gate.clone(), cx.now());
         self.in_progress.push((probe.zone.clone(), probe.arch));
         self.last_probed.insert((probe.zone.clone(), probe.arch), began);
         let launch = async move {
-            let outcome = instances::launch(cloud, clock, &request).await;
+            let Some(outcome) = instances::launch(cloud.as_ref(), clock, &gate, &request).await else {
+                return Reply::Withheld((probe.zone, probe.arch), reservation);
+            };
             Reply::Launched(Box::new(Attempt { probe, reservation, offering, request, began, outcome }))
         };
         vec![Effect::Start(None, Box::pin(launch))]
@@ -192,6 +198,8 @@ impl LaunchProbes {
             effects.push(Effect::Settle(reservation, Usd(cx.probe_cost(&offering).0 * f64::from(launched))));
             let ending = instances::end(cx.cloud.clone(), cx.clock, Random::from_rng(random), ids);
             effects.push(Effect::Start(None, Box::pin(async move { Reply::Ended(place, ending.await) })));
+            // One that is still there by then costs more than was charged.
+            effects.push(Effect::RunBy(Task::Sweep, now + LEAST_BILLED));
             return effects;
         }
         self.finish(&place);
@@ -203,6 +211,12 @@ impl LaunchProbes {
             effects.push(Effect::Launch(PaidProbe::Launch(probe), reservation));
         }
         effects
+    }
+
+    pub fn withheld(&mut self, place: &ZoneArch, reservation: Reservation) -> Effects<Reply> {
+        self.finish(place);
+        self.last_probed.remove(place);
+        vec![Effect::Settle(reservation, Usd(0.0))]
     }
 
     pub fn ended(&mut self, place: &ZoneArch, outcome: CloudResult<()>, now: Timestamp) -> Effects<Reply> {

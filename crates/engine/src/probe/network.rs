@@ -11,6 +11,8 @@ use super::{Context, Effect, Effects, ProblemKind, Task};
 use crate::cloud::CloudResult;
 
 const RESOLVE_EVERY: Duration = Duration::from_secs(3600);
+/// Addresses come free whenever pods end.
+const WHILE_FULL: Duration = Duration::from_secs(60);
 /// A probe never takes a subnet's last addresses from a node.
 const ADDRESSES_LEFT: u32 = 4;
 
@@ -34,11 +36,36 @@ impl Network {
     }
 
     /// Until it is next looked up.
-    pub fn mark_full(&mut self, subnet: &SubnetId) {
+    pub fn mark_full(&mut self, subnet: &SubnetId, cx: &Context) -> Effects<Reply> {
         for known in self.0.iter_mut().flat_map(|(class, _)| &mut class.subnets).filter(|it| it.id == *subnet)
         {
             known.free_addresses = 0;
         }
+        self.review(cx)
+    }
+
+    /// Names the zones that probes cannot enter, and looks again soon while one of them is only full.
+    fn review(&self, cx: &Context) -> Effects<Reply> {
+        let zones: BTreeSet<_> = cx.scope.candidates.keys().map(|(zone, _)| zone).collect();
+        let subnets = self.0.iter().flat_map(|(class, _)| &class.subnets);
+        let served: BTreeSet<_> = subnets.map(|it| &it.zone).filter(|zone| zones.contains(zone)).collect();
+        let instances = cx.config.settings.probes.launch.instances;
+        let full = served.iter().filter(|zone| !self.reaches(zone, instances)).join(", ");
+        if full.is_empty() {
+            let unserved = served.is_empty().then(|| {
+                let zones = zones.iter().join(", ");
+                format!("probes have no subnet in {zones}; check probes.launch.subnets or the node class")
+            });
+            return vec![Effect::problem(ProblemKind::NoSubnet, unserved)];
+        }
+        let message = format!(
+            "probes have no subnet with free addresses in {full}, and wait for one; free some, or select another \
+             subnet in probes.launch.subnets or the node class"
+        );
+        vec![
+            Effect::SetProblem(ProblemKind::NoSubnet, message),
+            Effect::RunBy(Task::Network, cx.now() + WHILE_FULL),
+        ]
     }
 
     pub fn resolve(&mut self, cx: &Context) -> Effects<Reply> {
@@ -65,17 +92,8 @@ impl Network {
             return effects;
         }
         self.0 = found;
-        let zones: BTreeSet<_> = cx.scope.candidates.keys().map(|(zone, _)| zone).collect();
-        let unreached = zones.iter().all(|zone| !self.reaches(zone, 1)).then(|| {
-            format!(
-                "probes have no subnet with free addresses in {}; check probes.launch.subnets or the node class",
-                zones.iter().join(", ")
-            )
-        });
-        effects.extend([
-            Effect::problem(ProblemKind::NoSubnet, unreached),
-            Effect::RunBy(Task::Launch, cx.now()),
-        ]);
+        effects.extend(self.review(cx));
+        effects.push(Effect::RunBy(Task::Launch, cx.now()));
         effects
     }
 }

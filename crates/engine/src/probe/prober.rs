@@ -12,8 +12,8 @@ use spotlevel_core::{
 };
 
 use super::{
-    Activity, CapacityReport, Context, Effect, Effects, Launcher, Measurements, Observation, PaidProbe,
-    ProbeKind, ProblemKind, Task,
+    Activity, CapacityReport, Context, Effect, Effects, LaunchGate, Launcher, Measurements, Observation,
+    PaidProbe, ProbeKind, ProblemKind, Task,
     benchmark::{self, BenchmarkProbes, types_to_price},
     budget::Budget,
     instances,
@@ -130,6 +130,7 @@ impl Prober {
                 cloud,
                 clock,
                 activity: Activity::default(),
+                gate: LaunchGate::default(),
                 scope: Scope::default(),
                 market,
             },
@@ -185,6 +186,7 @@ impl Prober {
                 self.schedule.no_later_than(Task::SpotPrices, self.cx.now() + FIRST_RETRY);
             }
         }
+        self.cx.gate.set(activity.paused, activity.excluded_zones.clone());
         self.cx.activity = activity;
     }
 
@@ -206,7 +208,7 @@ impl Prober {
         let (now, limit) = (self.cx.now(), self.cx.config.settings.probes.launch.daily_budget_usd);
         self.measurements.refresh_forecasts(now);
         let (spent, is_exhausted) = self.budget.spent(limit, now);
-        self.reporter().report(spent, is_exhausted)
+        self.reporter().report(self.stored.was_loaded().then_some(spent), is_exhausted)
     }
 
     /// Ends its probes and saves what it has learned.
@@ -266,6 +268,9 @@ impl Prober {
                 let (cx, network, holds, is_ready) = (&it.cx, &it.network, &it.holds, it.is_ready());
                 it.launches.launched(*attempt, &Launcher { cx, network, holds, is_ready }, &mut it.random)
             }),
+            Event::Launch(launch::Reply::Withheld(place, reservation)) => {
+                self.call(Event::Launch, |it| it.launches.withheld(&place, reservation))
+            }
             Event::Launch(launch::Reply::Ended(place, outcome)) => {
                 self.call(Event::Launch, |it| it.launches.ended(&place, outcome, it.cx.now()))
             }
@@ -310,7 +315,9 @@ impl Prober {
                         self.rescope();
                     }
                 }
-                Effect::SubnetFull(subnet) => self.network.mark_full(&subnet),
+                Effect::SubnetFull(subnet) => {
+                    self.call(Event::Network, |it| it.network.mark_full(&subnet, &it.cx))
+                }
                 Effect::Reserve(cost, probe) => _ = self.reserve(cost, probe),
                 Effect::Launch(probe, reservation) => self.launch(probe, reservation),
                 Effect::Settle(reservation, actual) => {
@@ -318,6 +325,12 @@ impl Prober {
                     self.save_soon();
                 }
                 Effect::SpentAtLeast(spent) => self.budget.ledger().raise_to(spent, now),
+                // Until the state is read, it is not known how much of this was charged before.
+                Effect::ChargeOvertime(running) if self.stored.was_loaded() => {
+                    self.budget.ledger().charge_overtime(&running, now);
+                    self.save_soon();
+                }
+                Effect::ChargeOvertime(_) => {}
                 Effect::HoldLaunches(until) => self.holds.hold(until),
                 Effect::LaunchFailed(offering, reason) => self.holds.launch_failed(&offering, reason, now),
                 Effect::Track(change) => self.sweeper.track(change),
@@ -504,7 +517,7 @@ impl Prober {
     }
 
     pub(super) fn reporter(&self) -> Reporter<'_> {
-        let Self { cx, measurements, scores, launches, last_success, problems, .. } = self;
-        Reporter { cx, measurements, scores, launches, last_success, problems }
+        let Self { cx, measurements, scores, launches, sweeper, last_success, problems, .. } = self;
+        Reporter { cx, measurements, scores, launches, sweeper, last_success, problems }
     }
 }

@@ -26,7 +26,10 @@ pub struct CapacityReport {
     pub offerings_omitted: u64,
     /// Newest first.
     pub recent_probes: Vec<ProbeRecord>,
-    pub spent_today: Usd,
+    /// `None` until the state has been read.
+    pub spent_today: Option<Usd>,
+    /// Probes that are past their deadline and have not ended. `None` until probes have been listed.
+    pub overdue_probes: Option<usize>,
     /// `None` while nothing that costs money is enabled.
     pub daily_budget: Option<Usd>,
     pub budget_exhausted: bool,

@@ -8,6 +8,7 @@ use spotlevel_core::model::{CapacityType, Offering, TypeName, Usd, UsdPerHour, W
 use super::{
     CapacityReport, Context, Forecast, HardwareRow, Measurements, OfferingRow, ProbeKind, ProfileRow,
     WeightRow, counters::LaunchCounts, launch::LaunchProbes, problems::Problems, score::ScoreProbes,
+    sweep::Sweeper,
 };
 
 /// What a report is made from.
@@ -16,12 +17,13 @@ pub struct Reporter<'a> {
     pub measurements: &'a Measurements,
     pub scores: &'a ScoreProbes,
     pub launches: &'a LaunchProbes,
+    pub sweeper: &'a Sweeper,
     pub last_success: &'a BTreeMap<ProbeKind, Timestamp>,
     pub problems: &'a Problems,
 }
 
 impl Reporter<'_> {
-    pub fn report(&self, spent_today: Usd, is_exhausted: bool) -> CapacityReport {
+    pub fn report(&self, spent_today: Option<Usd>, is_exhausted: bool) -> CapacityReport {
         let (now, settings) = (self.cx.now(), &self.cx.config.settings);
         let daily_budget = settings.probes.costs_money().then_some(settings.probes.launch.daily_budget_usd);
         let (counted, omitted) = self.measurements.counters().oldest(settings.metrics.max_offerings);
@@ -40,6 +42,7 @@ impl Reporter<'_> {
             offerings_omitted: omitted as u64,
             recent_probes: self.launches.recent(),
             spent_today,
+            overdue_probes: self.sweeper.overdue(),
             daily_budget,
             budget_exhausted: daily_budget.is_some() && is_exhausted,
             last_success: self.last_success.clone(),

@@ -24,6 +24,8 @@ pub struct StoredState {
     store: Store,
     /// The store has been read, and no save has failed since.
     is_loaded: bool,
+    /// The store has been read at least once.
+    was_loaded: bool,
     /// A load or a save has failed since the last good save.
     has_failed: bool,
     revision: Option<Revision>,
@@ -31,11 +33,15 @@ pub struct StoredState {
 
 impl StoredState {
     pub fn new(store: Store) -> Self {
-        Self { store, is_loaded: false, has_failed: false, revision: None }
+        Self { store, is_loaded: false, was_loaded: false, has_failed: false, revision: None }
     }
 
     pub fn is_loaded(&self) -> bool {
         self.is_loaded
+    }
+
+    pub fn was_loaded(&self) -> bool {
+        self.was_loaded
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -60,7 +66,7 @@ impl StoredState {
         damage: Option<String>,
         now: Timestamp,
     ) -> Effects<Reply> {
-        (self.is_loaded, self.revision) = (true, revision);
+        (self.is_loaded, self.was_loaded, self.revision) = (true, true, revision);
         // Only a save shows that the store works, so the failures so far still count.
         let mut effects = vec![Effect::Pause(Task::State), Effect::RunBy(Task::State, now)];
         if let Some(damage) = damage {

@@ -12,7 +12,7 @@ use spotlevel_core::{
 };
 
 use super::{
-    CapacityReport, LaunchProbe, PaidProbe, Prober, ProblemKind, Task, price::first_catalogue,
+    CapacityReport, LaunchGate, LaunchProbe, PaidProbe, Prober, ProblemKind, Task, price::first_catalogue,
     stored::SAVE_ATTEMPTS,
 };
 use crate::{
@@ -69,6 +69,11 @@ impl Survey {
         Ok(())
     }
 
+    /// For the caller to keep up with the brakes while probes launch.
+    pub fn gate(&self) -> LaunchGate {
+        self.prober.context().gate.clone()
+    }
+
     pub fn profiles(&self) -> &[Profile] {
         &self.prober.context().scope.profiles
     }
@@ -88,7 +93,9 @@ impl Survey {
         if self.planned.is_empty() {
             let kinds = [Task::State, Task::Sweep, Task::Network].map(ProblemKind::Task);
             let cause = kinds.into_iter().chain([ProblemKind::NoSubnet]).find_map(|it| prober.problem(it));
-            return Err(cause.map_or("no zone with a subnet offers these types", String::as_str).to_owned());
+            return Err(cause
+                .map_or("every zone that offers these types is excluded or has no subnet", String::as_str)
+                .to_owned());
         }
         Ok((self.planned.len(), Usd(self.planned.iter().map(|probe| probe.cost.0).sum())))
     }

@@ -2,24 +2,28 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use itertools::Itertools;
 use jiff::{Timestamp, tz::Offset};
 use spotlevel_core::model::{ClusterName, InstanceId, Usd};
 
-use super::{Context, Effect, Effects, InstanceChange, ProblemKind, Task, instances};
-use crate::cloud::{Cloud, CloudResult, Instance, InstanceFilter, Purpose};
+use super::{Context, Effect, Effects, InstanceChange, ProblemKind, Task, context::LEAST_BILLED, instances};
+use crate::cloud::{Cloud, CloudResult, Instance, InstanceFilter, InstanceState, Purpose};
 
 const EVERY: Duration = Duration::from_secs(5 * 60);
 /// With paid probes off, only an earlier config can have left any.
 const EVERY_WHILE_OFF: Duration = Duration::from_secs(6 * 3600);
 /// After this, any sweep may end a launch probe.
 pub const LAUNCH_PROBE_LIFE: Duration = Duration::from_secs(30);
+/// Charged in advance. A benchmark that works takes a quarter of it.
+pub const BENCHMARK_LIFE: Duration = Duration::from_mins(10);
 /// By then a launch shows in listings.
 pub const LISTING_LAG: Duration = Duration::from_secs(30);
 /// For a probe whose deadline tag is missing, or later than any that spotlevel sets.
 const LONGEST_LIFE: Duration = Duration::from_secs(3600);
 const TEMPLATE_LIFE: Duration = Duration::from_secs(24 * 3600);
 
-pub type Reply = CloudResult<Vec<Instance>>;
+/// This cluster's probes as they were listed, and whether the overdue ones could then be ended.
+pub type Reply = CloudResult<(Vec<Instance>, CloudResult<()>)>;
 
 #[derive(Default)]
 pub struct Sweeper {
@@ -32,7 +36,8 @@ pub struct Sweeper {
     /// The latest deadline that the last sweep acted on.
     ended_up_to: Timestamp,
     last_tidied: Option<Timestamp>,
-    has_swept: bool,
+    /// Those that the last listing showed past their deadline. `None` until there has been one.
+    overdue: Option<Vec<Instance>>,
 }
 
 impl Sweeper {
@@ -42,6 +47,10 @@ impl Sweeper {
 
     pub fn is_in_doubt(&self) -> bool {
         self.in_doubt
+    }
+
+    pub fn overdue(&self) -> Option<usize> {
+        self.overdue.as_ref().map(Vec::len)
     }
 
     pub fn take_outstanding(&mut self) -> Vec<InstanceId> {
@@ -82,9 +91,18 @@ impl Sweeper {
     pub fn handle(&mut self, outcome: Reply, cx: &Context) -> Effects<Reply> {
         let every = if cx.config.settings.probes.costs_money() { EVERY } else { EVERY_WHILE_OFF };
         let now = cx.now();
-        let was_clear = std::mem::replace(&mut self.is_clear, outcome.is_ok());
-        let mut effects = Effect::conclude(Task::Sweep, outcome.as_ref().err(), every);
-        let Ok(probes) = outcome else { return effects };
+        let error = outcome.as_ref().map_or_else(Some, |(_, ended)| ended.as_ref().err());
+        let was_clear = std::mem::replace(&mut self.is_clear, error.is_none());
+        let mut effects = Effect::conclude(Task::Sweep, error, every);
+        let Ok((probes, _)) = outcome else {
+            effects.extend(overtime(self.overdue.iter().flatten(), cx));
+            return effects;
+        };
+        let overdue = probes.iter().filter(|it| is_overdue(it, now)).cloned().collect();
+        let before = self.overdue.replace(overdue);
+        // One that has ended since the last listing may have run until just now.
+        let ran = before.iter().flatten().chain(self.overdue.iter().flatten()).unique_by(|it| &it.id);
+        effects.extend(overtime(ran, cx));
         for ended in probes.iter().filter(|it| has_ended(it)) {
             self.outstanding.remove(&ended.id);
         }
@@ -94,10 +112,10 @@ impl Sweeper {
             let next = if deadline > self.ended_up_to { deadline } else { now + LISTING_LAG };
             effects.push(Effect::RunBy(Task::Sweep, next));
         }
-        if !was_clear {
+        if self.is_clear && !was_clear {
             effects.push(Effect::RunBy(Task::Launch, now));
         }
-        if !std::mem::replace(&mut self.has_swept, true) {
+        if before.is_none() {
             effects.push(Effect::RunBy(Task::Sweep, now + LAUNCH_PROBE_LIFE.max(LISTING_LAG)));
             effects.push(Effect::SpentAtLeast(listed_spending(&probes, cx)));
         }
@@ -105,7 +123,18 @@ impl Sweeper {
     }
 }
 
-/// EC2 lists ended instances for about an hour, which bounds a crash loop even where no state is kept.
+/// Charges for the time that these have run beyond what their launch paid for. A stopped one is not billed.
+fn overtime<'a>(probes: impl Iterator<Item = &'a Instance>, cx: &Context) -> Option<Effect<Reply>> {
+    let running = probes.filter(|it| it.state == InstanceState::Live).map(|probe| {
+        let is_benchmark = probe.ownership.as_ref().is_some_and(|it| it.purpose == Purpose::Benchmark);
+        let paid_for = if is_benchmark { BENCHMARK_LIFE } else { LEAST_BILLED };
+        (cx.hourly_bound(&probe.offering), probe.launched + paid_for)
+    });
+    let running = running.collect_vec();
+    (!running.is_empty()).then_some(Effect::ChargeOvertime(running))
+}
+
+/// EC2 lists ended instances for about an hour, which bounds a crash loop even where the state is lost each time.
 fn listed_spending(probes: &[Instance], cx: &Context) -> Usd {
     let day = |moment| Offset::UTC.to_datetime(moment).date();
     let of_today = probes.iter().filter(|it| day(it.launched) == day(cx.now()));
@@ -116,25 +145,28 @@ fn has_ended(instance: &Instance) -> bool {
     instance.state.end_cause().is_some()
 }
 
+fn is_overdue(probe: &Instance, by: Timestamp) -> bool {
+    !has_ended(probe) && deadline_of(probe).is_some_and(|deadline| deadline <= by)
+}
+
 fn deadline_of(probe: &Instance) -> Option<Timestamp> {
     let latest = probe.launched.checked_add(LONGEST_LIFE).ok();
     probe.ownership.as_ref()?.deadline.into_iter().chain(latest).min()
 }
 
-/// Gives this cluster's probes as they were listed.
-async fn end_overdue(cloud: &dyn Cloud, cluster: &ClusterName, by: Timestamp) -> CloudResult<Vec<Instance>> {
+async fn end_overdue(cloud: &dyn Cloud, cluster: &ClusterName, by: Timestamp) -> Reply {
     let mut probes = cloud.instances(&InstanceFilter::OwnedBy(cluster.clone())).await?;
     // The filter is not trusted with this: EC2 reads `*` and `?` in a name as wildcards.
     probes.retain(|it| {
         it.ownership.as_ref().is_some_and(|it| it.cluster == *cluster && it.purpose != Purpose::Node)
     });
-    let overdue = probes.iter().filter(|it| !has_ended(it) && deadline_of(it).is_some_and(|it| it <= by));
+    let overdue = probes.iter().filter(|it| is_overdue(it, by));
     let mut overdue: Vec<_> = overdue.map(|it| it.id.clone()).collect();
     if !overdue.is_empty() {
         tracing::info!(instances = ?overdue, "ending leftover probes");
     }
-    instances::end_each(cloud, &mut overdue).await?;
-    Ok(probes)
+    let ended = instances::end_each(cloud, &mut overdue).await;
+    Ok((probes, ended))
 }
 
 /// A launch creates its template again if it is still needed.

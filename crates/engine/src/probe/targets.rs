@@ -72,7 +72,9 @@ impl Targets<'_> {
         let mut probes = Vec::new();
         for ((zone, arch), candidates) in &self.cx.scope.candidates {
             let profiles = self.cx.scope.profiles.iter().filter(|profile| profile.arch == *arch);
-            for profile in profiles.filter(|_| self.launcher.network.reaches(zone, instances)) {
+            for profile in profiles
+                .filter(|_| self.cx.gate.admits(zone) && self.launcher.network.reaches(zone, instances))
+            {
                 let names = profile.types.intersection(candidates);
                 let names = names.filter(|name| self.can_probe(&Offering::spot(zone, name)));
                 let types =

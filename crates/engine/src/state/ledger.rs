@@ -2,7 +2,7 @@
 
 use jiff::{Timestamp, civil::Date, tz::Offset};
 use serde::{Deserialize, Serialize};
-use spotlevel_core::model::Usd;
+use spotlevel_core::model::{Usd, UsdPerHour, duration};
 
 /// Days are UTC.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -12,6 +12,9 @@ pub struct Ledger {
     usd: Usd,
     /// The day's record was lost, so all of its budget counts as spent.
     forfeited: bool,
+    /// Probes that outlived their paid time are charged for up to here, so that no restart charges twice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    overtime_until: Option<Timestamp>,
     /// The part of `usd` that may not have been launched yet, and so is carried over midnight.
     #[serde(skip)]
     unsettled: Usd,
@@ -62,6 +65,17 @@ impl Ledger {
         self.usd.0 = (self.usd.0 - reservation.0.0 + actual.0).max(0.0);
     }
 
+    /// Takes each running probe's price and the end of its paid time. This is owed already, so no budget limits it.
+    pub fn charge_overtime(&mut self, running: &[(UsdPerHour, Timestamp)], now: Timestamp) {
+        self.turn_to(now);
+        let midnight = Offset::UTC.to_timestamp(self.day.into()).unwrap_or(now);
+        let charged = self.overtime_until.map_or(midnight, |until| until.max(midnight));
+        for (price, paid_until) in running {
+            self.usd.0 += price.0 * duration::between(charged.max(*paid_until), now).as_secs_f64() / 3600.0;
+        }
+        self.overtime_until = Some(charged.max(now));
+    }
+
     /// For spending that is known from elsewhere.
     pub fn raise_to(&mut self, spent: Usd, now: Timestamp) {
         self.turn_to(now);
@@ -72,6 +86,7 @@ impl Ledger {
     pub fn merge(&mut self, mut stored: Self, now: Timestamp) {
         stored.turn_to(now);
         self.raise_to(stored.usd, now);
+        self.overtime_until = self.overtime_until.max(stored.overtime_until);
         self.forfeited |= stored.forfeited;
     }
 

@@ -82,7 +82,12 @@ function tiles({ balance, capacity, provisioner, waitingByReason, clusterCost, d
         dryRun ? `${dollars(dryRun.clusterCost)}/h under spotlevel` : "every priced node",
       ),
     capacity.dailyBudget !== null &&
-      tile("Probes today", dollars(capacity.spentToday), budget, capacity.budgetExhausted),
+      tile(
+        "Probes today",
+        capacity.spentToday === null ? "Unknown" : dollars(capacity.spentToday),
+        budget,
+        capacity.budgetExhausted,
+      ),
   );
 }
 

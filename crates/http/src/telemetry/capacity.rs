@@ -180,7 +180,16 @@ fn probes(out: &mut Exposition, report: &CapacityReport, now: Timestamp) {
         ["probe"],
         successes().map(|(labels, at)| (labels, duration::between(at, now).as_secs_f64())),
     );
-    out.value("spotlevel_probe_spend_usd", "What probes have cost so far today.", report.spent_today.0);
+    out.value(
+        "spotlevel_probe_spend_usd",
+        "What probes have cost so far today. Absent until the state has been read.",
+        report.spent_today.map(|spent| spent.0),
+    );
+    out.value(
+        "spotlevel_probes_overdue",
+        "Probe instances that are past their deadline and have not ended. Absent until probes have been listed.",
+        report.overdue_probes.map(|count| count as f64),
+    );
     out.value(
         "spotlevel_probe_budget_usd",
         "The daily budget for probes. Absent while nothing that costs money is enabled.",

@@ -59,7 +59,7 @@ impl ControlPlane {
         self.kubeconfig_of("operator")
     }
 
-    fn kubeconfig_of(&self, account: &str) -> PathBuf {
+    pub fn kubeconfig_of(&self, account: &str) -> PathBuf {
         let path = format!("/api/v1/namespaces/kube-system/serviceaccounts/{account}/token");
         let issued = self.call("POST", &path, &json!({"spec": {}}));
         let read = |name| std::fs::read_to_string(self.file(name)).unwrap();

@@ -20,17 +20,13 @@ use spotlevel_core::{
 
 use super::{
     Context, Effect, Effects, InstanceChange, Launcher, Measurements, Observation, PaidProbe, ProbeKind,
-    ProblemKind, Task, instances,
+    ProblemKind, Task, context::LEAST_BILLED, instances, sweep::BENCHMARK_LIFE,
 };
 use crate::{
-    clock::Clock,
     cloud::{Cloud, CloudResult, EndCause, FleetReply, FleetRequest, InstanceFilter, Purpose},
     state::Reservation,
 };
 
-/// Charged in advance. A probe that works takes a quarter of it.
-const LIFETIME: Duration = Duration::from_mins(10);
-const LEAST_BILLED: Duration = Duration::from_mins(1);
 const POLL_EVERY: Duration = Duration::from_secs(20);
 const CHOOSE_EVERY: Duration = Duration::from_mins(1);
 
@@ -51,8 +47,10 @@ pub struct Run {
 
 pub enum Reply {
     Launched(Run, Box<FleetRequest>, CloudResult<FleetReply>),
+    /// The brakes came on while it waited for its turn.
+    Withheld(Run),
     Polled(CloudResult<Poll>),
-    Ended(InstanceId, CloudResult<()>),
+    Ended(Run, InstanceId, CloudResult<()>),
 }
 
 pub enum Poll {
@@ -80,7 +78,7 @@ impl BenchmarkProbes {
         }
         let mut effects = vec![Effect::RunAt(Task::Benchmark, cx.now() + CHOOSE_EVERY)];
         if !is_waiting && let Some(offering) = choice::next(&self.holds, launcher, measured) {
-            effects.push(Effect::Reserve(cost(&offering, LIFETIME, cx), PaidProbe::Benchmark(offering)));
+            effects.push(Effect::Reserve(cx.cost(&offering, BENCHMARK_LIFE), PaidProbe::Benchmark(offering)));
         }
         effects
     }
@@ -100,14 +98,14 @@ impl BenchmarkProbes {
             return vec![Effect::Settle(reservation, Usd(0.0))];
         };
         let user_data = console::user_data(binary, &nonce);
-        let request = launcher.request(&offering, 1, Purpose::Benchmark, LIFETIME, user_data, random);
+        let request = launcher.request(&offering, 1, Purpose::Benchmark, BENCHMARK_LIFE, user_data, random);
         let run = Run { offering, arch, nonce, began: cx.now(), reservation };
         let Some(mut request) = request else {
             let cause = format!("there is no {arch} image; check probes.launch.images");
             return vec![self.failed(&run, &cause, cx, random), Effect::Settle(run.reservation, Usd(0.0))];
         };
         request.template.public_ip = Some(cx.config.settings.probes.benchmark.public_ip);
-        vec![Effect::begin(Task::Benchmark, launch(cx.cloud.clone(), cx.clock, run, request))]
+        vec![Effect::begin(Task::Benchmark, launch(run, request, cx))]
     }
 
     pub fn handle(&mut self, reply: Reply, cx: &Context, random: &mut Random) -> Effects<Reply> {
@@ -117,12 +115,19 @@ impl BenchmarkProbes {
             Reply::Launched(run, request, outcome) => {
                 let evidence = request.evidence(&outcome, LaunchSource::Probe);
                 effects.extend(evidence.into_iter().map(|it| Effect::Observe(it.into())));
-                effects.push(Effect::RunBy(Task::Sweep, run.began + LIFETIME));
+                effects.push(Effect::RunBy(Task::Sweep, run.began + BENCHMARK_LIFE));
                 effects.extend(self.launched(run, outcome, cx, random));
             }
             Reply::Polled(poll) => effects.extend(self.polled(poll, cx, random)),
-            Reply::Ended(instance, Ok(())) => effects.push(Effect::Track(InstanceChange::Ended(instance))),
-            Reply::Ended(instance, Err(error)) => {
+            Reply::Withheld(run) => effects.push(Effect::Settle(run.reservation, Usd(0.0))),
+            Reply::Ended(run, instance, Ok(())) => {
+                let age = duration::between(run.began, cx.now()).clamp(LEAST_BILLED, BENCHMARK_LIFE);
+                effects.push(Effect::Settle(run.reservation, cx.cost(&run.offering, age)));
+                effects.push(Effect::Track(InstanceChange::Ended(instance)));
+            }
+            Reply::Ended(run, instance, Err(error)) => {
+                let charge = run.reservation.amount();
+                effects.push(Effect::Settle(run.reservation, charge));
                 tracing::warn!(%instance, "a benchmark probe is left to power itself off: {}", error.with_fix());
             }
         }
@@ -172,7 +177,7 @@ impl BenchmarkProbes {
             (Some(Err(failure)), _) => effects.push(self.failed(&run, &failure.to_string(), cx, random)),
             (None, Ok(Poll::Reclaimed)) => self.holds.unavailable(&run.offering, cx.now()),
             _ if !cx.config.settings.probes.benchmark.enabled => {}
-            _ if age < LIFETIME => {
+            _ if age < BENCHMARK_LIFE => {
                 self.running = Some((run, instance));
                 return effects;
             }
@@ -182,11 +187,10 @@ impl BenchmarkProbes {
                 effects.push(self.failed(&run, &cause, cx, random));
             }
         }
-        let charge = cost(&run.offering, age.clamp(LEAST_BILLED, LIFETIME), cx);
-        effects.push(Effect::Settle(run.reservation, charge));
         let ending =
             instances::end(cx.cloud.clone(), cx.clock, Random::from_rng(random), vec![instance.clone()]);
-        effects.push(Effect::begin(Task::Benchmark, async move { Reply::Ended(instance, ending.await) }));
+        effects
+            .push(Effect::begin(Task::Benchmark, async move { Reply::Ended(run, instance, ending.await) }));
         effects
     }
 
@@ -212,17 +216,18 @@ impl BenchmarkProbes {
     }
 }
 
-fn cost(offering: &Offering, time: Duration, cx: &Context) -> Usd {
-    Usd(cx.hourly_bound(offering).0 * time.as_secs_f64() / 3600.0)
-}
-
 /// The nonce makes each template unique, so it is deleted at once. If that fails, the sweep does it.
-async fn launch(cloud: Arc<dyn Cloud>, clock: Clock, run: Run, request: FleetRequest) -> Reply {
-    let outcome = instances::launch(cloud.clone(), clock, &request).await;
-    if let Err(error) = cloud.delete_template(&request.template.name()).await {
-        tracing::debug!("a benchmark's launch template stays for now: {error}");
+fn launch(run: Run, request: FleetRequest, cx: &Context) -> impl Future<Output = Reply> + use<> {
+    let (cloud, clock, gate) = (cx.cloud.clone(), cx.clock, cx.gate.clone());
+    async move {
+        let Some(outcome) = instances::launch(cloud.as_ref(), clock, &gate, &request).await else {
+            return Reply::Withheld(run);
+        };
+        if let Err(error) = cloud.delete_template(&request.template.name()).await {
+            tracing::debug!("a benchmark's launch template stays for now: {error}");
+        }
+        Reply::Launched(run, Box::new(request), outcome)
     }
-    Reply::Launched(run, Box::new(request), outcome)
 }
 
 /// An instance that powered off is still read, since older types post their console only then.

@@ -19,7 +19,7 @@ async fn spending_matches_the_bill_stops_at_the_budget_and_resumes_at_midnight()
     rig.run_for(hours(24) - minutes(1)).await;
     let (report, bill) = (rig.prober().report(), rig.region.bill().probes.0);
     assert!(
-        (0.045..=0.05).contains(&bill) && (report.spent_today.0 - bill).abs() < 1e-9,
+        (0.045..=0.05).contains(&bill) && (report.spent_today.unwrap().0 - bill).abs() < 1e-9,
         "{bill} {report:?}"
     );
     assert!(report.budget_exhausted);
@@ -32,7 +32,7 @@ async fn failed_probes_cost_nothing() {
     let mut rig = Rig::started(&with_budget(0.05)).await;
     rig.region.set_depth(&Offerings::spot(), Some(0));
     assert!(rig.fleets_during(hours(1) - seconds(30)).await.len() > 300);
-    assert!(rig.prober().report().spent_today.0 < 1e-9);
+    assert!(rig.prober().report().spent_today.unwrap().0 < 1e-9);
 }
 
 #[tokio::test(start_paused = true)]
@@ -69,6 +69,18 @@ async fn nothing_launches_while_the_charge_cannot_be_saved() {
         assert!(!rig.fleets_during(minutes(10)).await.is_empty(), "{fault:?}");
         assert_eq!(rig.problems(), "");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn spending_is_unknown_until_the_state_has_been_read() {
+    let mut rig = Rig::new();
+    let unavailable = ClusterFault::Fail(ClusterError::Unavailable("no route".to_owned()));
+    rig.cluster.inject(Fault::on(ClusterOp::ReadDocument, unavailable).lasting(minutes(5)));
+    rig.start(&probing()).await;
+    rig.run_for(minutes(4)).await;
+    assert_eq!(rig.prober().report().spent_today, None);
+    rig.run_for(minutes(10)).await;
+    assert!(rig.prober().report().spent_today.is_some());
 }
 
 #[tokio::test(start_paused = true)]

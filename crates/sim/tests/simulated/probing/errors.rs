@@ -130,8 +130,26 @@ async fn a_zones_only_subnet_turning_out_full_ends_the_probe_and_blames_no_image
         }
     });
     rig.start(&with_pools(probing(), &[&ARM_TYPES])).await;
-    assert_eq!(rig.fleets_during(minutes(5)).await.len(), 3);
+    assert_eq!(rig.fleets_during(seconds(50)).await.len(), 3);
     assert!(!rig.problems().contains("image"), "{}", rig.problems());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_subnet_is_named_and_probed_again_soon_after_it_has_room() {
+    for reported_free in [None, Some(100_000)] {
+        let mut rig = Rig::new();
+        let set_room = |rig: &Rig, addresses, reported_free| {
+            let subnet = SimSubnet { zone: A.into(), addresses, reported_free };
+            rig.region.configure(|it| it.subnets.insert(format!("subnet-{A}").into(), subnet));
+        };
+        set_room(&rig, 0, reported_free);
+        rig.start(&with_pools(probing(), &[&ARM_TYPES])).await;
+        rig.run_for(seconds(30)).await;
+        assert!(rig.problems().contains(&format!("free addresses in {A},")), "{}", rig.problems());
+        set_room(&rig, 100, None);
+        assert!(rig.fleets_during(minutes(12)).await.iter().any(|it| it.zone.as_str() == A));
+        assert_eq!(rig.problems(), "");
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -74,7 +74,10 @@ async fn the_sweep_ends_what_a_lost_reply_or_an_ignored_terminate_left() {
         assert_eq!(rig.region.live_instances().len(), 6, "{fault:?}");
         rig.run_for(seconds(25)).await;
         assert!(rig.region.live_instances().is_empty(), "{fault:?}");
-        assert!(rig.prober().report().spent_today.0 >= rig.region.bill().probes.0 - 1e-9, "{fault:?}");
+        assert!(
+            rig.prober().report().spent_today.unwrap().0 >= rig.region.bill().probes.0 - 1e-9,
+            "{fault:?}"
+        );
     }
 }
 
@@ -90,6 +93,25 @@ async fn no_more_probes_launch_while_they_cannot_be_listed_or_ended() {
         rig.stop().await;
         assert!(rig.region.live_instances().is_empty());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn probes_that_cannot_be_ended_are_counted_and_charged_once_across_restarts() {
+    let mut rig = without_power_off();
+    rig.region
+        .inject(Fault::on(CloudOp::Terminate, CloudFault::Fail("UnauthorizedOperation")).lasting(hours(3)));
+    for _ in 0..3 {
+        rig.start(&probing()).await;
+        rig.run_for(minutes(50)).await;
+        let (report, bill) = (rig.prober().report(), rig.region.bill().probes.0);
+        assert_eq!(report.overdue_probes, Some(6));
+        let share = report.spent_today.unwrap().0 / bill;
+        assert!((0.97..1.01).contains(&share), "{share} of {bill}");
+    }
+    rig.run_for(minutes(35)).await;
+    let report = rig.prober().report();
+    assert_eq!(report.overdue_probes, Some(0));
+    assert!(report.spent_today.unwrap().0 >= rig.region.bill().probes.0 - 1e-6);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,5 +1,6 @@
 //! The prober.
 
+mod brakes;
 mod budget;
 mod errors;
 mod leaks;
@@ -8,6 +9,7 @@ mod rig;
 mod scores;
 mod settings;
 mod sharing;
+mod starting;
 mod state;
 mod targets;
 mod weights;

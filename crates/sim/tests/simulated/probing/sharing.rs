@@ -39,7 +39,7 @@ async fn stopping_keeps_the_newest_evidence_beside_what_another_process_wrote() 
     rig.stop().await;
     rig.start(&observing()).await;
     assert!(rig.zone(A, Arch::Arm64).short);
-    assert_eq!(rig.prober().report().spent_today, Usd(1.0));
+    assert_eq!(rig.prober().report().spent_today, Some(Usd(1.0)));
 }
 
 #[tokio::test(start_paused = true)]
@@ -51,7 +51,7 @@ async fn a_survey_launches_though_another_process_writes_before_each_of_its_save
     spend_elsewhere(&rig, 2.0).await;
     assert_eq!(survey.launch(|_| {}).await, 0);
     assert_eq!(rig.region.known_instances().len(), probes);
-    assert!(survey.close().await.spent_today > Usd(2.0));
+    assert!(survey.close().await.spent_today > Some(Usd(2.0)));
 }
 
 #[tokio::test(start_paused = true)]

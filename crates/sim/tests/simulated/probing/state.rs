@@ -34,12 +34,12 @@ async fn evidence_and_spending_outlast_a_restart() {
         let mut rig = Rig::started(&config).await;
         rig.region.set_depth(&Offerings::spot_in(A), Some(0));
         rig.run_for(hours(2) + seconds(50)).await;
-        let (before, spent) = (rig.zone(A, Arch::Arm64), rig.prober().report().spent_today);
+        let (before, spent) = (rig.zone(A, Arch::Arm64), rig.prober().report().spent_today.unwrap());
         rig.stop().await;
         rig.start(&config).await;
         let after = rig.zone(A, Arch::Arm64);
         assert!(after.short && after.last_trouble == before.last_trouble, "{after:?}");
-        assert!(spent.0 > 0.0 && rig.prober().report().spent_today == spent);
+        assert!(spent.0 > 0.0 && rig.prober().report().spent_today == Some(spent));
     }
 }
 

@@ -1,0 +1,12 @@
+{{- if not .Values.tokenSecret }}
+{{- $name := include "spotlevel.tokenSecret" . }}
+# With this, a follower reads the leader's status. An upgrade keeps it.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ quote $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "spotlevel.labels" . | nindent 4 }}
+data:
+  token: {{ lookup "v1" "Secret" .Release.Namespace $name | dig "data" "token" (randAlphaNum 40 | b64enc) | quote }}
+{{- end }}

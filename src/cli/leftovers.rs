@@ -1,0 +1,63 @@
+//! `spotlevel retire --check`: whether anything would be stranded if the daemon went now.
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use serde::Serialize;
+use spotlevel_config::{Config, Settings};
+use spotlevel_core::model::{InstanceId, labels};
+use spotlevel_engine::{
+    cloud::{InstanceFilter, InstanceState, Purpose},
+    cluster::ClusterError,
+};
+
+use super::brakes::Lever;
+use crate::{aws, outcome::Failure};
+
+const INSTANCES_NAMED: usize = 10;
+
+#[derive(Serialize)]
+pub struct Leftovers {
+    nodes: usize,
+    instances: Vec<InstanceId>,
+}
+
+impl Leftovers {
+    /// Fails if anything is left, or if that cannot be known.
+    pub async fn require_none(lever: &Lever, config: &Config) -> Result<Self, Failure> {
+        let left = Self { nodes: nodes(lever, &config.settings).await?, instances: instances(config).await? };
+        if left.nodes == 0 && left.instances.is_empty() {
+            return Ok(left);
+        }
+        let named = left.instances.iter().take(INSTANCES_NAMED).map(|id| format!(" {id}")).join("");
+        Err(Failure::Runtime(format!(
+            "spotlevel still owns Nodes ({}) or instances ({}){named}; without it they stay, and are billed\n  \
+             fix: with the provisioner on, run `spotlevel retire --namespace {}`, and then uninstall",
+            left.nodes,
+            left.instances.len(),
+            lever.namespace.0
+        )))
+    }
+}
+
+async fn nodes(lever: &Lever, settings: &Settings) -> Result<usize, Failure> {
+    match lever.cluster.count_nodes(labels::POOL).await {
+        // Such a daemon is given no right to Nodes. Its instances still tell.
+        Err(ClusterError::Denied(_)) if !settings.watches_cluster() => Ok(0),
+        counted => Ok(counted?),
+    }
+}
+
+/// A probe within its deadline is left out, since the daemon ends it as it stops.
+async fn instances(config: &Config) -> Result<Vec<InstanceId>, Failure> {
+    let Some(cluster) = &config.settings.cluster.name else { return Ok(Vec::new()) };
+    let (cloud, _) = aws::connect(config.region(None).as_ref()).await?;
+    let (listed, now) =
+        (cloud.instances(&InstanceFilter::OwnedBy(cluster.clone())).await?, Some(Timestamp::now()));
+    let left = listed.into_iter().filter(|instance| {
+        matches!(instance.state, InstanceState::Live | InstanceState::Stopped)
+            && instance.ownership.as_ref().is_some_and(|it| {
+                it.cluster == *cluster && (it.purpose == Purpose::Node || it.deadline < now)
+            })
+    });
+    Ok(left.map(|instance| instance.id).collect())
+}
