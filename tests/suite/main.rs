@@ -1,4 +1,4 @@
-//! One test program, because each would link the AWS SDK again.
+//! The tests that need the binary or an adapter. They are one program, because each would link the AWS SDK again.
 //!
 //! Tests marked `ignore` need the tools that `tests/install-tools.sh` installs, or outside data.
 
@@ -6,6 +6,7 @@ mod aws;
 mod bench;
 mod cluster;
 mod files;
+mod layout;
 mod operate;
 mod planning;
 mod probing;
