@@ -145,7 +145,7 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          # A launch carries no tags for these. A fleet cannot tag its Spot requests.
+          # A launch carries no tags for these. Spot requests are tagged by the template, not by the fleet.
           - Sid: UseImagesAndNetworks
             Effect: Allow
             Action: [ec2:CreateFleet, ec2:RunInstances]
@@ -155,14 +155,9 @@ Resources:
               - Fn::Sub: arn:${AWS::Partition}:ec2:${AWS::Region}:*:security-group/*
               - Fn::Sub: arn:${AWS::Partition}:ec2:${AWS::Region}:*:subnet/*
               - Fn::Sub: arn:${AWS::Partition}:ec2:${AWS::Region}:*:spot-instances-request/*
-          # Lets `check --live` try a fleet before any template exists. Running one takes the next statement too.
-          - Sid: NameTemplatesInFleets
-            Effect: Allow
-            Action: ec2:CreateFleet
-            Resource: {"Fn::Sub": "arn:${AWS::Partition}:ec2:${AWS::Region}:*:launch-template/*"}
           - Sid: UseAndDeleteOwnTemplates
             Effect: Allow
-            Action: [ec2:RunInstances, ec2:DeleteLaunchTemplate]
+            Action: [ec2:CreateFleet, ec2:RunInstances, ec2:DeleteLaunchTemplate]
             Resource: {"Fn::Sub": "arn:${AWS::Partition}:ec2:${AWS::Region}:*:launch-template/*"}
             Condition:
               StringEquals: {"aws:ResourceTag/spotlevel/cluster": {Ref: ClusterName}}

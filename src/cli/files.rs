@@ -102,21 +102,29 @@ pub async fn resolve_classes(cloud: &dyn Cloud, config: &mut Config) -> CloudRes
         .filter_map(|pool| pool.class.as_ref().filter(|class| !class.subnets.is_empty()))
         .map(|class| (&class.name, class))
         .collect();
-    let cluster = &config.settings.cluster;
+    let (cluster, provisions) = (&config.settings.cluster, config.settings.provisioner.enabled);
     let version = match (&cluster.version, &cluster.name) {
-        (None, Some(name)) if config.settings.provisioner.enabled => {
-            Some(cloud.cluster_info(name).await?.version)
-        }
+        (None, Some(name)) if provisions => Some(cloud.cluster_info(name).await?.version),
         (version, _) => version.clone(),
     };
     let mut classes = Classes::new();
     for (name, class) in wanted {
-        let mut resolved = cloud.resolve_class(class, version.as_deref()).await?;
+        let mut resolved = match cloud.resolve_class(class, version.as_deref()).await {
+            // Only provisioning needs these rights and a profile, so the policies of the modes before it lack them.
+            Err(error) if !provisions && (error.is_denied() || error.action.starts_with("iam:")) => {
+                let why = error.with_fix();
+                config
+                    .warnings
+                    .push(format!("node class `{name}` was not looked up, which provisioning needs: {why}"));
+                continue;
+            }
+            outcome => outcome?,
+        };
         if resolved.images.is_empty() && version.is_none() {
             config.warnings.push(format!(
                 "the images of node class `{name}` were not looked up; set cluster.version in a config to check them"
             ));
-            let assumed = |arch: &Arch| Image { id: "unknown".into(), arch: *arch, variant: None };
+            let assumed = |arch: &Arch| Image::new("unknown".into(), *arch, None);
             resolved.images = Arch::ALL.iter().map(assumed).collect();
         }
         classes.insert(name.clone(), Arc::new(resolved));

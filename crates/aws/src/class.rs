@@ -2,18 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use spotlevel_core::model::{NodeClass, NodeIdentity, ResolvedClass, SecurityGroupId, Subnet};
+use spotlevel_core::model::{NodeClass, ResolvedClass, SecurityGroupId, Subnet};
 use spotlevel_engine::cloud::CloudResult;
 
 use super::{
-    Aws, images,
+    Aws, images, instance_profile,
     paging::all_pages,
     selectors::{filters, no_match},
 };
 
 pub(super) const DESCRIBE_SUBNETS: &str = "ec2:DescribeSubnets";
 pub(super) const DESCRIBE_GROUPS: &str = "ec2:DescribeSecurityGroups";
-pub(super) const LIST_PROFILES: &str = "iam:ListInstanceProfilesForRole";
 
 pub(super) async fn resolve(
     aws: &Aws,
@@ -24,7 +23,7 @@ pub(super) async fn resolve(
         subnets(aws, class),
         security_groups(aws, class),
         images::resolve(aws, class, kubernetes_version),
-        instance_profile(aws, class),
+        instance_profile::resolve(aws, class),
     )?;
     Ok(ResolvedClass { subnets, security_groups, images, instance_profile })
 }
@@ -70,26 +69,4 @@ pub(super) async fn security_groups(aws: &Aws, class: &NodeClass) -> CloudResult
         return Err(no_match(DESCRIBE_GROUPS, class, "selects no security group"));
     }
     Ok(found.into_iter().collect())
-}
-
-pub(super) async fn instance_profile(aws: &Aws, class: &NodeClass) -> CloudResult<Option<String>> {
-    let role = match &class.identity {
-        None => return Ok(None),
-        Some(NodeIdentity::InstanceProfile(profile)) => return Ok(Some(profile.clone())),
-        // IAM wants the bare name, without an ARN's prefix or a path.
-        Some(NodeIdentity::Role(role)) => role.rsplit('/').next().unwrap_or(role),
-    };
-    let request = aws.iam.list_instance_profiles_for_role().role_name(role);
-    let profiles = all_pages(
-        LIST_PROFILES,
-        |marker| request.clone().set_marker(marker).send(),
-        |page| (page.instance_profiles, page.marker),
-    );
-    // One named after its role was made to last. Others may belong to a node group or to Karpenter, and go with it.
-    let chosen = profiles.await?.into_iter().min_by_key(|it| {
-        (it.instance_profile_name != role, it.create_date, it.instance_profile_name.clone())
-    });
-    let homeless =
-        || no_match(LIST_PROFILES, class, &format!("names role `{role}`, which is in no instance profile"));
-    chosen.map(|it| Some(it.instance_profile_name)).ok_or_else(homeless)
 }

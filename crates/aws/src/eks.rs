@@ -25,7 +25,7 @@ pub(super) async fn cluster_info(aws: &Aws, name: &ClusterName) -> CloudResult<C
         )?,
         service_cidr: required(
             "service CIDR",
-            network.and_then(|network| network.service_ipv4_cidr().or(network.service_ipv6_cidr())),
+            network.and_then(|network| network.service_ipv6_cidr().or(network.service_ipv4_cidr())),
         )?,
         version: required("version", cluster.version())?,
         zonal_shift_arn: cluster.arn().filter(|_| shifts).map(str::to_owned),

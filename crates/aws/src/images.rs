@@ -135,9 +135,8 @@ fn machine(arch: Arch) -> &'static str {
 /// A release need not have every build, but it must have one.
 async fn look_up(aws: &Aws, class: &NodeClass, builds: Vec<Published>) -> CloudResult<Vec<Image>> {
     let ids = try_join_all(builds.iter().map(|build| parameter(aws, &build.parameter))).await?;
-    let image = |(build, id): (&Published, Option<String>)| {
-        Some(Image { id: id?.into(), arch: build.arch, variant: build.variant })
-    };
+    let image =
+        |(build, id): (&Published, Option<String>)| Some(Image::new(id?.into(), build.arch, build.variant));
     let images: Vec<_> = builds.iter().zip(ids).filter_map(image).collect();
     match builds.first() {
         Some(first) if images.is_empty() => {
@@ -168,7 +167,8 @@ async fn search(aws: &Aws, filters: Vec<Filter>, owners: &[&str]) -> CloudResult
             _ => return None,
         };
         let created = it.creation_date().unwrap_or_default().to_owned();
-        Some((created, Image { id: it.image_id()?.into(), arch, variant: None }))
+        let root_device = it.root_device_name()?.to_owned();
+        Some((created, Image { id: it.image_id()?.into(), arch, variant: None, root_device }))
     };
     all_pages(
         DESCRIBE_IMAGES,

@@ -7,6 +7,7 @@ mod eks;
 mod error;
 mod fleet;
 mod images;
+mod instance_profile;
 mod instance_type;
 mod instances;
 mod metrics;

@@ -2,6 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use aws_sdk_ec2::types::{
+    FleetLaunchTemplateConfigRequest, FleetLaunchTemplateSpecificationRequest, Tag, TagSpecification,
+};
 use spotlevel_config::Config;
 use spotlevel_core::{catalogue::embedded_market, model::labels::ARCH};
 use spotlevel_engine::{
@@ -11,12 +14,12 @@ use spotlevel_engine::{
 use spotlevel_sim::{Replica, Workload, World};
 
 use super::{
-    OBSERVE, PROBE, PROVISION, REGION, config, fleet,
+    CLUSTER, OBSERVE, PROBE, PROVISION, REGION, config, fleet,
     policy::{Refusals, enforce, granted},
 };
 use crate::support::{
     process::{finish, isolated, project_path, tool},
-    wire::Wire,
+    wire::{Wire, sdk_config},
 };
 
 /// The daemon's own code on the real SDK, under a mode's policy, beside a simulated cluster.
@@ -144,6 +147,25 @@ async fn no_policy_reaches_another_clusters_instances_or_another_role() {
     let own_id = cloud.launch(&fleet("ours")).await.unwrap().launched.remove(0).0;
     cloud.terminate(&[own_id], Shutdown::Graceful).await.unwrap();
     cloud.delete_template(&fleet("ours").template.name()).await.unwrap();
+}
+
+#[tokio::test]
+async fn no_policy_lets_a_fleet_name_or_delete_another_template() {
+    let wire = Wire::in_region(REGION);
+    let refusals = enforce(&wire, "provision");
+    let ec2 = aws_sdk_ec2::Client::new(&sdk_config(&wire.url(), REGION));
+    let theirs = FleetLaunchTemplateSpecificationRequest::builder().launch_template_name("theirs").build();
+    let theirs = FleetLaunchTemplateConfigRequest::builder().launch_template_specification(theirs).build();
+    let ours = Tag::builder().key("spotlevel/cluster").value(CLUSTER).build();
+    let tagged = ["fleet", "instance", "volume", "network-interface"]
+        .map(|kind| TagSpecification::builder().resource_type(kind.into()).tags(ours.clone()).build());
+    let fleet =
+        ec2.create_fleet().launch_template_configs(theirs).set_tag_specifications(Some(tagged.into()));
+    fleet.send().await.unwrap_err();
+    ec2.delete_launch_template().launch_template_name("theirs").send().await.unwrap_err();
+    let on_template =
+        |action| format!("ec2:{action} on arn:aws:ec2:{REGION}:000000000000:launch-template/any");
+    assert_eq!(refusals.take(), ["CreateFleet", "DeleteLaunchTemplate"].map(on_template));
 }
 
 #[test]

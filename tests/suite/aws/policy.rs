@@ -32,7 +32,15 @@ impl Stack {
         let parameters = [
             ("Mode", json!(mode)),
             ("ClusterName", json!(CLUSTER)),
-            ("NodeRoleArns", json!([role_arn("prod-node")])),
+            // The manual asks for them only in the modes that need them.
+            (
+                "NodeRoleArns",
+                json!([if ["dry-run", "provision"].contains(&mode) {
+                    role_arn("prod-node")
+                } else {
+                    String::new()
+                }]),
+            ),
             ("CloudWatchNamespace", json!("spotlevel")),
             ("AWS::Partition", json!("aws")),
             ("AWS::Region", json!(REGION)),
@@ -187,6 +195,11 @@ impl Account {
             let profile = &creation.params["LaunchTemplateData"]["IamInstanceProfile"];
             accesses.extend(running(request, "ec2:RunInstances", profile));
             accesses.push(self.on_template(request, "ec2:RunInstances", name));
+            let mut data = creation.clone();
+            data.params = creation.params["LaunchTemplateData"].clone();
+            if !data.tags_on("spot-instances-request").is_empty() {
+                accesses.extend(creating(&data, "ec2:RunInstances", &["spot-instances-request"]));
+            }
         }
         accesses
     }

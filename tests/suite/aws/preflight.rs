@@ -11,7 +11,7 @@ use super::{
 };
 use crate::support::{
     process::{finish, input},
-    wire::Wire,
+    wire::{Wire, list, text},
 };
 
 async fn findings(wire: &Wire, sections: &[&str]) -> Vec<Finding> {
@@ -91,7 +91,7 @@ async fn ending_is_unproven_under_a_tag_scoped_policy_until_something_was_launch
     enforce(&wire, "provision");
     assert_eq!(
         judged(&findings(&wire, &[PROBE]).await, Verdict::Unproven),
-        ["ec2:DeleteLaunchTemplate", "ec2:GetConsoleOutput", "ec2:TerminateInstances"]
+        ["ec2:CreateFleet", "ec2:DeleteLaunchTemplate", "ec2:GetConsoleOutput", "ec2:TerminateInstances"]
     );
     wire.cloud().launch(&fleet("a")).await.unwrap();
     assert_eq!(judged(&findings(&wire, &[PROBE]).await, Verdict::Unproven), [""; 0]);
@@ -116,14 +116,47 @@ fn check_live_lists_all_that_is_missing_at_once() {
     assert!(tolerated.stderr.contains("warning: missing: pricing:GetProducts"), "{}", tolerated.stderr);
     assert_eq!(tolerated.json()["permissions"][0]["verdict"], "allowed");
 
-    wire.deny("ec2:CreateFleet");
+    wire.deny("ec2:CreateLaunchTemplate");
     wire.deny("ec2:DescribeInstanceTypes");
     let refused = check();
     assert_eq!(refused.code, Some(1));
-    for expected in ["missing: ec2:CreateFleet", "missing: ec2:DescribeInstanceTypes", "fix: grant"] {
+    for expected in ["missing: ec2:CreateLaunchTemplate", "missing: ec2:DescribeInstanceTypes", "fix: grant"]
+    {
         assert!(refused.stderr.contains(expected), "{}", refused.stderr);
     }
     assert_eq!(wire.changes(), [""; 0]);
+}
+
+#[test]
+fn check_live_passes_under_the_policy_of_each_step() {
+    let in_cluster = ["every right, for Kubernetes"];
+    for (mode, sections, flags, failures) in [
+        ("observe", &[OBSERVE][..], &[][..], &[][..]),
+        ("dry-run", &[OBSERVE], &[], &[]),
+        ("probe", &[OBSERVE, PROBE], &[], &[]),
+        ("provision", &[OBSERVE, PROBE], &[], &[]),
+        // These two also need a cluster, and there is none here.
+        ("dry-run", &[], &["--dry-run"], &in_cluster),
+        ("provision", &[OBSERVE, PROBE, PROVISION], &[], &in_cluster),
+    ] {
+        let (wire, (_folder, config)) = (Wire::in_region(REGION), config_file(sections));
+        enforce(&wire, mode);
+        let checked =
+            finish(wire.spotlevel().args(["check", "--live", "-o", "json", "-c"]).arg(config).args(flags));
+        let report: serde_json::Value = serde_json::from_str(&checked.stdout).expect(&checked.stderr);
+        let failed: Vec<_> = (list(&report["permissions"]).iter())
+            .filter(|it| it["verdict"] != "allowed" && it["verdict"] != "unproven")
+            .map(|it| format!("{}, for {}", text(&it["permission"]), text(&it["neededFor"])))
+            .collect();
+        assert_eq!(failed, failures, "{mode}");
+        assert_eq!(list(&report["pools"]).len(), 2, "{mode}: {}", checked.stderr);
+        assert_eq!(checked.code, Some(failures.len() as i32), "{mode}: {}", checked.stderr);
+        assert_eq!(
+            checked.stderr.contains("was not looked up"),
+            ["observe", "probe"].contains(&mode),
+            "{mode}"
+        );
+    }
 }
 
 #[test]

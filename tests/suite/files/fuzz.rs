@@ -51,7 +51,7 @@ fn launch_from(pool: &Pool, instance_type: &InstanceType) {
         class,
         resolved: &ResolvedClass {
             security_groups: vec!["sg".into()],
-            images: vec![Image { id: "ami".into(), arch: instance_type.arch, variant: None }],
+            images: vec![Image::new("ami".into(), instance_type.arch, None)],
             ..Default::default()
         },
         instance_type,

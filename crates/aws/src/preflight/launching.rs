@@ -4,7 +4,7 @@ use aws_sdk_ec2::{
     operation::run_instances::builders::RunInstancesFluentBuilder,
     types::{
         BlockDeviceMapping, EbsBlockDevice, HttpTokensState, IamInstanceProfileSpecification,
-        InstanceMetadataOptionsRequest, ResourceType,
+        InstanceMetadataOptionsRequest, InstanceMetadataTagsState, ResourceType,
     },
 };
 use spotlevel_core::model::{Arch, CapacityType, ClusterName, LaunchTemplate, NodeClass, ResolvedClass};
@@ -39,10 +39,10 @@ pub async fn starting(
     findings.of(LAUNCHING).dry_run(template.send().await, templates::CREATE);
     let stored = aws.templates(cluster).await.unwrap_or_default();
     let fleet = fleet::creation(aws, &request, stored.first().map_or(NO_TEMPLATE, |it| it.name.as_str()));
-    findings.of(LAUNCHING).dry_run(fleet.dry_run(true).send().await, fleet::CREATE);
+    findings.of(LAUNCHING).dry_run_on(!stored.is_empty(), fleet.dry_run(true).send().await, fleet::CREATE);
 
     // A fleet runs and tags its instances with the caller's rights, but its dry run does not look that far.
-    let run = one_instance(aws, &request);
+    let run = one_instance(aws, &request, &resolved.images[0].root_device);
     let (verdict, detail) = judge_dry_run(run.clone().send().await.during(RUN));
     let tagging_denied = verdict == Verdict::Missing && detail.as_ref().is_some_and(|it| it.contains(TAG));
     let (judged, hidden) = if tagging_denied { (TAG, RUN) } else { (RUN, TAG) };
@@ -89,11 +89,13 @@ fn trial_fleet(cluster: &ClusterName, class: &NodeClass, resolved: &ResolvedClas
 }
 
 /// With an encrypted disk and IMDSv2, as real launches have by default and many organisations demand.
-fn one_instance(aws: &Aws, request: &FleetRequest) -> RunInstancesFluentBuilder {
+fn one_instance(aws: &Aws, request: &FleetRequest, root_device: &str) -> RunInstancesFluentBuilder {
     let all_tags = fleet::all_tags(request);
     let created = [ResourceType::Instance, ResourceType::Volume, ResourceType::NetworkInterface];
-    let disk = BlockDeviceMapping::builder().device_name("/dev/xvda");
-    let metadata = InstanceMetadataOptionsRequest::builder().http_tokens(HttpTokensState::Required);
+    let disk = BlockDeviceMapping::builder().device_name(root_device);
+    let metadata = InstanceMetadataOptionsRequest::builder()
+        .http_tokens(HttpTokensState::Required)
+        .instance_metadata_tags(InstanceMetadataTagsState::Disabled);
     let run = aws
         .ec2
         .run_instances()

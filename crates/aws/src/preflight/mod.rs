@@ -10,7 +10,10 @@ use spotlevel_config::{Config, Settings, probe_classes};
 use spotlevel_core::model::{NodeClass, NodeIdentity, ResolvedClass};
 use spotlevel_engine::cloud::{Cloud, CloudResult, Finding, ScoreQuery};
 
-use super::{Aws, catalogue, class, error::During, images, metrics, prices, queue, scores, spot_requests};
+use super::{
+    Aws, catalogue, class, error::During, images, instance_profile, metrics, prices, queue, scores,
+    spot_requests,
+};
 
 const INTERRUPTIONS: &str = "interruptions";
 
@@ -133,10 +136,10 @@ async fn look_up(
         }
         Err(error) => findings.of(LAUNCHING).failed(&error),
     }
-    let profile = class::instance_profile(aws, class).await;
+    let profile = instance_profile::resolve(aws, class).await;
     resolved.instance_profile = match class.identity {
-        Some(NodeIdentity::Role(_)) => findings.of(PROVISIONING).read(class::LIST_PROFILES, profile),
-        _ => profile.ok(),
+        Some(NodeIdentity::Role(_)) => findings.of(PROVISIONING).read(instance_profile::LIST, profile),
+        _ => profile.map_err(|error| findings.of(PROVISIONING).failed(&error)).ok(),
     }
     .flatten();
     resolved

@@ -30,7 +30,7 @@ fn class(family: ImageFamily, user_data: &str) -> NodeClass {
 }
 
 fn template(class: &NodeClass, labels: &[(&str, &str)]) -> Result<LaunchTemplate, String> {
-    let image = |id: &str, arch| Image { id: id.into(), arch, variant: Some(ImageVariant::Standard) };
+    let image = |id: &str, arch| Image::new(id.into(), arch, Some(ImageVariant::Standard));
     let team = Taint { key: "team".to_owned(), value: "ml".to_owned(), effect: TaintEffect::NoExecute };
     node_template(&NodeLaunch {
         cluster: &"prod\"\n- x".into(),

@@ -1,6 +1,6 @@
 //! What the selectors of a node class find in an account, and what EKS says of the cluster.
 
-use super::{Arch, ImageId, InstanceType, SecurityGroupId, SubnetId, ZoneName};
+use super::{Arch, ImageFamily, ImageId, InstanceType, SecurityGroupId, SubnetId, ZoneName};
 use crate::named_enum;
 
 /// What a class's selectors found.
@@ -35,6 +35,15 @@ pub struct Image {
     pub arch: Arch,
     /// `None` for an image that the user chose, which is trusted to suit every type of its architecture.
     pub variant: Option<ImageVariant>,
+    /// The name that a disk mapping must have to describe the root disk.
+    pub root_device: String,
+}
+
+impl Image {
+    /// With its root disk where Amazon Linux and Bottlerocket have it.
+    pub fn new(id: ImageId, arch: Arch, variant: Option<ImageVariant>) -> Self {
+        Self { id, arch, variant, root_device: ImageFamily::Al2023.main_device().to_owned() }
+    }
 }
 
 impl InstanceType {
@@ -67,4 +76,10 @@ pub struct ClusterInfo {
     pub version: String,
     /// Set where EKS says that zonal shift is enabled.
     pub zonal_shift_arn: Option<String>,
+}
+
+impl ClusterInfo {
+    pub fn is_ipv6(&self) -> bool {
+        self.service_cidr.contains(':')
+    }
 }

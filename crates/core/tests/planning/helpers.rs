@@ -136,7 +136,7 @@ pub fn daemon_set(name: &str, spec: PodSpec) -> Change {
 
 /// Resolves the class `default` to an image for each architecture and these subnets: name, zone, free addresses.
 pub fn resolve(snapshot: &mut Snapshot, subnets: &[(&str, &str, u32)]) {
-    let image = |arch: &Arch| Image { id: format!("ami-{arch}").into(), arch: *arch, variant: None };
+    let image = |arch: &Arch| Image::new(format!("ami-{arch}").into(), *arch, None);
     let subnet = |&(id, zone, free_addresses): &(&str, &str, u32)| Subnet {
         id: id.into(),
         zone: zone.into(),

@@ -11,6 +11,10 @@ pub const NO_REGION: &str = "NoRegion";
 pub const NO_ANSWER: &str = "NoAnswer";
 /// A node class names something that the account does not have.
 pub const NO_MATCH: &str = "NoMatch";
+/// A node class has no instance profile that would last as long as its nodes.
+pub const NO_PROFILE: &str = "NoInstanceProfile";
+/// Someone else's launch template has the name that ours needs.
+pub const FOREIGN_TEMPLATE: &str = "ForeignLaunchTemplate";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{action} failed: {code}: {message}")]
@@ -69,15 +73,21 @@ impl CloudError {
     fn fix_for_code(&self) -> Option<&'static str> {
         Some(match stem(&self.code) {
             NO_CREDENTIALS => {
-                "set AWS_PROFILE (after `aws sso login`, if it uses SSO) or AWS_ACCESS_KEY_ID and \
+                "set AWS_PROFILE (after `aws login` or `aws sso login`) or AWS_ACCESS_KEY_ID and \
                  AWS_SECRET_ACCESS_KEY; in a pod, give the service account a role with Pod Identity or IRSA"
             }
             NO_REGION => "pass --region, or set `region` in the config or AWS_REGION",
             NO_ANSWER => {
-                "check the region's name, the route to AWS (proxy, NAT or VPC endpoint), and AWS_ENDPOINT_URL \
-                 if it is set"
+                "check the region's name, the route to AWS (HTTPS_PROXY, NAT or a VPC endpoint), and \
+                 AWS_ENDPOINT_URL if it is set"
             }
             NO_MATCH => "correct the node class, or create what it names in this region",
+            NO_PROFILE => {
+                "give the node role a profile of its own, with `aws iam create-instance-profile \
+                 --instance-profile-name ROLE` and `aws iam add-role-to-instance-profile \
+                 --instance-profile-name ROLE --role-name ROLE`"
+            }
+            FOREIGN_TEMPLATE => "find out who made that template, and delete it",
             "AuthFailure.ServiceLinkedRoleCreationNotPermitted" => {
                 "run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com` once"
             }
@@ -174,6 +184,8 @@ fn classify(code: &str) -> FailureReason {
         "InvalidInstanceID.NotFound" => FailureReason::Unknown,
         NO_REGION
         | NO_MATCH
+        | NO_PROFILE
+        | FOREIGN_TEMPLATE
         | "SpotMaxPriceTooLow"
         | "IdempotentParameterMismatch"
         | "MissingParameter"

@@ -10,7 +10,7 @@ mod permission;
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-pub use error::{CloudError, NO_ANSWER, NO_CREDENTIALS, NO_MATCH, NO_REGION};
+pub use error::{CloudError, FOREIGN_TEMPLATE, NO_ANSWER, NO_CREDENTIALS, NO_MATCH, NO_PROFILE, NO_REGION};
 pub use fleet::{FleetReply, FleetRequest, Refusal, StoredTemplate};
 pub use instance::{EndCause, Instance, InstanceFilter, InstanceState, Ownership, Purpose, Shutdown};
 pub use notice::{Message, Notice, NoticeKind, Receipt};
@@ -68,7 +68,7 @@ pub trait Cloud: Send + Sync {
 
     async fn templates(&self, cluster: &ClusterName) -> CloudResult<Vec<StoredTemplate>>;
 
-    /// Succeeds if it is already gone.
+    /// Succeeds if it is already gone. One that spotlevel did not make is left alone.
     async fn delete_template(&self, template: &TemplateName) -> CloudResult<()>;
 
     /// Waits up to 20 seconds for messages. `queue` is a name or a URL.

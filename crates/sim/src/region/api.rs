@@ -95,10 +95,8 @@ impl Region {
                 zone: subnet.zone.clone(),
                 free_addresses: subnet.reported_free.unwrap_or_else(|| self.free_addresses(id)),
             });
-        let image = |arch: &Arch| Image {
-            id: format!("ami-{arch}-{}", self.settings.image_release).into(),
-            arch: *arch,
-            variant: None,
+        let image = |arch: &Arch| {
+            Image::new(format!("ami-{arch}-{}", self.settings.image_release).into(), *arch, None)
         };
         ResolvedClass {
             subnets: subnets.collect(),

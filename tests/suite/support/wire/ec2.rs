@@ -49,8 +49,8 @@ pub async fn answer(server: &Server, request: &Request) -> Answer {
         "DescribeImages" => {
             let images = Arch::ALL.iter().map(|arch| (arch, image_id(server, *arch, None)));
             let images = images.filter(|(_, id)| request.admits("image-id", id));
-            let image =
-                |(arch, id): (&Arch, _)| json!({"imageId": id, "architecture": catalogue::machine(*arch)});
+            // Not where Amazon Linux has it, as with Ubuntu's and Red Hat's images.
+            let image = |(arch, id): (&Arch, _)| json!({"imageId": id, "architecture": catalogue::machine(*arch), "rootDeviceName": "/dev/sda1"});
             paged("imagesSet", 1, images.map(image).collect())
         }
         "CreateLaunchTemplate" => launch::create_template(server, request),
