@@ -7,7 +7,7 @@ use itertools::Itertools;
 use spotlevel_bench as bench;
 use spotlevel_core::model::duration;
 use spotlevel_sim::{
-    compare::{COLUMNS, Comparison, Contest, Policy, Standing},
+    compare::{COLUMNS, Comparison, Contest, Policy, Ratios, Standing},
     scenario::{self, Scenario},
 };
 
@@ -20,11 +20,11 @@ Built-in scenarios:
   zone-outage      One zone of three loses its Spot capacity, and recovers
   draining-pools   Depth and scores fall before nodes are reclaimed
   replay           A daily load cycle over the recordings in --traces
-  replay-together  The same, with every recorded outage striking all types at once
+  replay-together  The same, with all of a zone's types following one recording
 
 Examples:
   spotlevel simulate two-zones --report two-zones.html
-  spotlevel simulate replay --traces recordings/ --policy spotlevel --policy karpenter-tuned
+  spotlevel simulate replay --traces recording.csv --policy spotlevel --policy karpenter-tuned
   spotlevel simulate zone-outage --print > mine.yaml && spotlevel simulate mine.yaml
 
 The karpenter and cluster-autoscaler policies are our models of documented behaviour.";
@@ -37,8 +37,8 @@ pub struct Args {
     /// A policy to compare; repeat for more [default: all but spotlevel-weighted]
     #[arg(long = "policy", value_name = "POLICY", value_delimiter = ',', value_parser = policy_parser())]
     policies: Vec<Policy>,
-    /// A folder of recordings, one JSON file for each zone
-    #[arg(long, value_name = "DIR")]
+    /// A CSV recording, or a folder with one JSON recording for each zone
+    #[arg(long, value_name = "FILE.csv|DIR")]
     traces: Option<PathBuf>,
     /// The first seed
     #[arg(long, value_name = "N", default_value_t = 1)]
@@ -111,7 +111,15 @@ fn tables(comparison: &Comparison) -> String {
     });
     let overall =
         (comparison.regions.len() > 1).then(|| format!("All regions\n{}", table(&comparison.policies)));
-    regions.chain(overall).chain([comparison.footnotes().join("\n")]).join("\n\n")
+    let ratios = (!comparison.ratios.is_empty()).then(|| ratio_table(&comparison.ratios));
+    regions.chain(overall).chain(ratios).chain([comparison.footnotes().join("\n")]).join("\n\n")
+}
+
+fn ratio_table(ratios: &[Ratios]) -> String {
+    let headings = Ratios::HEADINGS.map(stacked);
+    let header = ["POLICY", "AS A MULTIPLE OF"].into_iter().chain(headings.iter().map(String::as_str));
+    let row = |it: &Ratios| [it.policy.label(), it.against.label()].into_iter().chain(it.cells()).collect();
+    outcome::table(&header.collect_vec(), ratios.iter().map(row))
 }
 
 fn table(standings: &[Standing]) -> String {

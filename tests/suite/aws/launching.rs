@@ -62,10 +62,11 @@ async fn all_that_a_fleet_creates_is_tagged_and_users_tags_cannot_claim_it() {
 async fn a_reply_can_hold_both_refusals_and_instances() {
     let wire = consistent_wire();
     wire.region.set_depth(&Offerings::spot_in("eu-south-1a").of_type("m6g.xlarge"), Some(0));
+    wire.region.set_depth(&Offerings::spot_in("eu-south-1a").of_type("c6g.xlarge"), Some(1));
     let reply = wire.cloud().launch(&fleet("a")).await.unwrap();
-    assert_eq!(reply.launched.iter().map(|(_, name)| name.as_str()).collect::<Vec<_>>(), ["c6g.xlarge"; 2]);
+    assert_eq!(reply.launched.iter().map(|(_, name)| name.as_str()).collect::<Vec<_>>(), ["c6g.xlarge"]);
     let refusals: Vec<_> = reply.refused.into_iter().map(|it| (it.instance_type, it.error.reason)).collect();
-    assert_eq!(refusals, [(Some("m6g.xlarge".into()), FailureReason::Capacity)]);
+    assert_eq!(refusals, ["m6g.xlarge", "c6g.xlarge"].map(|it| (Some(it.into()), FailureReason::Capacity)));
 }
 
 #[tokio::test]

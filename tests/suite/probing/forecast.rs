@@ -1,7 +1,7 @@
 //! The forecast, scored against recordings.
 
 use spotlevel_core::estimate::{Recording, replay};
-use spotlevel_sim::scenario::read_traces;
+use spotlevel_sim::scenario::{read_traces, recordings};
 
 use super::rig::minutes;
 use crate::support::process::outside_data;
@@ -23,9 +23,8 @@ fn a_replay_scores_each_result_before_it_is_seen() {
 #[ignore = "needs the recordings under SPOTLEVEL_TEST_DATA"]
 fn on_real_recordings_the_forecast_beats_repeating_the_last_result_by_fifteen_percent() {
     for set in ["cpu-3-zones", "gpu-9-zones"] {
-        let regions: Vec<_> =
-            read_traces(&outside_data("data/traces").join(set)).unwrap().into_values().collect();
-        let score = replay(&regions).unwrap();
+        let regions = read_traces(&outside_data("data/traces").join(set)).unwrap();
+        let score = replay(&recordings(regions.values().flatten())).unwrap();
         let ratio = score.brier / score.last_result_brier;
         println!("{set}: {score:?}, ratio {ratio:.3}");
         assert!(ratio <= 0.85, "{set}: {ratio}");

@@ -2,6 +2,7 @@
 
 mod comparison;
 mod demo;
+mod recordings;
 mod scenario_files;
 
 use serde_json::Value;

@@ -19,6 +19,9 @@ pub struct ProbeSettings {
     pub target_vcpus: Option<u32>,
     pub launch: LaunchProbeSettings,
     pub benchmark: BenchmarkSettings,
+    /// No key sets this. It is off only in the simulator's blind policy.
+    #[serde(skip)]
+    pub marks_at_risk: bool,
 }
 
 impl Default for ProbeSettings {
@@ -30,6 +33,7 @@ impl Default for ProbeSettings {
             target_vcpus: None,
             launch: LaunchProbeSettings::default(),
             benchmark: BenchmarkSettings::default(),
+            marks_at_risk: true,
         }
     }
 }

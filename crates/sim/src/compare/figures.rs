@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::statistics::{average, deviation, interval};
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Figures {
@@ -15,7 +17,15 @@ pub struct Figures {
     pub cost_usd: f64,
     pub probe_cost_usd: f64,
     pub interruptions: f64,
+    /// Nodes drained by choice for anything but scale-down: for risk, balance or price.
+    pub planned_moves: f64,
+    /// Those of them that left an offering at risk.
+    pub at_risk_moves: f64,
     pub evictions: f64,
+    /// The share of the nodes asked for that came from the fleet that asked.
+    pub first_choice_success: f64,
+    /// The share that came as the type which that fleet listed first.
+    pub first_type_share: f64,
     pub failed_launches: f64,
     pub failed_probes: f64,
     /// vCPU-hours, each counted at its measured work rate, for a dollar.
@@ -44,7 +54,7 @@ const fn total(heading: &'static str, decimals: usize, field: fn(&mut Figures) -
     Column { heading, decimals, is_total: true, field }
 }
 
-pub const COLUMNS: [Column; 11] = [
+pub const COLUMNS: [Column; 15] = [
     mean("skew", 3, |it| &mut it.mean_skew),
     mean("avoidable skew", 3, |it| &mut it.avoidable_skew),
     mean("pods in fullest zone", 2, |it| &mut it.fullest_zone_share),
@@ -52,7 +62,11 @@ pub const COLUMNS: [Column; 11] = [
     total("cost $", 2, |it| &mut it.cost_usd),
     total("of it probes $", 2, |it| &mut it.probe_cost_usd),
     total("interruptions", 0, |it| &mut it.interruptions),
+    total("planned moves", 0, |it| &mut it.planned_moves),
+    total("of them for risk", 0, |it| &mut it.at_risk_moves),
     total("evictions", 0, |it| &mut it.evictions),
+    mean("first choice success", 3, |it| &mut it.first_choice_success),
+    mean("first type", 2, |it| &mut it.first_type_share),
     total("failed launches", 0, |it| &mut it.failed_launches),
     total("failed probes", 0, |it| &mut it.failed_probes),
     mean("work per $", 1, |it| &mut it.work_per_usd),
@@ -81,13 +95,11 @@ impl Figures {
 
     /// The sample standard deviation, which is zero for one seed.
     pub fn spread(seeds: &[Self]) -> Self {
-        Self::combine(seeds, |_, values| {
-            let squares = values.iter().map(|value| (value - average(values)).powi(2));
-            (squares.sum::<f64>() / (values.len() - 1).max(1) as f64).sqrt()
-        })
+        Self::combine(seeds, |_, values| deviation(values))
     }
-}
 
-fn average(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
+    /// Half the width of each mean's 95% confidence interval, which is zero for one seed.
+    pub fn interval(seeds: &[Self]) -> Self {
+        Self::combine(seeds, |_, values| interval(values))
+    }
 }

@@ -4,8 +4,10 @@ mod figures;
 mod observer;
 mod plot;
 mod policy;
+mod ratios;
 mod report;
 mod run;
+mod statistics;
 
 use std::{
     num::NonZero,
@@ -19,6 +21,7 @@ use std::{
 pub use figures::{COLUMNS, Figures};
 use itertools::Itertools;
 pub use policy::Policy;
+pub use ratios::Ratios;
 use run::Run;
 use serde::Serialize;
 use spotlevel_core::{
@@ -26,7 +29,7 @@ use spotlevel_core::{
     model::RegionName,
 };
 
-use super::scenario::{Scenario, Site};
+use super::scenario::{Scenario, Site, recordings};
 
 pub const CAVEAT: &str = "Simulated, with modelled prices. A policy marked (model) is our model of documented \
                           behaviour, not the product itself.";
@@ -49,6 +52,7 @@ pub struct Comparison {
     pub seeds: Vec<u64>,
     /// Over all regions.
     pub policies: Vec<Standing>,
+    pub ratios: Vec<Ratios>,
     pub regions: Vec<RegionResult>,
     /// Of the estimator, on a replay's recordings.
     pub forecast: Option<ForecastScore>,
@@ -64,6 +68,7 @@ pub struct RegionResult {
 }
 
 #[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Standing {
     pub name: Policy,
     /// Our model of another product.
@@ -72,6 +77,9 @@ pub struct Standing {
     pub mean: Figures,
     /// The standard deviation over seeds.
     pub spread: Figures,
+    /// Half the width of each mean's 95% confidence interval.
+    pub interval: Figures,
+    pub by_seed: Vec<Figures>,
     #[serde(skip)]
     course: Vec<observer::Point>,
 }
@@ -83,15 +91,17 @@ impl Standing {
             model: name.model().is_some(),
             mean: Figures::mean(seeds),
             spread: Figures::spread(seeds),
+            interval: Figures::interval(seeds),
+            by_seed: seeds.to_vec(),
             course,
         }
     }
 
-    /// Each column's mean, and its spread unless that rounds to nothing.
+    /// Each column's mean, and its interval unless that rounds to nothing.
     pub fn cells(&self) -> impl Iterator<Item = (String, Option<String>)> {
         COLUMNS.iter().map(|column| {
             let shown = |figures| format!("{:.*}", column.decimals, column.of(figures));
-            (shown(self.mean), Some(shown(self.spread)).filter(|spread| *spread != shown(Figures::default())))
+            (shown(self.mean), Some(shown(self.interval)).filter(|it| *it != shown(Figures::default())))
         })
     }
 }
@@ -129,14 +139,16 @@ impl Contest<'_> {
             });
             Standing::new(*name, &seeds.collect_vec(), Vec::new())
         });
+        let policies = overall.collect_vec();
         Ok(Comparison {
             scenario: self.scenario.name.clone(),
             description: self.scenario.description().to_owned(),
             note: CAVEAT,
             seeds: self.seeds.to_vec(),
-            policies: overall.collect(),
+            ratios: Ratios::among(&policies.iter().map(|it| (it.name, &it.by_seed[..])).collect_vec()),
+            policies,
             regions: regions.collect(),
-            forecast: estimate::replay(&self.sites.iter().map(|site| site.recordings.clone()).collect_vec()),
+            forecast: estimate::replay(&recordings(self.sites.iter().flat_map(|site| &site.series))),
         })
     }
 }
@@ -146,7 +158,7 @@ impl Comparison {
     pub fn footnotes(&self) -> Vec<String> {
         let seeds = match self.seeds.as_slice() {
             [seed] => format!("Seed {seed}."),
-            seeds => format!("Mean ± standard deviation over seeds {}.", seeds.iter().join(", ")),
+            seeds => format!("Mean ± its 95% confidence interval, over seeds {}.", seeds.iter().join(", ")),
         };
         let forecast = self.forecast.map(|ForecastScore { brier, last_result_brier }| {
             format!(

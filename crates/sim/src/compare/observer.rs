@@ -7,7 +7,7 @@ use std::{
 
 use itertools::Itertools;
 use spotlevel_config::Config;
-use spotlevel_core::model::{Arch, CapacityType, GroupName, Offering, PoolName, ZoneName};
+use spotlevel_core::model::{Arch, CapacityType, GroupName, Offering, PoolName, Removal, ZoneName};
 use spotlevel_engine::{cloud::Purpose, status::Status};
 
 use super::Figures;
@@ -136,9 +136,11 @@ impl<'a> Observer<'a> {
         Point { at, zones, pending_pods, cost_usd: bill.nodes.0 + bill.probes.0 }
     }
 
-    pub fn figures(&self, world: &World) -> Figures {
+    /// `moves` are the reasons for which the policy moved nodes.
+    pub fn figures(&self, world: &World, moves: &[Removal]) -> Figures {
         let (bill, pods) = (world.region.bill(), world.cluster.tally());
         let cost_usd = bill.nodes.0 + bill.probes.0;
+        let of_asked = |nodes: u64| nodes as f64 / bill.nodes_asked.max(1) as f64;
         Figures {
             mean_skew: self.skew.value(),
             avoidable_skew: self.avoidable_skew.value(),
@@ -147,6 +149,10 @@ impl<'a> Observer<'a> {
             cost_usd,
             probe_cost_usd: bill.probes.0,
             interruptions: bill.interruptions as f64,
+            planned_moves: moves.len() as f64,
+            at_risk_moves: moves.iter().filter(|it| **it == Removal::AtRisk).count() as f64,
+            first_choice_success: of_asked(bill.nodes_launched),
+            first_type_share: of_asked(bill.nodes_of_first_type),
             evictions: (pods.evicted + pods.deleted) as f64,
             failed_launches: bill.failed_launches as f64,
             failed_probes: bill.failed_probes as f64,

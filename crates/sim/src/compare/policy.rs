@@ -11,10 +11,13 @@ use crate::{Workload, rival::Model};
 
 named_enum! {
     pub enum Policy {
+        /// With launch probes and `replaceAtRisk`.
         Spotlevel = "spotlevel",
+        /// The same, but it pays for no probe.
+        Free = "spotlevel-free",
         Strict = "spotlevel-strict",
         Weighted = "spotlevel-weighted",
-        /// No scores and no probes.
+        /// No scores, probes, at-risk marks or moves for risk.
         Blind = "spotlevel-blind",
         /// Not told the hardware results.
         Unaware = "spotlevel-unaware",
@@ -35,7 +38,9 @@ impl Policy {
     /// `None` where the real daemon runs.
     pub(super) fn model(self) -> Option<Model> {
         match self {
-            Self::Spotlevel | Self::Strict | Self::Weighted | Self::Blind | Self::Unaware => None,
+            Self::Spotlevel | Self::Free | Self::Strict | Self::Weighted | Self::Blind | Self::Unaware => {
+                None
+            }
             Self::Karpenter => Some(Model::Karpenter),
             Self::KarpenterTuned => Some(Model::KarpenterTuned),
             Self::KarpenterHardSpread => Some(Model::KarpenterMerged),
@@ -49,11 +54,14 @@ impl Policy {
     }
 
     pub(super) fn configure(self, mut config: Config) -> Config {
+        config.settings.provisioner.replace_at_risk = self != Self::Blind;
         match self {
+            Self::Free => config.settings.probes.launch.enabled = false,
             Self::Strict => config.settings.provisioner.balance = BalanceMode::Strict,
             Self::Weighted => config.settings.provisioner.balance = BalanceMode::Weighted,
             Self::Blind => {
                 config.settings.probes.max_score_queries = 0;
+                config.settings.probes.marks_at_risk = false;
                 config.settings.probes.launch.enabled = false;
             }
             Self::Unaware => config.performance = Performance::default(),

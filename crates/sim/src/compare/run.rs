@@ -1,6 +1,12 @@
 //! One policy, in one region, on one seed.
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use spotlevel_core::model::Removal;
+use spotlevel_engine::status::{Action, Decision};
 
 use super::{
     Figures, Policy,
@@ -37,9 +43,13 @@ impl Run<'_> {
     async fn play_in_virtual_time(self) -> Result<(Figures, Vec<Point>), String> {
         let Self { scenario, site, policy, seed, plotted } = self;
         let mut world = scenario.world(site, seed);
-        let mut daemon = None;
+        let (mut daemon, mut models_moves) = (None, Arc::default());
         match policy.model() {
-            Some(model) => drop(tokio::spawn(Rival::new(model, &world, &scenario.config.pools, seed).run())),
+            Some(model) => {
+                let rival = Rival::new(model, &world, &scenario.config.pools, seed);
+                models_moves = rival.moves.clone();
+                tokio::spawn(rival.run());
+            }
             None => daemon = Some(world.start(&policy.configure(scenario.config.clone()))),
         }
         let status = daemon.as_mut().and_then(|daemon| daemon.take_status()).filter(|_| plotted);
@@ -65,10 +75,19 @@ impl Run<'_> {
                 points.push(observer.point(&world, at, &status));
             }
         }
-        let figures = observer.figures(&world);
+        let mut moves = vec![Removal::Cheaper; models_moves.load(Ordering::Relaxed)];
+        moves.extend(daemon.iter_mut().flat_map(|daemon| daemon.journal()).filter_map(planned_move));
+        let figures = observer.figures(&world, &moves);
         if let Some(daemon) = &mut daemon {
             daemon.stop().await.map_err(|error| format!("{policy} stopped on seed {seed}: {error}"))?;
         }
         Ok((figures, points))
     }
+}
+
+/// The reason for a drain that was chosen, and is no scale-down.
+fn planned_move(decision: &Decision) -> Option<Removal> {
+    let reason: Removal = decision.reason.split_once(':')?.0.parse().ok()?;
+    let is_move = reason.is_optional() && !matches!(reason, Removal::Empty | Removal::Underused);
+    (decision.action == Action::Drain && is_move).then_some(reason)
 }

@@ -1,7 +1,8 @@
 //! Instant fleets: client tokens, templates, and the reasons for which EC2 refuses a launch.
 
-use std::{sync::Arc, time::Duration};
+use std::{cmp::Reverse, sync::Arc, time::Duration};
 
+use itertools::Itertools;
 use spotlevel_core::model::{CapacityType, InstanceType, Offering, SubnetId};
 use spotlevel_engine::cloud::{CloudResult, FleetReply, FleetRequest, Purpose, Refusal, StoredTemplate};
 
@@ -9,6 +10,15 @@ use super::{CloudOp, Event, Region, records::Fleet};
 
 /// AWS does not say how long it honours a token.
 const TOKEN_LIFETIME: Duration = Duration::from_secs(6 * 3600);
+/// An offering with room for this many instances is among the deepest.
+const DEEP: u32 = 10;
+
+/// EC2's choice for a fleet's next instance, whoever sent the fleet: the first of the deepest offerings.
+/// `rooms` are in the sender's order of preference. `None` if none has room.
+pub fn deepest(rooms: impl Iterator<Item = u32>) -> Option<usize> {
+    let stocked = rooms.enumerate().filter(|(_, room)| *room > 0);
+    stocked.min_by_key(|(_, room)| Reverse(DEEP.min(*room))).map(|(nth, _)| nth)
+}
 
 impl Region {
     /// With a `refusal` code, every type is refused with it.
@@ -30,6 +40,12 @@ impl Region {
         }
         let request = Arc::new(request.clone());
         let reply = self.fill(&request, refusal);
+        if request.ownership.purpose == Purpose::Node {
+            let (bill, launched) = (&mut self.instances.bill, reply.launched.iter());
+            bill.nodes_asked += u64::from(request.count);
+            bill.nodes_of_first_type +=
+                launched.filter(|(_, it)| Some(it) == request.types.first()).count() as u64;
+        }
         if reply.launched.len() < request.count as usize {
             match request.ownership.purpose {
                 Purpose::Node => self.instances.bill.failed_launches += 1,
@@ -47,20 +63,22 @@ impl Region {
         self.templates.entry(name).or_insert((request.template.cluster.clone(), stored));
     }
 
-    /// Takes all that it can of each type in turn, and names only the types that it tried.
+    /// Puts capacity before the request's order. Only a fleet that falls short says which types had none.
     fn fill(&mut self, request: &Arc<FleetRequest>, refusal: Option<&str>) -> FleetReply {
         let mut reply = FleetReply::default();
-        let mut types = request.types.iter().peekable();
-        while let Some(&name) = types.peek().filter(|_| reply.launched.len() < request.count as usize) {
-            let offering = request.offering(name);
+        let mut offerings = request.types.iter().map(|name| request.offering(name)).collect_vec();
+        while reply.launched.len() < request.count as usize && !offerings.is_empty() {
+            // A type that is not offered keeps its turn, and is refused then.
+            let room = |offering| self.offered(offering).map_or(DEEP, |it| self.room(offering, it));
+            let nth = deepest(offerings.iter().map(room)).unwrap_or(0);
+            let (offering, name) = (offerings[nth].clone(), offerings[nth].instance_type.clone());
             match refusal.map_or_else(|| self.admit(&offering, &request.subnet), Err) {
-                Ok(it) => {
-                    reply.launched.push((self.start(offering, it, Some(request.clone())), name.clone()))
-                }
+                Ok(it) => reply.launched.push((self.start(offering, it, Some(request.clone())), name)),
                 Err(code) => {
-                    let error = CloudOp::Launch.error(code);
-                    reply.refused.push(Refusal { instance_type: Some(name.clone()), error });
-                    types.next();
+                    reply
+                        .refused
+                        .push(Refusal { instance_type: Some(name), error: CloudOp::Launch.error(code) });
+                    offerings.remove(nth);
                 }
             }
         }

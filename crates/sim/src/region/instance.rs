@@ -81,7 +81,10 @@ pub struct Bill {
     pub nodes: Usd,
     /// Launch and benchmark probes.
     pub probes: Usd,
+    pub nodes_asked: u64,
     pub nodes_launched: u64,
+    /// Nodes of the type that their fleet listed first.
+    pub nodes_of_first_type: u64,
     /// Nodes that were given a Spot warning.
     pub interruptions: u64,
     /// Fleets for nodes that launched fewer than they asked for.

@@ -18,6 +18,7 @@ use std::{
 };
 
 pub use calls::{CloudCall, CloudFault, CloudOp};
+pub use fleet::deepest;
 pub use instance::{Bill, Lifecycle, SimInstance};
 use jiff::Timestamp;
 pub use offerings::Offerings;
@@ -63,6 +64,10 @@ pub struct RegionSettings {
     pub unscorable_types: BTreeSet<TypeName>,
     /// Replace the scores derived from the truth. `None` leaves the zone out of the reply.
     pub fixed_scores: BTreeMap<ZoneId, Option<u8>>,
+    /// How old the truth behind a score is.
+    pub score_lag: Duration,
+    /// The most points by which a score is off.
+    pub score_noise: u8,
     /// In vCPUs.
     pub quotas: BTreeMap<(QuotaClass, CapacityType), u32>,
     /// One for each zone at first.
@@ -100,6 +105,8 @@ impl RegionSettings {
             score_query_limit: 10,
             unscorable_types: BTreeSet::new(),
             fixed_scores: BTreeMap::new(),
+            score_lag: Duration::ZERO,
+            score_noise: 0,
             quotas: BTreeMap::new(),
             subnets: market.catalogue.zones.keys().map(subnet).collect(),
             shifted_zones: BTreeSet::new(),
@@ -122,6 +129,7 @@ pub struct SimRegion(Arc<Timeline<Region>>);
 
 struct Region {
     agenda: Agenda<Event>,
+    seed: u64,
     random: Random,
     settings: RegionSettings,
     market: Market,
@@ -131,6 +139,7 @@ struct Region {
     templates: BTreeMap<TemplateName, (ClusterName, StoredTemplate)>,
     /// When each was first asked.
     score_queries: BTreeMap<ScoreQuery, Timestamp>,
+    true_scores: records::TrueScores,
     queue: records::Queue,
     faults: Faults<CloudOp, CloudFault>,
     calls: Recent<CloudCall>,
@@ -169,6 +178,7 @@ impl SimRegion {
     pub fn new(market: Market, clock: Clock, seed: u64) -> Self {
         let region = Region {
             agenda: Agenda::new(clock.now()),
+            seed,
             random: Random::seed_from_u64(seed),
             settings: RegionSettings::new(&market),
             market,
@@ -177,6 +187,7 @@ impl SimRegion {
             tokens: BTreeMap::new(),
             templates: BTreeMap::new(),
             score_queries: BTreeMap::new(),
+            true_scores: BTreeMap::new(),
             queue: records::Queue::default(),
             faults: Faults::default(),
             calls: Recent::default(),

@@ -1,9 +1,16 @@
-//! What the region remembers of messages and fleets.
+//! What the region remembers of messages, fleets and scores.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
-use spotlevel_engine::cloud::{FleetReply, FleetRequest};
+use spotlevel_core::model::ZoneId;
+use spotlevel_engine::cloud::{FleetReply, FleetRequest, ScoreQuery};
+
+/// What each query would have scored with no lag and no noise, each time that it was asked of late.
+pub type TrueScores = BTreeMap<(ScoreQuery, ZoneId), VecDeque<(Timestamp, u8)>>;
 
 #[derive(Default)]
 pub struct Queue {

@@ -1,8 +1,12 @@
-//! Placement scores, derived from the truth. AWS does not publish its formula, so this one is a model.
+//! Placement scores, derived from the truth with a lag and with noise. AWS does not publish its formula, so this one is a model.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use spotlevel_core::model::{Offering, Zone, ZoneId};
+use rand::{RngExt, SeedableRng};
+use spotlevel_core::{
+    Random,
+    model::{Offering, Zone, ZoneId},
+};
 use spotlevel_engine::cloud::{CloudError, CloudResult, ScoreQuery};
 
 use super::{CloudOp, Region, SimRegion};
@@ -28,17 +32,35 @@ impl Region {
             }
             self.score_queries.insert(query.clone(), now);
         }
-        let zones = self.market.catalogue.zones.values().filter(|zone| !zone.local);
+        let catalogue = self.market.catalogue.clone();
+        // Noise depends on the seed and the hour alone, so every policy meets the same.
+        let hour = self.agenda.now.as_second().unsigned_abs() / 3600;
+        let mut random = Random::seed_from_u64(self.seed.rotate_left(32) ^ hour);
+        let zones = catalogue.zones.values().filter(|zone| !zone.local);
         Ok(zones
             .filter_map(|zone| {
+                let most = self.settings.score_noise;
+                let (up, down) = (random.random_range(0..=most), random.random_range(0..=most));
                 let fixed = self.settings.fixed_scores.get(&zone.id).copied();
-                Some((zone.id.clone(), fixed.unwrap_or_else(|| self.score(query, zone))?))
+                let noisy = |score: u8| (score + up).saturating_sub(down).clamp(1, 10);
+                Some((zone.id.clone(), fixed.unwrap_or_else(|| self.lagging_score(query, zone).map(noisy))?))
             })
             .collect())
     }
 
+    /// The newest true score that is as old as the lag, or else the first.
+    fn lagging_score(&mut self, query: &ScoreQuery, zone: &Zone) -> Option<u8> {
+        let (now, score) = (self.agenda.now, self.true_score(query, zone)?);
+        let past = self.true_scores.entry((query.clone(), zone.id.clone())).or_default();
+        past.push_back((now, score));
+        while past.get(1).is_some_and(|(at, _)| *at + self.settings.score_lag <= now) {
+            past.pop_front();
+        }
+        past.front().map(|(_, score)| *score)
+    }
+
     /// From 1 to 9, by how much of the target each of the types could deliver by itself.
-    fn score(&self, query: &ScoreQuery, zone: &Zone) -> Option<u8> {
+    fn true_score(&self, query: &ScoreQuery, zone: &Zone) -> Option<u8> {
         let share = |name| {
             let offering = Offering::spot(&zone.name, name);
             let it = self.offered(&offering)?;

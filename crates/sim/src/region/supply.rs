@@ -1,5 +1,8 @@
 //! The hidden truth about capacity.
 
+use std::collections::BTreeMap;
+
+use rand::seq::SliceRandom;
 use spotlevel_core::model::{CapacityType, InstanceType, Offering};
 
 use super::{Region, SimRegion, offerings::Offerings};
@@ -62,15 +65,28 @@ impl SimRegion {
         });
     }
 
-    /// Launches fail, and running Spot instances are reclaimed after the two-minute warning.
-    pub fn outage(&self, set: &Offerings) {
-        self.set_depth(set, Some(0));
+    /// Sets the depth, and reclaims the Spot instances above it, picked at random, after the two-minute warning.
+    pub fn reclaim_down_to(&self, set: &Offerings, depth: u32) {
+        self.set_depth(set, Some(depth));
         self.0.edit(|region| {
-            let hit = region.instances.live.values().filter(|it| it.is_in(set));
-            for id in hit.map(|it| it.listed.id.clone()).collect::<Vec<_>>() {
-                region.reclaim(&id);
+            let running = region.instances.live.values().filter(|it| it.is_in(set) && it.warned.is_none());
+            let mut by_offering: BTreeMap<_, Vec<_>> = BTreeMap::new();
+            for instance in running {
+                by_offering
+                    .entry(instance.listed.offering.clone())
+                    .or_default()
+                    .push(instance.listed.id.clone());
+            }
+            for mut ids in by_offering.into_values().filter(|ids| ids.len() > depth as usize) {
+                let (_spared, lost) = ids.partial_shuffle(&mut region.random, depth as usize);
+                lost.iter().for_each(|id| region.reclaim(id));
             }
         });
+    }
+
+    /// Launches fail, and running Spot instances are reclaimed.
+    pub fn outage(&self, set: &Offerings) {
+        self.reclaim_down_to(set, 0);
     }
 
     pub fn restore(&self, set: &Offerings) {

@@ -1,6 +1,10 @@
 //! The model of Karpenter: provisioning, and consolidation that is blind to zones but for pods' own spread rules.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use itertools::Itertools;
 use spotlevel_core::model::{self, BudgetReason, InstanceId, Pod, PoolName};
@@ -68,6 +72,7 @@ impl Rival {
                 match self.machines.get(&replacement).map(|machine| machine.phase) {
                     Some(Phase::Starting) => Consolidation::Replacing { leaving, replacement },
                     Some(Phase::Serving) => {
+                        self.moves.fetch_add(leaving.len(), Ordering::Relaxed);
                         self.start_draining(&leaving);
                         Consolidation::Due
                     }

@@ -1,6 +1,6 @@
 //! A model's nodes: launched through the same region as spotlevel's, and drained through the same cluster.
 
-use std::{cmp::Reverse, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use itertools::Itertools;
@@ -18,13 +18,12 @@ use super::{
     offerings::Choice,
     state::{Machine, Phase},
 };
+use crate::region::deepest;
 
 /// How long Karpenter passes over an offering that failed or was reclaimed.
 const EXCLUSION: Duration = Duration::from_secs(180);
 /// Karpenter offers EC2 this many of the cheapest types.
 const MOST_TYPES: usize = 60;
-/// An offering with room for this many instances is among the deepest.
-const DEEP: u32 = 10;
 
 pub enum Launched {
     Instance(InstanceId),
@@ -32,6 +31,11 @@ pub enum Launched {
     NoCapacity(Vec<Offering>),
     /// A pool's limit, or an error that says nothing of capacity.
     Nothing,
+}
+
+fn share_a_request(one: &Choice, other: &Choice) -> bool {
+    let shape = |it: &Choice| (it.instance_type.arch, it.instance_type.vcpus, it.is_spot());
+    one.zone() == other.zone() && one.pool.name == other.pool.name && shape(one) == shape(other)
 }
 
 impl Rival {
@@ -42,24 +46,26 @@ impl Rival {
     /// One fleet for each node, all at once. Each node may be any of its choices.
     pub(super) async fn launch(&mut self, nodes: Vec<Vec<Arc<Choice>>>) -> Vec<Launched> {
         let mut usage = self.usage();
-        let mut fleets = Vec::new();
+        let (mut fleets, mut taken) = (Vec::new(), BTreeMap::new());
         for mut choices in nodes {
             choices.retain(|choice| usage.allows(choice));
-            let tried = self.as_ec2_would_try(choices);
+            let tried = self.as_ec2_would_try(choices, &mut taken);
             tried.first().inspect(|choice| usage.add(choice));
             self.fleets_sent += 1;
             fleets.push((self.fleets_sent, tried));
         }
-        let replies = join_all(fleets.iter().map(|(number, tried)| async {
-            self.region.launch(&self.request(*number, tried.first()?)?).await.ok()
-        }))
-        .await;
+        let replies =
+            join_all(fleets.iter().map(|(number, tried)| async {
+                self.region.launch(&self.request(*number, tried)?).await.ok()
+            }))
+            .await;
         let outcomes = fleets.into_iter().zip(replies).map(|((_, tried), reply)| {
             let Some(reply) = reply else { return Launched::Nothing };
-            let Some((id, _)) = reply.launched.into_iter().next() else {
+            let Some((id, name)) = reply.launched.into_iter().next() else {
                 return Launched::NoCapacity(tried.iter().map(|choice| choice.offering.clone()).collect());
             };
-            let (choice, pods_changed) = (tried[0].clone(), self.clock.now());
+            let choice = tried.iter().find(|it| it.instance_type.name == name).unwrap_or(&tried[0]);
+            let (choice, pods_changed) = (choice.clone(), self.clock.now());
             let machine =
                 Machine { choice, node: None, phase: Phase::Starting, pods_changed, underused_since: None };
             self.machines.insert(id.clone(), machine);
@@ -68,9 +74,14 @@ impl Rival {
         outcomes.collect()
     }
 
-    /// `price-capacity-optimized`, modelled with full knowledge: the cheapest of the deepest offerings.
-    /// Only where none has capacity does the fleet try, and fail on, them all.
-    fn as_ec2_would_try(&self, mut choices: Vec<Arc<Choice>>) -> Vec<Arc<Choice>> {
+    /// `price-capacity-optimized`: the region's own rule, with the cheapest first. A request to the region is for one
+    /// zone and size, so this keeps those of EC2's choice, given what the fleets before have `taken`.
+    /// Where no offering has capacity, the fleet fails on them all.
+    fn as_ec2_would_try(
+        &self,
+        mut choices: Vec<Arc<Choice>>,
+        taken: &mut BTreeMap<Offering, u32>,
+    ) -> Vec<Arc<Choice>> {
         for preferred in [Choice::is_spot, |it: &Choice| it.instance_type.is_ordinary()] {
             if choices.iter().any(|it| preferred(it)) {
                 choices.retain(|it| preferred(it));
@@ -80,18 +91,24 @@ impl Rival {
         let types =
             choices.iter().map(|it| it.instance_type.name.clone()).unique().take(MOST_TYPES).collect_vec();
         choices.retain(|it| types.contains(&it.instance_type.name));
-        let stocked =
-            choices.iter().map(|it| (self.region.room(&it.offering), it)).filter(|(room, _)| *room > 0);
-        let best =
-            stocked.min_by_key(|(room, it)| (Reverse(*room.min(&DEEP)), self.price_now_in_millionths(it)));
-        best.map(|(_, choice)| vec![choice.clone()]).unwrap_or(choices)
+        choices.sort_by_cached_key(|it| self.price_now_in_millionths(it));
+        let room = |it: &Arc<Choice>| {
+            self.region.room(&it.offering).saturating_sub(taken.get(&it.offering).copied().unwrap_or(0))
+        };
+        if let Some(best) = deepest(choices.iter().map(room)).map(|nth| choices[nth].clone()) {
+            *taken.entry(best.offering.clone()).or_default() += 1;
+            choices.retain(|it| share_a_request(it, &best));
+        }
+        choices
     }
 
     fn price_now_in_millionths(&self, choice: &Choice) -> u64 {
         (self.region.price(&choice.offering).0 * 1e6) as u64
     }
 
-    fn request(&self, number: u64, choice: &Choice) -> Option<FleetRequest> {
+    fn request(&self, number: u64, choices: &[Arc<Choice>]) -> Option<FleetRequest> {
+        let choice = choices.first()?;
+        let listed = choices.iter().filter(|it| share_a_request(it, choice));
         let (pool, cluster) = (&choice.pool, ClusterName::from("simulated"));
         let class = pool.class.as_ref()?;
         let resolved = self.region.resolved(class);
@@ -111,7 +128,7 @@ impl Rival {
             zone: choice.zone().clone(),
             subnet: resolved.subnets.iter().find(|subnet| subnet.zone == *choice.zone())?.id.clone(),
             capacity_type: choice.offering.capacity_type,
-            types: vec![choice.instance_type.name.clone()],
+            types: listed.map(|it| it.instance_type.name.clone()).collect(),
             count: 1,
             ownership: Ownership { cluster, purpose: Purpose::Node, pool, intent: None, deadline: None },
             tags: Tags::new(),

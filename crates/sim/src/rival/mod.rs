@@ -9,7 +9,11 @@ mod offerings;
 mod packing;
 mod state;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::AtomicUsize},
+    time::Duration,
+};
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -68,6 +72,8 @@ pub struct Rival {
     offerings: PoolOfferings,
     machines: BTreeMap<InstanceId, Machine>,
     fleets_sent: u64,
+    /// Nodes drained by choice once their replacement was Ready. It outlives the run.
+    pub moves: Arc<AtomicUsize>,
     /// Not to be tried until then.
     unavailable: BTreeMap<Offering, Timestamp>,
     next_round: Timestamp,
@@ -95,6 +101,7 @@ impl Rival {
             ),
             machines: BTreeMap::new(),
             fleets_sent: 0,
+            moves: Arc::default(),
             unavailable: BTreeMap::new(),
             next_round: world.clock.now() + BATCH,
             karpenter: state::Consolidation::default(),

@@ -10,6 +10,7 @@ use super::{Scenario, Site, file::Load};
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 const MOST_REPLICAS: u32 = 100_000;
 const MOST_COPIES: f64 = 2e6;
+const MOST_DEPTH_CHANGES: f64 = 5e6;
 
 fn require(holds: bool, otherwise: impl Into<String>) -> Result<(), String> {
     if holds { Ok(()) } else { Err(otherwise.into()) }
@@ -56,10 +57,6 @@ impl Scenario {
             sources.iter().filter(|given| **given).count() <= 1,
             "`shortages`, `depletions` and `replay` each decide the capacity\n  fix: keep one of them",
         )?;
-        require(
-            file.replay.is_none() || (file.region.is_none() && file.zones.is_empty()),
-            "a replay takes its region and zones from the recordings\n  fix: remove `region` and `zones`",
-        )?;
         let budgeted = file.disruption_budgets.iter().map(|budget| &budget.workload);
         for key in file.load.iter().map(|load| &load.workload).chain(budgeted) {
             let known = self.workloads.keys().join(", ");
@@ -74,6 +71,15 @@ impl Scenario {
     pub(super) fn check_site(&self, site: &Site) -> Result<(), String> {
         let (file, catalogue) = (&self.file, &site.market.catalogue);
         require(site.duration <= LONGEST, "the duration is over a year\n  fix: shorten it to 8784h or less")?;
+        let changes =
+            site.series.iter().map(|it| it.depths.len() as f64 * site.duration.div_duration_f64(it.length));
+        let offerings = (site.zones.len() * self.types(site).len()) as f64;
+        require(
+            offerings * changes.sum::<f64>() <= MOST_DEPTH_CHANGES * site.series.len() as f64,
+            format!(
+                "depths would change over {MOST_DEPTH_CHANGES} times\n  fix: shorten --duration, or allow fewer types"
+            ),
+        )?;
         for load in &file.load {
             let checked = self.check_load(load, site.duration);
             checked.map_err(|problem| format!("load of {}: {problem}", load.workload))?;

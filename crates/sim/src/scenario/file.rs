@@ -131,13 +131,13 @@ named_enum! {
     }
 }
 
-/// How recordings of one type become the capacity of many.
+/// How a few recorded series become the capacity of many offerings.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Replay {
-    /// The share of a zone's recorded outages that strike all of its types at once.
+    /// The share of the shortages in a zone's own series that strike all of its types at once.
     pub shared_outages: f64,
-    /// Whether each type also follows the recording from a point of its own.
+    /// Whether each offering also follows a series of its own, from a point of its own.
     pub type_offsets: bool,
 }
 

@@ -4,6 +4,7 @@ mod capacity;
 mod checks;
 mod file;
 mod script;
+mod series;
 mod step;
 mod traces;
 
@@ -16,17 +17,23 @@ use std::{
 
 use file::ScenarioFile;
 use itertools::Itertools;
+pub use series::{Series, recordings};
 use spotlevel_config::{self as config, Config, Inputs};
 use spotlevel_core::{
     catalogue,
-    estimate::Recording,
     model::{Change, InstanceType, Market, ObjectKey, Pod, PodOwner, RegionName, ZoneName},
 };
 use spotlevel_engine::clock::Clock;
 pub use step::Step;
-pub use traces::read_traces;
+pub use traces::{read_series, read_traces};
 
 use super::{EPOCH, Protection, Workload, World, provisioning_config_from};
+
+/// Where a CSV recording is played, unless the scenario says. It has three zones.
+const REPLAY_REGION: &str = "us-east-2";
+/// Real scores say little about the next hour. How little is a guess, since AWS publishes no formula.
+const SCORE_LAG: Duration = Duration::from_secs(30 * 60);
+const SCORE_NOISE: u8 = 2;
 
 pub const BUILT_IN: [(&str, &str); 6] = [
     ("two-zones", include_str!("builtin/two-zones.yaml")),
@@ -57,7 +64,9 @@ pub struct Site {
     pub zones: BTreeSet<ZoneName>,
     pub duration: Duration,
     /// Empty unless the scenario is a replay.
-    pub recordings: Vec<Recording>,
+    pub series: Vec<Series>,
+    /// The zones are those of the series, where otherwise they only stand in for them.
+    has_recorded_zones: bool,
 }
 
 /// The text of a built-in scenario, or of a file.
@@ -105,16 +114,26 @@ impl Scenario {
         self.file.description.trim()
     }
 
-    /// One for each region of a replay's recordings. Else just one.
+    /// One for each region in a folder of recordings. Else just one.
     pub fn sites(&self, traces: Option<&Path>) -> Result<Vec<Site>, String> {
         let name = &self.name;
         match (&self.file.replay, traces) {
-            (Some(_), Some(folder)) => read_traces(folder)?
-                .into_iter()
-                .map(|(region, recordings)| self.site(&region, recordings))
-                .collect(),
+            (Some(_), Some(folder)) if folder.is_dir() => {
+                if self.file.region.is_some() || !self.file.zones.is_empty() {
+                    let problem = "a folder of recordings gives the regions and zones";
+                    return Err(format!("{name}: {problem}\n  fix: remove `region` and `zones`"));
+                }
+                read_traces(folder)?
+                    .into_iter()
+                    .map(|(region, series)| self.site(&region, series, true))
+                    .collect()
+            }
+            (Some(_), Some(file)) => {
+                let region = self.file.region.as_ref().or(self.config.implied_region.as_ref());
+                Ok(vec![self.site(region.unwrap_or(&REPLAY_REGION.into()), read_series(file)?, false)?])
+            }
             (Some(_), None) => {
-                Err(format!("{name} replays recordings\n  fix: pass their folder with --traces"))
+                Err(format!("{name} replays recordings\n  fix: pass a CSV file or a folder with --traces"))
             }
             (None, Some(_)) => {
                 Err(format!("{name} has no `replay` section\n  fix: drop --traces, or simulate `replay`"))
@@ -123,23 +142,30 @@ impl Scenario {
                 let region = self.file.region.as_ref().or(self.config.implied_region.as_ref());
                 let region =
                     region.ok_or_else(|| format!("{name}: no region is given\n  fix: set `region`"))?;
-                Ok(vec![self.site(region, Vec::new())?])
+                Ok(vec![self.site(region, Vec::new(), false)?])
             }
         }
     }
 
-    fn site(&self, region: &RegionName, recordings: Vec<Recording>) -> Result<Site, String> {
+    fn site(
+        &self,
+        region: &RegionName,
+        series: Vec<Series>,
+        has_recorded_zones: bool,
+    ) -> Result<Site, String> {
         let located = |problem| format!("{}: {problem}", self.name);
         let market = catalogue::embedded_market(region).map_err(located)?;
-        let mut zones: BTreeSet<ZoneName> = recordings.iter().map(|it| it.zone.clone()).collect();
+        let mut zones: BTreeSet<ZoneName> =
+            series.iter().filter(|_| has_recorded_zones).map(|it| it.zone.clone()).collect();
         if zones.is_empty() {
             let named = &self.file.zones;
             zones.extend(
                 market.catalogue.zones.keys().filter(|it| named.is_empty() || named.contains(*it)).cloned(),
             );
         }
-        let recorded = recordings.iter().map(|it| it.tick.saturating_mul(it.available.len() as u32));
-        let site = Site { market, zones, duration: recorded.fold(self.duration, Duration::min), recordings };
+        let duration =
+            series.iter().map(|it| it.length).max().map_or(self.duration, |it| it.min(self.duration));
+        let site = Site { market, zones, duration, series, has_recorded_zones };
         self.check_site(&site).map_err(located)?;
         Ok(site)
     }
@@ -147,9 +173,10 @@ impl Scenario {
     /// Empty of nodes and pods, which the steps of [`Scenario::script`] bring.
     pub fn world(&self, site: &Site, seed: u64) -> World {
         let world = World::new(site.market.clone(), Clock::starting_at(EPOCH, 1), seed);
-        world
-            .region
-            .configure(|settings| settings.subnets.retain(|_, subnet| site.zones.contains(&subnet.zone)));
+        world.region.configure(|settings| {
+            settings.subnets.retain(|_, subnet| site.zones.contains(&subnet.zone));
+            (settings.score_lag, settings.score_noise) = (SCORE_LAG, SCORE_NOISE);
+        });
         world.lift_startup_taints(&self.config);
         self.objects.iter().for_each(|object| world.cluster.apply(object.clone()));
         for budget in &self.file.disruption_budgets {

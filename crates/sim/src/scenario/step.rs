@@ -18,8 +18,7 @@ pub enum Step {
     Deploy(Workload),
     Scale(ObjectKey, u32),
     Undeploy(ObjectKey),
-    Outage(Offerings),
-    /// `None` is ample.
+    /// Instances above the depth are reclaimed. `None` is ample.
     Depth(Offerings, Option<u32>),
     Limit(Offerings, Option<u32>),
     Prices(ZoneName, f64),
@@ -32,8 +31,8 @@ impl Step {
             Self::Deploy(workload) => world.cluster.deploy(workload),
             Self::Scale(workload, replicas) => world.cluster.scale(&workload, replicas),
             Self::Undeploy(workload) => world.cluster.undeploy(&workload),
-            Self::Outage(set) => world.region.outage(&set),
-            Self::Depth(set, depth) => world.region.set_depth(&set, depth),
+            Self::Depth(set, Some(depth)) => world.region.reclaim_down_to(&set, depth),
+            Self::Depth(set, None) => world.region.restore(&set),
             Self::Limit(set, vcpus) => world.region.limit_vcpus(&set, vcpus),
             Self::Prices(zone, factor) => world.region.scale_spot_prices(&zone, factor),
             Self::Fault(fault) => world.region.inject(fault),

@@ -38,14 +38,52 @@ async fn states(region: &SimRegion) -> Vec<InstanceState> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fleet_moves_on_to_its_next_type_and_names_only_those_it_tried() {
-    let region = region();
-    region.set_depth(&Offerings::spot_in(ZONE).of_type("m6g.large"), Some(1));
-    let reply = region.launch(&fleet("a", &["m6g.large", "c6g.large", "r6g.large"], 3)).await.unwrap();
+async fn a_fleet_puts_capacity_before_its_order_and_names_refusals_only_when_it_falls_short() {
+    let (region, types) = (region(), ["m6g.large", "c6g.large", "r6g.large"]);
+    for (name, depth) in types.into_iter().zip([1, 11, 10]) {
+        region.set_depth(&Offerings::spot_in(ZONE).of_type(name), Some(depth));
+    }
+    let reply = region.launch(&fleet("a", &types, 3)).await.unwrap();
     let launched: Vec<_> = reply.launched.iter().map(|(_, name)| name.as_str()).collect();
-    assert_eq!(launched, ["m6g.large", "c6g.large", "c6g.large"]);
-    assert_eq!(reply.refused.len(), 1);
-    assert_eq!(reply.refused[0].error.reason, FailureReason::Capacity);
+    assert_eq!((launched, reply.refused.len()), (vec!["c6g.large", "c6g.large", "r6g.large"], 0));
+
+    let reply = region.launch(&fleet("b", &types, 20)).await.unwrap();
+    assert_eq!((reply.launched.len(), reply.refused.len()), (19, 3));
+    assert!(reply.refused.iter().all(|it| it.error.reason == FailureReason::Capacity));
+    let bill = region.bill();
+    assert_eq!((bill.nodes_asked, bill.nodes_launched, bill.nodes_of_first_type), (23, 22, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fall_in_depth_reclaims_only_the_instances_above_it() {
+    let region = region();
+    region.launch(&fleet("a", &["m6g.large"], 5)).await.unwrap();
+    for (depth, interruptions) in [(5, 0), (3, 2), (3, 2), (2, 3)] {
+        region.reclaim_down_to(&Offerings::spot_in(ZONE), depth);
+        assert_eq!(region.bill().interruptions, interruptions);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_score_can_lag_behind_the_truth_and_be_noisy() {
+    let region = region();
+    let types = ["m6g.large", "c6g.large", "r6g.large"].map(Into::into).into();
+    let query = ScoreQuery { types, target_vcpus: 64 };
+    let score = async |wait| {
+        sleep(wait).await;
+        region.placement_scores(&query).await.unwrap().into_values().next().unwrap()
+    };
+    region.configure(|it| it.score_lag = 30 * MINUTE);
+    score(SECOND).await;
+    region.set_depth(&Offerings::spot_in(ZONE), Some(0));
+    assert_eq!([score(MINUTE).await, score(29 * MINUTE).await, score(2 * MINUTE).await], [9, 9, 1]);
+
+    region.configure(|it| it.score_noise = 2);
+    let mut seen = std::collections::BTreeSet::new();
+    for _ in 0..48 {
+        seen.insert(score(60 * MINUTE).await);
+    }
+    assert_eq!(Vec::from_iter(seen), [1, 2, 3]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,9 +6,6 @@ duration: 72h
 depletions:
   - {each: family, every: 6h, decline: 40m, outage: 30m}
   - {each: zone, every: 18h, decline: 40m, outage: 45m}
-probes:
-  launch: {enabled: true, instances: 3}
-provisioner: {replaceAtRisk: true}
 load:
   - {workload: default/web, cycle: {period: 24h, low: 120, high: 360}}
 manifests: |

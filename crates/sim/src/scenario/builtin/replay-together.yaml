@@ -1,5 +1,5 @@
 description: >
-  A daily load cycle over capacity built from recordings, in which every recorded outage strikes the whole zone.
+  A daily load cycle over capacity built from recordings, in which all of a zone's types follow one series.
 duration: 168h
 replay: {typeOffsets: false, sharedOutages: 1}
 load:

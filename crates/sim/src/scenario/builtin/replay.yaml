@@ -1,8 +1,8 @@
 description: >
-  A daily load cycle over capacity built from recordings. Each type follows its zone's recording from a point
-  of its own, and a fifth of the recorded outages also strike the whole zone.
+  A daily load cycle over capacity built from recordings. Each offering follows the depth of one recorded
+  series, from a point of its own.
 duration: 168h
-replay: {typeOffsets: true, sharedOutages: 0.2}
+replay: {typeOffsets: true, sharedOutages: 0}
 load:
   - {workload: default/web, cycle: {period: 24h, low: 120, high: 360}}
 manifests: |

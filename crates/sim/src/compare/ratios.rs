@@ -1,0 +1,61 @@
+//! spotlevel's figures as multiples of the policies that it is measured against.
+
+use serde::Serialize;
+
+use super::{Figures, Policy, statistics::Ratio};
+
+/// Each is `None` where the other policy's figure is zero.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ratios {
+    pub policy: Policy,
+    pub against: Policy,
+    pub interruptions: Option<Ratio>,
+    pub interruptions_and_moves: Option<Ratio>,
+    pub cost_usd: Option<Ratio>,
+    pub avoidable_skew: Option<Ratio>,
+    pub evictions: Option<Ratio>,
+}
+
+impl Ratios {
+    pub const HEADINGS: [&str; 5] =
+        ["interruptions", "with planned moves", "cost", "avoidable skew", "evictions"];
+
+    /// `policies` holds each one's figures, seed by seed.
+    pub(super) fn among(policies: &[(Policy, &[Figures])]) -> Vec<Self> {
+        let pairs = itertools::iproduct!(policies, policies).filter(|((policy, _), (against, _))| {
+            matches!(policy, Policy::Spotlevel | Policy::Free)
+                && matches!(against, Policy::Blind | Policy::KarpenterTuned)
+        });
+        let ratios = pairs.map(|(&(policy, own), &(against, other))| {
+            let of =
+                |figure: fn(&Figures) -> f64| Ratio::of(own.iter().map(figure).zip(other.iter().map(figure)));
+            Self {
+                policy,
+                against,
+                interruptions: of(|it| it.interruptions),
+                interruptions_and_moves: of(|it| it.interruptions + it.planned_moves),
+                cost_usd: of(|it| it.cost_usd),
+                avoidable_skew: of(|it| it.avoidable_skew),
+                evictions: of(|it| it.evictions),
+            }
+        });
+        ratios.collect()
+    }
+
+    /// In the order of [`Self::HEADINGS`].
+    pub fn cells(&self) -> [String; 5] {
+        let all = [
+            self.interruptions,
+            self.interruptions_and_moves,
+            self.cost_usd,
+            self.avoidable_skew,
+            self.evictions,
+        ];
+        all.map(|ratio| match ratio {
+            None => "-".to_owned(),
+            Some(Ratio { ratio, interval: 0.0 }) => format!("{ratio:.3}"),
+            Some(Ratio { ratio, interval }) => format!("{ratio:.3}±{interval:.3}"),
+        })
+    }
+}
