@@ -3,24 +3,29 @@
 //! Each offering, and each zone as a whole, is a run of successes or of failures. The forecast is the last result
 //! for as long as such a run tends to hold, and then the usual share of successes, for which scores are the prior.
 
+mod delivery;
 mod offering;
 mod replay;
 mod run;
 mod score;
 mod zone;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
+use delivery::{Coverage, Delivery};
+pub use delivery::{SHORT_FOR, TYPES_FOR_SHORTAGE};
 use jiff::Timestamp;
 pub use replay::{ForecastScore, Recording, replay};
 pub use score::Score;
 use serde::{Deserialize, Serialize};
 use zone::ZoneRecord;
-pub use zone::{SHORT_FOR, TYPES_FOR_SHORTAGE};
 
 use crate::model::{
-    Arch, CapacityType, Evidence, FailureReason, Offering, Outlook, ProfileName, Weights, ZoneName,
-    ZoneOutlook,
+    Arch, CapacityType, Evidence, FailureReason, Offering, Outlook, ProfileName, SubsetOutlook, TypeName,
+    TypeSubset, Weights, ZoneName, ZoneOutlook,
 };
 
 /// Zones of one region fail together. This scales their mean recent change into the log-odds of a launch elsewhere.
@@ -61,9 +66,20 @@ impl Estimator {
         self.zones.values_mut().flat_map(BTreeMap::values_mut)
     }
 
-    /// Gives a zone a weight even before any evidence. `choices` is how many types may be launched there.
-    pub fn watch(&mut self, zone: &ZoneName, arch: Arch, choices: usize) {
-        self.zone(zone, arch).choices = Some(choices);
+    /// Gives a zone and these subsets of its types a weight, even before any evidence. `types` may be launched there.
+    pub fn watch(
+        &mut self,
+        zone: &ZoneName,
+        arch: Arch,
+        types: &BTreeSet<TypeName>,
+        subsets: &BTreeMap<TypeSubset, BTreeSet<TypeName>>,
+    ) {
+        let zone = self.zone(zone, arch);
+        zone.whole.coverage = Coverage::at_least(types);
+        zone.subsets.retain(|subset, _| subsets.contains_key(subset));
+        for (subset, types) in subsets {
+            zone.subsets.entry(subset.clone()).or_default().coverage = Coverage::exactly(types);
+        }
     }
 
     pub fn set_score(&mut self, zone: &ZoneName, arch: Arch, profile: &ProfileName, score: Score) {
@@ -88,7 +104,7 @@ impl Estimator {
                     zone.offering(name).warnings.add(1.0, now);
                     zone.succeeded(name, now);
                 }
-                zone.failed(name, TYPES_FOR_SHORTAGE, now);
+                zone.failed(name, now);
             }
             Evidence::Launch { launched: 0, .. } => return false,
             Evidence::Launch { .. } | Evidence::ForeignLaunch(_) => zone.succeeded(name, now),
@@ -119,10 +135,16 @@ impl Estimator {
     pub fn weights(&self, now: Timestamp) -> Weights {
         let mut weights = Weights::default();
         for (arch, zones) in &self.zones {
-            let all_changes: f64 = zones.values().map(|zone| zone.recent_change(now)).sum();
-            let neighbours = (zones.len() as f64 - 1.0).max(1.0);
             for (name, zone) in zones {
-                let odds = (OTHER_ZONES_WEIGHT * (all_changes - zone.recent_change(now)) / neighbours).exp();
+                let odds = |subset: Option<&TypeSubset>| {
+                    let others = zones.iter().filter(|(other, _)| *other != name);
+                    let others = others.filter_map(|(_, it)| {
+                        subset.map_or(Some(&it.whole), |subset| it.subsets.get(subset))
+                    });
+                    let (sum, count) = others
+                        .fold((0.0, 0.0), |(sum, count), it| (sum + it.recent_change(now), count + 1.0));
+                    (OTHER_ZONES_WEIGHT * sum / f64::max(count, 1.0)).exp()
+                };
                 weights.zones.insert((name.clone(), *arch), zone.outlook(odds, now));
             }
         }
@@ -131,14 +153,18 @@ impl Estimator {
 
     /// The next moment at which a zone stops being short with no new evidence.
     pub fn next_lapse(&self, now: Timestamp) -> Option<Timestamp> {
-        self.records().filter_map(ZoneRecord::short_until).filter(|until| *until > now).min()
+        self.records()
+            .flat_map(ZoneRecord::deliveries)
+            .filter_map(Delivery::short_until)
+            .filter(|until| *until > now)
+            .min()
     }
 
     pub fn knowledge(&self, zone: &ZoneName, arch: Arch) -> Knowledge {
         let record = self.zones.get(&arch).and_then(|zones| zones.get(zone));
         record.map_or_else(Knowledge::default, |record| Knowledge {
             last_result: record.last_result(),
-            in_doubt: record.is_in_doubt(),
+            in_doubt: record.whole.is_in_doubt(&record.types),
         })
     }
 
@@ -158,29 +184,18 @@ impl Estimator {
             zones.retain(|_, zone| {
                 zone.types.retain(|_, record| record.live_nodes > 0 || record.last_touched() > cutoff);
                 zone.scores.retain(|_, score| now < score.fresh_until);
-                zone.choices.is_some() || !zone.types.is_empty()
+                zone.whole.coverage.is_watched() || !zone.types.is_empty()
             });
         }
     }
 
-    /// Takes the stored record of each zone that this one has no results for, and fills the gaps of the others.
+    /// Adds stored history beneath what this one has learned.
     pub fn merge(&mut self, stored: Self, now: Timestamp) {
         for (arch, zones) in stored.zones {
-            for (name, mut record) in zones {
-                let own = self.zone(&name, arch);
-                if record.latest_moment() > Some(now + CLOCK_SLACK) {
-                    continue;
-                }
-                if own.last_result().is_some() {
-                    own.fill_from(record, now);
-                } else {
-                    for (name, live) in own.types.iter().filter(|(_, it)| it.live_nodes > 0) {
-                        record.offering(name).live_nodes = live.live_nodes;
-                    }
-                    record.scores = std::mem::take(&mut own.scores);
-                    record.choices = own.choices;
-                    *own = record;
-                }
+            for (name, record) in
+                zones.into_iter().filter(|(_, it)| it.latest_moment() <= Some(now + CLOCK_SLACK))
+            {
+                self.zone(&name, arch).fill_from(record, now);
             }
         }
     }
@@ -194,13 +209,18 @@ impl Estimator {
 pub fn differ_materially(old: &Weights, new: &Weights) -> bool {
     const CHANCE: f64 = 0.02;
     let outlooks_differ = |old: &Outlook, new: &Outlook| {
-        old.dry != new.dry
+        old.at_risk.map(|it| it.cause) != new.at_risk.map(|it| it.cause)
             || (old.launch_chance - new.launch_chance).abs() > CHANCE
             || (old.reclaim_rate - new.reclaim_rate).abs() > 0.01 + 0.1 * old.reclaim_rate
+    };
+    let subsets_differ = |old: &SubsetOutlook, new: &SubsetOutlook| {
+        (old.short, old.last_trouble) != (new.short, new.last_trouble)
+            || (old.weight - new.weight).abs() > CHANCE
     };
     let zones_differ = |old: &ZoneOutlook, new: &ZoneOutlook| {
         (old.short, old.last_trouble) != (new.short, new.last_trouble)
             || (old.weight - new.weight).abs() > CHANCE
+            || new.subsets.iter().any(|(subset, new)| subsets_differ(&old.of(subset), new))
             || outlooks_differ(&old.untried, &new.untried)
             || !old.types.keys().eq(new.types.keys())
             || old.types.values().zip(new.types.values()).any(|(old, new)| outlooks_differ(old, new))

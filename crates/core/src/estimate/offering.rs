@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::run::{DecayingSum, Run, minutes};
+use crate::model::{Risk, RiskCause};
 
 const DAY: u32 = 24 * 60;
 /// How many hours of an offering's own record weigh as much as its zone's.
@@ -11,8 +12,8 @@ const PRIOR_HOURS: f64 = 6.0;
 /// Capacity that has just come back often goes again. This over the hours since is added to the reclaim rate.
 const RELAPSE: f64 = 0.4;
 const RELAPSE_HEAD_START_HOURS: f64 = 0.3;
-/// How long a failure that nobody confirms is still reason to leave an offering.
-const DRY_MINUTES: f64 = 30.0;
+/// In the recordings, a third of the offerings that were dry were dry again, or still, this much later.
+const AT_RISK_MINUTES: f64 = 6.0 * 60.0;
 /// Reclaims per node-hour that a fresh warning sign adds.
 const WARNED_RATE: f64 = 2.0;
 
@@ -51,8 +52,12 @@ impl OfferingRecord {
         self.run.is_some_and(|run| !run.up)
     }
 
-    pub fn is_dry(&self, now: Timestamp) -> bool {
-        self.is_down() && self.last_failure.is_some_and(|failure| minutes(failure, now) < DRY_MINUTES)
+    /// A success does not end it: an offering that is nearly empty still delivers one instance.
+    pub fn risk(&self, now: Timestamp) -> Option<Risk> {
+        let seen = self.last_failure.filter(|failure| minutes(*failure, now) < AT_RISK_MINUTES)?;
+        let cause =
+            if self.losses.last_added() == Some(seen) { RiskCause::Reclaim } else { RiskCause::Depth };
+        Some(Risk { cause, seen })
     }
 
     /// Per node-hour.

@@ -1,6 +1,6 @@
 //! Scores the estimator's forecasts against recordings of real capacity.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -42,7 +42,7 @@ pub fn replay(regions: &[Vec<Recording>]) -> Option<ForecastScore> {
     for recordings in regions {
         let mut estimator = Estimator::default();
         for recording in recordings {
-            estimator.watch(&recording.zone, arch, 1);
+            estimator.watch(&recording.zone, arch, &[name.clone()].into(), &BTreeMap::new());
         }
         let rounds = (0..).map(|round| PROBE_EVERY * round);
         for elapsed in rounds.take_while(|elapsed| recordings.iter().any(|it| it.at(*elapsed).is_some())) {

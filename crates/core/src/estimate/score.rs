@@ -7,12 +7,14 @@ use jiff::Timestamp;
 use super::run::{fade, minutes};
 use crate::model::{Outlook, TypeName};
 
-/// A score is for many instances at once, so even the lowest leaves a fair chance of getting one.
-const CHANCE_AT_LOWEST: f64 = 0.45;
+/// A score is for many instances at once. In the recordings, one instance nearly always launched at a low score.
+const CHANCE_AT_LOWEST: f64 = 0.85;
 const CHANCE_AT_HIGHEST: f64 = 0.97;
 const USUAL_MEMORY_MINUTES: f64 = 120.0;
 /// Scores wobble by this much with no change in capacity.
 const SCORE_NOISE: f64 = 1.0;
+/// A score this far below its usual level puts its types at risk.
+const FALL_FOR_RISK: f64 = 3.0;
 /// Reclaims per node-hour for each further point that a score has fallen.
 const RATE_PER_POINT_FALLEN: f64 = 0.15;
 
@@ -24,12 +26,14 @@ pub struct Score {
     usual: f64,
     at: Timestamp,
     pub fresh_until: Timestamp,
+    /// When it fell far below its usual level, while it is still there.
+    pub(super) fell_at: Option<Timestamp>,
 }
 
 impl Score {
     pub fn new(types: Arc<BTreeSet<TypeName>>, value: u8, now: Timestamp, fresh_until: Timestamp) -> Self {
         let value = f64::from(value.clamp(1, 10));
-        Self { types, value, usual: value, at: now, fresh_until }
+        Self { types, value, usual: value, at: now, fresh_until, fell_at: None }
     }
 
     /// Carries over what the score has usually been.
@@ -37,6 +41,9 @@ impl Score {
         if self.types == earlier.types {
             let kept = fade(minutes(earlier.at, self.at), USUAL_MEMORY_MINUTES);
             self.usual = kept * earlier.usual + (1.0 - kept) * earlier.value;
+            // Rounded, so that a steady score that drops by just this much counts.
+            let is_far_below = (self.usual - self.value).round() >= FALL_FOR_RISK;
+            self.fell_at = is_far_below.then(|| earlier.fell_at.unwrap_or(self.at));
         }
         self
     }

@@ -60,4 +60,4 @@ pub use resources::{GIB, MIB, Resources, parse_quantity};
 pub use selector::{Operator, Requirement, Selector};
 pub use storage::{Claim, EBS_DRIVER, NodeDrivers, StorageClass, Volume};
 pub use taint::{Taint, TaintEffect, Toleration};
-pub use weights::{Outlook, Weights, ZoneOutlook};
+pub use weights::{Outlook, Risk, RiskCause, SubsetOutlook, TypeSubset, Weights, ZoneOutlook};

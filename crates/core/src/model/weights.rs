@@ -1,10 +1,38 @@
 //! The estimator's view of Spot capacity at one moment.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::{Arch, InstanceType, TypeName, ZoneName};
+use super::{Arch, GroupName, InstanceType, ProfileName, TypeName, ZoneName};
+use crate::named_enum;
+
+named_enum! {
+    pub enum RiskCause {
+        Reclaim = "reclaim",
+        Depth = "depth",
+        Score = "score",
+    }
+}
+
+/// Why an offering's nodes may soon be reclaimed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Risk {
+    pub cause: RiskCause,
+    pub seen: Timestamp,
+}
+
+impl fmt::Display for Risk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = match self.cause {
+            RiskCause::Reclaim => "EC2 reclaimed one of its nodes",
+            RiskCause::Depth => "EC2 gave fewer instances than were asked for",
+            RiskCause::Score => "its placement score fell",
+        };
+        write!(f, "{what} at {}", self.seen.strftime("%H:%M UTC"))
+    }
+}
 
 /// The forecast for one Spot offering.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,8 +42,7 @@ pub struct Outlook {
     pub uncertainty: f64,
     /// Reclaims per node-hour.
     pub reclaim_rate: f64,
-    /// It has just refused a launch or taken a node back, and has not delivered since.
-    pub dry: bool,
+    pub at_risk: Option<Risk>,
     /// How many results stand behind it, after fading.
     pub evidence: f64,
     pub last_evidence: Option<Timestamp>,
@@ -25,14 +52,31 @@ pub struct Outlook {
 impl Default for Outlook {
     fn default() -> Self {
         Self {
-            launch_chance: 0.85,
+            // The share of one-instance probes that succeeded in the recordings.
+            launch_chance: 0.94,
             uncertainty: 0.25,
             reclaim_rate: 0.02,
-            dry: false,
+            at_risk: None,
             evidence: 0.0,
             last_evidence: None,
         }
     }
+}
+
+/// Some of a zone's types, which have a weight of their own.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TypeSubset {
+    Profile(ProfileName),
+    /// What the Spot pools of a balance group permit.
+    Group(GroupName),
+}
+
+/// As the fields of [`ZoneOutlook`], for one subset of its types.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SubsetOutlook {
+    pub weight: f64,
+    pub short: bool,
+    pub last_trouble: Option<Timestamp>,
 }
 
 /// The forecast for one architecture in one zone.
@@ -45,9 +89,18 @@ pub struct ZoneOutlook {
     pub short: bool,
     /// When the zone last looked short, or lost nodes in numbers. `None` is never.
     pub last_trouble: Option<Timestamp>,
+    pub subsets: BTreeMap<TypeSubset, SubsetOutlook>,
     pub types: BTreeMap<TypeName, Outlook>,
     /// For a type with no results of its own.
     pub untried: Outlook,
+}
+
+impl ZoneOutlook {
+    /// The whole zone's, for a subset that is not followed.
+    pub fn of(&self, subset: &TypeSubset) -> SubsetOutlook {
+        let Self { weight, short, last_trouble, .. } = *self;
+        self.subsets.get(subset).copied().unwrap_or(SubsetOutlook { weight, short, last_trouble })
+    }
 }
 
 impl Default for ZoneOutlook {
@@ -57,6 +110,7 @@ impl Default for ZoneOutlook {
             weight: untried.launch_chance,
             short: false,
             last_trouble: None,
+            subsets: BTreeMap::new(),
             types: BTreeMap::new(),
             untried,
         }
@@ -72,6 +126,10 @@ pub struct Weights {
 impl Weights {
     pub fn zone(&self, zone: &ZoneName, arch: Arch) -> &ZoneOutlook {
         self.zones.get(&(zone.clone(), arch)).unwrap_or(&self.unknown_zone)
+    }
+
+    pub fn group(&self, zone: &ZoneName, arch: Arch, group: &GroupName) -> SubsetOutlook {
+        self.zone(zone, arch).of(&TypeSubset::Group(group.clone()))
     }
 
     pub fn offering(&self, zone: &ZoneName, instance_type: &InstanceType) -> Outlook {

@@ -125,7 +125,7 @@ impl<'a> ZoneLoads<'a> {
     fn add_group(&mut self, group: GroupName, arch: Arch, permitted: BTreeSet<ZoneName>) -> ArchGroupIndex {
         let snapshot = self.snapshot;
         let zone = |name| {
-            let weight = snapshot.weights.zone(&name, arch).weight;
+            let weight = snapshot.weights.group(&name, arch, &group).weight;
             ZoneState { name, permitted: true, weight, ..ZoneState::default() }
         };
         let mut zones = permitted.into_iter().map(zone).collect_vec();

@@ -25,6 +25,8 @@ pub struct PoolReason {
     pub because: PoolCause,
     /// The node is on-demand although a pool offers Spot for its pods.
     pub spot_unavailable: bool,
+    /// The node is on-demand because the Spot that is to be had costs more.
+    pub spot_costs_more: bool,
 }
 
 named_enum! {
@@ -113,6 +115,7 @@ impl fmt::Display for PoolReason {
             PoolCause::Cheapest => "is the cheapest of equal priority",
         };
         write!(f, "pool {} {because}", self.name)?;
+        f.write_str(if self.spot_costs_more { ", on-demand as the Spot to be had costs more" } else { "" })?;
         f.write_str(if self.spot_unavailable { ", on-demand as no Spot is to be had" } else { "" })
     }
 }

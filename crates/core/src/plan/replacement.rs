@@ -11,6 +11,5 @@ pub struct Replacement {
     /// A cap on each type that the fleet may pick.
     pub max_price: Option<UsdPerHour>,
     pub max_vcpus: Option<u32>,
-    /// No type of the same family as one of these, since the sizes of a family share their hosts.
-    pub unlike: Vec<TypeName>,
+    pub avoided: Vec<TypeName>,
 }

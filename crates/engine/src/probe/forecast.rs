@@ -21,6 +21,7 @@ const HISTORY_POINTS: usize = 144;
 
 #[derive(Default)]
 pub struct Forecasts {
+    pub ignores_risk: bool,
     latest: Arc<Weights>,
     published: Arc<Weights>,
     valid_until: Option<Timestamp>,
@@ -50,7 +51,15 @@ impl Forecasts {
             return;
         }
         estimator.count_survival(now);
-        self.latest = Arc::new(estimator.weights(now));
+        let mut weights = estimator.weights(now);
+        if self.ignores_risk {
+            weights
+                .zones
+                .values_mut()
+                .flat_map(|zone| zone.types.values_mut())
+                .for_each(|it| it.at_risk = None);
+        }
+        self.latest = Arc::new(weights);
         self.valid_until = estimator.next_lapse(now).into_iter().chain([now + DRIFT_STEP]).min();
         if estimate::differ_materially(&self.published, &self.latest) {
             self.published = self.latest.clone();

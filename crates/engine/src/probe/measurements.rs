@@ -64,9 +64,10 @@ impl Measurements {
 
     /// Follows a change of the config or the scope.
     pub fn configure(&mut self, cx: &Context) {
-        for ((zone, arch), types) in &cx.scope.candidates {
-            self.estimator.watch(zone, *arch, types.len());
+        for (place @ (zone, arch), types) in &cx.scope.candidates {
+            self.estimator.watch(zone, *arch, types, &cx.scope.subsets[place]);
         }
+        self.forecasts.ignores_risk = !cx.config.settings.probes.marks_at_risk;
         self.forecasts.invalidate();
         self.refresh_performance(cx);
     }

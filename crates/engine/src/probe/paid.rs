@@ -25,6 +25,15 @@ named_enum! {
     }
 }
 
+/// A depth probe asks for at least this many. In replays, more moved many nodes that were never reclaimed.
+pub const DEPTH_INSTANCES: u32 = 2;
+
+impl ProbeReason {
+    pub fn instances(self, cx: &Context) -> u32 {
+        cx.config.settings.probes.launch.instances.max(if self == Self::Depth { DEPTH_INSTANCES } else { 1 })
+    }
+}
+
 /// One paid launch at most: each type is tried only if those before it had no capacity.
 pub struct LaunchProbe {
     pub zone: ZoneName,
@@ -45,7 +54,7 @@ impl LaunchProbe {
         reason: ProbeReason,
         cx: &Context,
     ) -> Option<Self> {
-        let instances = cx.config.settings.probes.launch.instances;
+        let instances = reason.instances(cx);
         let dearest =
             types.iter().map(|name| cx.probe_cost(&Offering::spot(zone, name)).0).reduce(f64::max)?;
         let cost = Usd(dearest * f64::from(instances));

@@ -7,7 +7,9 @@ use spotlevel_config::{
     Config, Profile,
     profile::{self, DEFAULT_TARGET_VCPUS},
 };
-use spotlevel_core::model::{Arch, CapacityType, Catalogue, InstanceType, TypeName, ZoneName, labels};
+use spotlevel_core::model::{
+    Arch, CapacityType, Catalogue, InstanceType, TypeName, TypeSubset, ZoneName, labels,
+};
 
 #[derive(Default)]
 pub struct Scope {
@@ -17,6 +19,8 @@ pub struct Scope {
     pub derived: bool,
     /// The Spot types that may be launched.
     pub candidates: BTreeMap<(ZoneName, Arch), BTreeSet<TypeName>>,
+    /// Those of each profile and balance group.
+    pub subsets: BTreeMap<(ZoneName, Arch), BTreeMap<TypeSubset, BTreeSet<TypeName>>>,
     /// Those and every other type whose price matters.
     pub types: BTreeSet<TypeName>,
     pub problems: Vec<String>,
@@ -38,6 +42,13 @@ impl Scope {
             let types = profile.types.iter().filter(|name| catalogue.offers(&zone.name, name));
             scope.candidates.entry((zone.name.clone(), profile.arch)).or_default().extend(types.cloned());
         }
+        for place @ (zone, arch) in scope.candidates.keys() {
+            let subsets = scope.subsets.entry(place.clone()).or_default();
+            for profile in scope.profiles.iter().filter(|profile| profile.arch == *arch) {
+                let types = profile.types.iter().filter(|name| catalogue.offers(zone, name));
+                subsets.insert(TypeSubset::Profile(profile.name.clone()), types.cloned().collect());
+            }
+        }
         scope.types.extend(scope.profiles.iter().flat_map(|profile| profile.types.iter().cloned()));
         scope
     }
@@ -54,6 +65,7 @@ impl Scope {
             std::cell::LazyCell::new(|| offered.iter().map(|it| (*it, labels::of_type(it))).collect_vec());
         let mut allowed = BTreeMap::new();
         for pool in pools {
+            let group = TypeSubset::Group(pool.group());
             let requirements = pool.requirements_on(labels::Origin::Type).collect_vec();
             let permitted =
                 labelled.iter().filter(|(_, labels)| requirements.iter().all(|it| it.matches(labels)));
@@ -66,6 +78,8 @@ impl Scope {
             for (zone, it) in pool.zones(catalogue).collect_vec().into_iter().cartesian_product(types) {
                 if catalogue.offers(&zone.name, &it.name) {
                     self.candidates.entry((zone.name.clone(), it.arch)).or_default().insert(it.name.clone());
+                    let subsets = self.subsets.entry((zone.name.clone(), it.arch)).or_default();
+                    subsets.entry(group.clone()).or_default().insert(it.name.clone());
                     allowed.insert(it.name.clone(), it);
                 }
             }

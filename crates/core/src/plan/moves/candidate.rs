@@ -1,13 +1,13 @@
 //! A node as a thing to move: how full it is, what it costs, and what blocks its removal.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cmp::Ordering, collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
 
 use crate::{
     model::{
-        GroupName, InstanceType, Namespace, Node, Pod, PodBudget, PodOwner, Pool, Removal, Resources,
-        UsdPerHour, ZoneName, group_of,
+        CapacityType, GroupName, InstanceType, Namespace, Node, Pod, PodBudget, PodOwner, Pool, Removal,
+        Resources, Risk, UsdPerHour, ZoneName, group_of,
     },
     plan::{Exclusion, Machine, MachineId, Snapshot},
 };
@@ -39,6 +39,7 @@ pub struct RemovalCandidate<'a> {
     pub instance_type: &'a InstanceType,
     pub group: GroupName,
     pub price: UsdPerHour,
+    pub risk: Option<Risk>,
     /// The pods that would have to move.
     pub pods: usize,
     pub requested: Resources,
@@ -93,14 +94,21 @@ impl<'a> RemovalCandidate<'a> {
                 .find_map(|pod| lasting_blocker(pod))
                 .or_else(|| pods.iter().find_map(|pod| budget_blocker(pod, budgets))),
         };
+        let instance_type = snapshot.market.catalogue.types.get(&machine.offering.instance_type)?;
+        let is_spot = machine.offering.capacity_type == CapacityType::Spot;
         Some(Self {
             serving,
             machine,
             node,
             pool,
-            instance_type: snapshot.market.catalogue.types.get(&machine.offering.instance_type)?,
+            instance_type,
             group: pool.map_or_else(|| group_of(&node.taints), Pool::group),
             price: snapshot.market.price_or_estimate(&machine.offering),
+            risk: snapshot
+                .weights
+                .offering(&machine.offering.zone, instance_type)
+                .at_risk
+                .filter(|_| is_spot),
             pods: pods.len(),
             load: part("cpu").max(part("memory")),
             requested,
@@ -110,6 +118,12 @@ impl<'a> RemovalCandidate<'a> {
 
     pub fn zone(&self) -> &'a ZoneName {
         &self.machine.offering.zone
+    }
+
+    /// Nodes at risk come first, then the emptiest, then the dearest.
+    pub fn removal_order(&self, other: &Self) -> Ordering {
+        let by_risk = other.risk.is_some().cmp(&self.risk.is_some());
+        by_risk.then(self.load.total_cmp(&other.load)).then(other.price.0.total_cmp(&self.price.0))
     }
 
     pub fn is_half_empty(&self) -> bool {

@@ -28,7 +28,7 @@ const SAME_SIZE_PRICE: f64 = 0.6;
 const REPLACEMENT_TRIES: usize = 20;
 
 impl<'a> MoveSearch<'a> {
-    /// `members` are one group's nodes of one architecture, emptiest first.
+    /// `members` are one group's nodes of one architecture, in the order of removal.
     pub(super) fn remove_surplus(&mut self, members: &[&RemovalCandidate<'a>]) {
         let mut queues: BTreeMap<_, VecDeque<&RemovalCandidate<'a>>> = BTreeMap::new();
         for candidate in members {
@@ -189,7 +189,7 @@ impl<'a> MoveSearch<'a> {
             max_nodes: 1,
             zone: Some(candidate.zone().clone()),
             capacity_type: Some(candidate.machine.offering.capacity_type),
-            unlike: self.dry_types(candidate),
+            avoided: self.doubtful_types(candidate),
             ..Replacement::default()
         };
         for (part, max_vcpus) in [(SMALLER_PRICE, vcpus - 1), (SAME_SIZE_PRICE, vcpus)] {
@@ -210,8 +210,13 @@ impl<'a> MoveSearch<'a> {
         replacement: &Replacement,
         worthwhile: impl Fn(&PlannedNode) -> bool,
     ) -> Option<PlannedNode> {
-        let unsteady: Vec<_> =
-            self.snapshot.weights.zones.keys().filter(|(zone, arch)| !self.is_steady(zone, *arch)).collect();
+        let unsteady: Vec<_> = self
+            .snapshot
+            .weights
+            .zones
+            .keys()
+            .filter(|(zone, arch)| !self.is_steady(zone, *arch, &candidate.group))
+            .collect();
         let safe = |node: &PlannedNode| {
             node.capacity_type == CapacityType::OnDemand
                 || !unsteady.contains(&&(node.zone.clone(), node.arch))
@@ -239,14 +244,14 @@ fn consolidates_pods(candidate: &RemovalCandidate<'_>) -> bool {
     candidate.pool.map(|pool| pool.disruption.consolidation) == Some(Consolidation::WhenEmptyOrUnderutilized)
 }
 
-/// Between equally full zones, the emptier node goes.
+/// Between equally full zones, the order of removal decides.
 fn take_from_fullest<'s, 'a, Zone: Ord>(
     queues: &mut BTreeMap<Zone, VecDeque<&'s RemovalCandidate<'a>>>,
     imbalance: &Imbalance,
 ) -> Option<&'s RemovalCandidate<'a>> {
-    let rank = |queue: &VecDeque<&RemovalCandidate<'_>>| {
-        queue.front().map(|head| (imbalance.fullness(head.zone()), -head.load))
-    };
-    let ranked = queues.values_mut().filter_map(|queue| Some((rank(queue)?, queue)));
-    ranked.max_by(|(a, _), (b, _)| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)))?.1.pop_front()
+    let heads = queues.values_mut().filter_map(|queue| Some((*queue.front()?, queue)));
+    let first = heads.min_by(|(a, _), (b, _)| {
+        imbalance.fullness(b.zone()).total_cmp(&imbalance.fullness(a.zone())).then_with(|| a.removal_order(b))
+    });
+    first?.1.pop_front()
 }

@@ -31,8 +31,16 @@ pub struct MoveRules {
     pub steady_for: Duration,
 }
 
-/// The groups whose rebalancing has begun and not finished. Carried from one round to the next.
-pub type Levelling = BTreeSet<(GroupName, Arch)>;
+/// The groups that are not level. Carried from one round to the next.
+pub type Levelling = BTreeMap<(GroupName, Arch), Gap>;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Gap {
+    /// Left to new demand and scale-down for now. It was this many vCPUs wide then.
+    Watched { since: Timestamp, vcpus: f64 },
+    /// They did not close it, so nodes are moved.
+    Closing,
+}
 
 #[derive(Clone, Debug)]
 pub struct Move {
@@ -77,10 +85,10 @@ pub fn choose(snapshot: &Snapshot, serving: &[ServingNode], rules: MoveRules, le
         by_group.entry((candidate.group.clone(), candidate.instance_type.arch)).or_default().push(candidate);
     }
     for members in by_group.values_mut() {
-        members.sort_by(|a, b| a.load.total_cmp(&b.load).then(b.price.0.total_cmp(&a.price.0)));
+        members.sort_by(|a, b| a.removal_order(b));
         search.remove_surplus(members);
     }
-    search.result.levelling.retain(|key| by_group.contains_key(key));
+    search.result.levelling.retain(|key, _| by_group.contains_key(key));
     for members in by_group.values() {
         if rules.replace_at_risk {
             search.replace_at_risk(members);
@@ -158,8 +166,8 @@ impl<'a> MoveSearch<'a> {
     }
 
     /// Whether running pods may be moved onto Spot there.
-    fn is_steady(&self, zone: &ZoneName, arch: Arch) -> bool {
-        let outlook = self.snapshot.weights.zone(zone, arch);
+    fn is_steady(&self, zone: &ZoneName, arch: Arch, group: &GroupName) -> bool {
+        let outlook = self.snapshot.weights.group(zone, arch, group);
         !outlook.short
             && outlook.last_trouble.is_none_or(|at| self.snapshot.now >= at + self.rules.steady_for)
     }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    FAILED_TRIES, MoveSearch,
+    FAILED_TRIES, Gap, MoveSearch,
     candidate::RemovalCandidate,
     imbalance::{Imbalance, keeps_level},
 };
@@ -14,21 +14,27 @@ use crate::{
 
 /// Weighted shares move with every score, so a gap must reach this part of the total before it is chased.
 const WEIGHTED_DEAD_BAND: f64 = 0.1;
+/// A gap that shrinks to this part of itself in `steady_for` is left alone for as long again.
+const CLOSING_BY_ITSELF: f64 = 0.75;
 
 impl<'a> MoveSearch<'a> {
-    /// `members` are one group's nodes of one architecture, emptiest first.
+    /// `members` are one group's nodes of one architecture, in the order of removal.
     pub(super) fn rebalance(&mut self, members: &[&RemovalCandidate<'a>]) {
         let key = (members[0].group.clone(), members[0].instance_type.arch);
         let mut imbalance = self.imbalance_of(members[0]);
         let weighted = self.snapshot.policy.mode == BalanceMode::Weighted;
         let tolerated = weighted
-            && !self.result.levelling.contains(&key)
+            && !self.result.levelling.contains_key(&key)
             && imbalance.is_within(imbalance.total * WEIGHTED_DEAD_BAND);
         if !self.rules.rebalance || imbalance.is_level() || tolerated {
             self.result.levelling.remove(&key);
             return;
         }
-        self.result.levelling.insert(key);
+        let gap = self.watch(self.result.levelling.get(&key).copied(), imbalance.gap());
+        self.result.levelling.insert(key, gap);
+        if !matches!(gap, Gap::Closing) {
+            return;
+        }
         let mut left = members.to_vec();
         left.retain(|it| self.is_settled(it) && imbalance.excess.contains_key(it.zone()));
         let mut failed = 0;
@@ -49,13 +55,23 @@ impl<'a> MoveSearch<'a> {
         }
     }
 
+    /// New demand and scale-down level zones with no eviction, so they get their chance first.
+    fn watch(&mut self, known: Option<Gap>, now_wide: f64) -> Gap {
+        match known {
+            Some(Gap::Closing) => Gap::Closing,
+            Some(gap @ Gap::Watched { since, .. }) if !self.has_come(since + self.rules.steady_for) => gap,
+            Some(Gap::Watched { vcpus, .. }) if now_wide > CLOSING_BY_ITSELF * vcpus => Gap::Closing,
+            _ => Gap::Watched { since: self.snapshot.now, vcpus: now_wide },
+        }
+    }
+
     /// The steady zones that lie more than one node below this node's, emptiest first.
     fn short_zones(&self, candidate: &RemovalCandidate<'a>, imbalance: &Imbalance) -> Vec<ZoneName> {
         let on_demand = candidate.machine.offering.capacity_type == CapacityType::OnDemand;
         let here = imbalance.fullness(candidate.zone());
         (imbalance.excess.keys())
             .filter(|zone| here - imbalance.fullness(zone) > imbalance.one_node + 1e-3)
-            .filter(|zone| on_demand || self.is_steady(zone, candidate.instance_type.arch))
+            .filter(|zone| on_demand || self.is_steady(zone, candidate.instance_type.arch, &candidate.group))
             .sorted_by(|a, b| imbalance.fullness(a).total_cmp(&imbalance.fullness(b)))
             .cloned()
             .collect()
@@ -65,7 +81,7 @@ impl<'a> MoveSearch<'a> {
         let arch = candidate.instance_type.arch;
         // Balance is no reason to give up Spot, nor to stake pods on Spot that has just failed.
         let capacity_type = match candidate.machine.offering.capacity_type {
-            CapacityType::OnDemand if self.is_steady(zone, arch) => None,
+            CapacityType::OnDemand if self.is_steady(zone, arch, &candidate.group) => None,
             same => Some(same),
         };
         let replacement = Replacement {

@@ -30,7 +30,7 @@ impl Round<'_> {
         };
         let mut better = all.iter().filter(|it| it.target.is_spot() && rank(it) < rank(chosen)).peekable();
         let spot_unavailable = !target.is_spot() && better.peek().is_some() && !better.any(|it| by_rules(it));
-        PoolReason { name: target.pool().name.clone(), because, spot_unavailable }
+        PoolReason { name: target.pool().name.clone(), because, spot_unavailable, spot_costs_more: false }
     }
 
     pub fn why_zone(&self, chosen: &LaunchOption, all: &[Rc<LaunchOption>], has_rules: bool) -> ZoneReason {

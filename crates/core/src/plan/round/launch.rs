@@ -40,7 +40,14 @@ impl<'a> Round<'a> {
     pub(super) fn open(&mut self, proposal: &NodeProposal, why: (PoolReason, ZoneReason)) -> NodeIndex {
         let (target, at, roomy) = (&proposal.option.target, proposal.at, proposal.roomy);
         let crowded = self.crowded_in(target);
-        self.launches.push(Launch { option: proposal.option.clone(), at, crowded, roomy, why });
+        self.launches.push(Launch {
+            option: proposal.option.clone(),
+            at,
+            crowded,
+            roomy,
+            ceiling: proposal.ceiling,
+            why,
+        });
         self.opened += 1;
         self.model.add(ModelNode {
             origin: charge(target, at),
@@ -191,7 +198,7 @@ impl<'a> Round<'a> {
 
     /// The types to offer EC2, best first, with the most of each resource that any of them has.
     fn fleet_for(&self, node: NodeIndex) -> (Vec<TypeIndex>, Resources) {
-        let Launch { option, at: first, .. } = self.launch(node);
+        let Launch { option, at: first, ceiling, .. } = self.launch(node);
         let (target, pool_types, first) = (&option.target, &option.target.pool_types, *first);
         let (mut fleet, mut most) = (vec![first], pool_types[first].capacity.clone());
         if pool_types.fleet_of(first).len() == 1 {
@@ -206,9 +213,13 @@ impl<'a> Round<'a> {
         let costs = target.costs(self.model.snapshot);
         let price = |at: TypeIndex| target.supply.prices[at].0;
         let price_of_work = |at: TypeIndex| price(at) / pool_types[at].work.per_vcpu;
+        let is_at_risk = |at: TypeIndex| target.is_at_risk(at, self.model.snapshot);
+        let ceiling = ceiling.map_or(f64::INFINITY, |it| it.0.max(price(first)));
+        let dearest = ceiling.min(COSTLIEST_ALTERNATIVE * price(first));
         let mut sensible = others.clone();
         sensible.retain(|at| {
-            price(at) <= COSTLIEST_ALTERNATIVE * price(first)
+            price(at) <= dearest
+                && (!is_at_risk(at) || is_at_risk(first))
                 && price_of_work(at) <= COSTLIEST_ALTERNATIVE * price_of_work(first)
         });
         let mut chosen = pool_types.none();

@@ -8,6 +8,7 @@ mod headroom;
 mod karpenter;
 mod launch;
 mod mismatch;
+mod on_demand_price;
 mod options;
 mod pack;
 mod place;

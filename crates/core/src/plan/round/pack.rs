@@ -12,7 +12,7 @@ use super::{
     target::LaunchTarget,
 };
 use crate::{
-    model::Resources,
+    model::{Resources, UsdPerHour},
     plan::{
         index::{ItemIndex, TypeIndex},
         space::Space,
@@ -43,6 +43,8 @@ pub struct NodeProposal {
     pub at: TypeIndex,
     /// Larger than its pods need.
     pub roomy: bool,
+    /// What an on-demand node in its place would cost.
+    pub ceiling: Option<UsdPerHour>,
     /// Items of the batch, each with a number of its pods.
     pub takes: Vec<(ItemIndex, i64)>,
 }
@@ -140,7 +142,7 @@ impl<'a> Round<'a> {
         let roomier = is_last.then(|| self.roomier(target, &holding, at, &items, &filling.load)).flatten();
         let takes = filling.takes.iter().map(|(item, pods)| (sample[*item], *pods)).collect();
         let (at, roomy) = (roomier.unwrap_or(at), roomier.is_some());
-        Some(NodeProposal { option: option.clone(), at, roomy, takes })
+        Some(NodeProposal { option: option.clone(), at, roomy, ceiling: None, takes })
     }
 
     /// The types that could be launched now.

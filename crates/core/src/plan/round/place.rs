@@ -149,12 +149,17 @@ impl<'a> Round<'a> {
     /// Where that fails, the lead item is set aside: the next pass finds it other options if there are any.
     pub(super) fn open_next(&mut self, batch: &mut Batch<'a>) -> Option<(NodeIndex, Vec<(ItemIndex, i64)>)> {
         let lead = batch.lead()?;
-        let Some(proposal) = self.propose(batch, lead, self.neediest(&batch.items[lead].choices)) else {
+        let Some((proposal, spot_costs_more)) = self.propose_within_on_demand_price(batch, lead) else {
             batch.set_aside(lead);
             return None;
         };
         let options = self.options.suiting(&mut self.model, &batch.items[lead].group.needs);
         let pool = self.why_pool(&proposal.option, &options, batch.constrained);
+        let pool = PoolReason {
+            spot_costs_more,
+            spot_unavailable: pool.spot_unavailable && !spot_costs_more,
+            ..pool
+        };
         let why = (pool, self.why_zone(&proposal.option, &options, batch.constrained));
         proposal.takes.iter().for_each(|(item, pods)| batch.take(*item, *pods));
         Some((self.open(&proposal, why), proposal.takes))
@@ -175,7 +180,10 @@ impl<'a> Round<'a> {
             let pool =
                 PoolReason { because: PoolCause::MinimumSize, ..self.why_pool(option, &options, false) };
             let why = (pool, self.why_zone(option, &options, false));
-            self.open(&NodeProposal { option: option.clone(), at, roomy: false, takes: Vec::new() }, why);
+            self.open(
+                &NodeProposal { option: option.clone(), at, roomy: false, ceiling: None, takes: Vec::new() },
+                why,
+            );
         }
     }
 }

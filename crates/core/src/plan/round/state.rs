@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::options::{LaunchOption, OptionCache};
 use crate::{
-    model::Pod,
+    model::{Pod, UsdPerHour},
     plan::{
         PoolReason, Replacement, Snapshot, ZoneReason,
         cluster::{Checkpoint, ClusterModel},
@@ -31,6 +31,8 @@ pub struct Launch {
     pub crowded: Option<TypeIndex>,
     /// Larger than its pods need.
     pub roomy: bool,
+    /// What an on-demand node in its place would cost.
+    pub ceiling: Option<UsdPerHour>,
     pub why: (PoolReason, ZoneReason),
 }
 

@@ -23,6 +23,8 @@ const COST_OF_FAILURE: f64 = 0.1;
 /// A reclaim costs as much as this many hours of the node: two nodes at once, restarts and lost work.
 /// In replays, higher values raised the bill and hardly lowered interruptions.
 const HOURS_LOST_TO_RECLAIM: f64 = 0.5;
+/// What it is worth to use another offering than one that is at risk.
+const AT_RISK_COST: f64 = 1.5;
 const LEAST_LAUNCH_CHANCE: f64 = 0.02;
 
 pub struct LaunchTarget {
@@ -65,7 +67,7 @@ impl LaunchTarget {
             pool,
             zone: model.loads.index_of(&pool_types.group, arch, &supply.zone),
             short: supply.capacity_type == CapacityType::Spot
-                && snapshot.weights.zone(&supply.zone, arch).short,
+                && snapshot.weights.group(&supply.zone, arch, &pool_types.group).short,
             unblocked: pool_types.none(),
             in_bounds: RefCell::new(types.clone()),
             costs: OnceCell::new(),
@@ -89,6 +91,11 @@ impl LaunchTarget {
 
     pub fn is_spot(&self) -> bool {
         self.supply.capacity_type == CapacityType::Spot
+    }
+
+    pub fn is_at_risk(&self, at: TypeIndex, snapshot: &Snapshot) -> bool {
+        self.is_spot()
+            && snapshot.weights.offering(&self.supply.zone, &self.pool_types[at].info).at_risk.is_some()
     }
 
     /// Its zone is excluded, or its pool is stopped.
@@ -126,12 +133,12 @@ impl LaunchTarget {
         {
             types.clear();
         }
-        if bounds.max_price.is_some() || bounds.max_vcpus.is_some() || !bounds.unlike.is_empty() {
+        if bounds.max_price.is_some() || bounds.max_vcpus.is_some() || !bounds.avoided.is_empty() {
             types.retain(|at| {
                 let it = &self.pool_types[at].info;
                 bounds.max_price.is_none_or(|most| self.supply.prices[at] <= most)
                     && bounds.max_vcpus.is_none_or(|most| it.vcpus <= most)
-                    && bounds.unlike.iter().all(|other| other.family() != it.name.family())
+                    && !bounds.avoided.contains(&it.name)
             });
         }
         self.in_bounds.replace(types);
@@ -164,5 +171,8 @@ impl LaunchTarget {
 /// What failed launches and reclaims multiply a Spot price by.
 fn risk(outlook: &Outlook) -> f64 {
     let chance = outlook.launch_chance.clamp(LEAST_LAUNCH_CHANCE, 1.0);
-    (1.0 + COST_OF_FAILURE * (1.0 - chance) / chance) * (1.0 + HOURS_LOST_TO_RECLAIM * outlook.reclaim_rate)
+    let at_risk = if outlook.at_risk.is_some() { AT_RISK_COST } else { 1.0 };
+    at_risk
+        * (1.0 + COST_OF_FAILURE * (1.0 - chance) / chance)
+        * (1.0 + HOURS_LOST_TO_RECLAIM * outlook.reclaim_rate)
 }
