@@ -24,19 +24,26 @@ pub struct Args {
     /// A region to read; repeat it for more [default: every enabled commercial region]
     #[arg(long = "region", value_name = "REGION")]
     regions: Vec<RegionName>,
+    /// Keep the snapshot that is in the file, and add only the types that it lacks
+    #[arg(long)]
+    add: bool,
 }
 
 pub fn run(args: Args) -> Outcome {
+    let file = args.file.display();
+    let earlier = args.add.then(|| std::fs::read(&args.file).and_then(|bytes| Snapshot::decode(&bytes)));
+    let earlier = (earlier.transpose())
+        .map_err(|error| Failure::BadInput(format!("--add needs a snapshot in {file}: {error}")))?;
     let catalogues = block_on(read(args.regions))?;
     if catalogues.is_empty() {
         return Err(Failure::Runtime(
             "no region offers any instance type, so nothing was written".to_owned(),
         ));
     }
-    let file = args.file.display();
-    let written = Snapshot::of(&catalogues).encode().and_then(|bytes| std::fs::write(&args.file, bytes));
+    let snapshot = earlier.map_or_else(|| Snapshot::of(&catalogues), |it| it.completed_by(&catalogues));
+    let written = snapshot.encode().and_then(|bytes| std::fs::write(&args.file, bytes));
     written.map_err(|error| Failure::Runtime(format!("cannot write {file}: {error}")))?;
-    print_line(&format!("Wrote {} regions to {file}", catalogues.len()))
+    print_line(&format!("Wrote {} regions to {file}", snapshot.regions().count()))
 }
 
 async fn read(mut regions: Vec<RegionName>) -> Result<Vec<Catalogue>, Failure> {

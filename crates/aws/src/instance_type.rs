@@ -35,6 +35,7 @@ pub(super) fn read(it: &InstanceTypeInfo) -> Option<InstanceType> {
         burstable: it.burstable_performance_supported().unwrap_or(false),
         interfaces: amount(interfaces(network))?,
         addresses_per_interface: amount(network.ipv4_addresses_per_interface())?,
+        efa_interfaces: network.efa_info().and_then(|efa| amount(efa.maximum_efa_interfaces())).unwrap_or(0),
         cpu_manufacturer: processor.manufacturer().map(label_form),
         clock_mhz: processor.sustained_clock_speed_in_ghz().and_then(thousandfold),
         hypervisor: it.hypervisor().map(|hypervisor| hypervisor.as_str().to_owned()),
@@ -45,7 +46,10 @@ pub(super) fn read(it: &InstanceTypeInfo) -> Option<InstanceType> {
         local_nvme_gb: nvme.and_then(|disks| amount(disks.total_size_in_gb())),
         encrypts_in_transit: network.encryption_in_transit_supported().unwrap_or(false),
         gpu,
-        accelerator: neuron_device(it).or(neuron_listed_as_gpu).or_else(|| inference_accelerator(it)),
+        accelerator: neuron_device(it)
+            .or(neuron_listed_as_gpu)
+            .or_else(|| inference_accelerator(it))
+            .or_else(|| undescribed_device(it)),
     })
 }
 
@@ -74,6 +78,7 @@ fn gpu(it: &InstanceTypeInfo) -> Option<Device> {
         // A type with a slice of a GPU counts none, yet its node advertises one.
         count: amount(gpu.count().filter(|count| *count > 0).or(gpu.logical_gpu_count())).unwrap_or(0),
         memory_mib: gpu.memory_info().and_then(|memory| amount(memory.size_in_mib())),
+        cores: None,
     })
 }
 
@@ -84,6 +89,7 @@ fn neuron_device(it: &InstanceTypeInfo) -> Option<Device> {
         manufacturer: "aws".to_owned(),
         count: amount(device.count())?,
         memory_mib: device.memory_info().and_then(|memory| amount(memory.size_in_mib())),
+        cores: device.core_info().and_then(|cores| amount(cores.count())),
     })
 }
 
@@ -94,6 +100,18 @@ fn inference_accelerator(it: &InstanceTypeInfo) -> Option<Device> {
         manufacturer: label_form(device.manufacturer()?),
         count: amount(device.count())?,
         memory_mib: device.memory_info().and_then(|memory| amount(memory.size_in_mib())),
+        cores: None,
+    })
+}
+
+/// EC2 lists no device for the UltraServer form of trn2.48xlarge, which would pass for an ordinary type.
+fn undescribed_device(it: &InstanceTypeInfo) -> Option<Device> {
+    (it.instance_type()?.as_str() == "trn2u.48xlarge").then(|| Device {
+        name: "trainium2".to_owned(),
+        manufacturer: "aws".to_owned(),
+        count: 16,
+        memory_mib: Some(524_288),
+        cores: Some(8),
     })
 }
 

@@ -94,18 +94,23 @@ fn data(template: &LaunchTemplate) -> RequestLaunchTemplateData {
     let data = template.disks.iter().fold(data, |data, disk| data.block_device_mappings(block_device(disk)));
     let groups: Vec<_> = template.security_groups.iter().map(ToString::to_string).collect();
     let groups = Some(groups).filter(|groups| !groups.is_empty());
-    match template.public_ip {
-        None => data.set_security_group_ids(groups).build(),
-        // Only an interface can say so, and then the groups must be on it too.
-        Some(public_ip) => {
-            let interface = LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder()
-                .device_index(0)
-                .associate_public_ip_address(public_ip)
-                .delete_on_termination(true)
-                .set_groups(groups);
-            data.network_interfaces(interface.build()).build()
-        }
+    if template.public_ip.is_none() && template.efa_interfaces == 0 {
+        return data.set_security_group_ids(groups).build();
     }
+    // Only an interface can say so, and then the groups must be on it too.
+    let interface = |card: i32| {
+        LaunchTemplateInstanceNetworkInterfaceSpecificationRequest::builder()
+            .set_network_card_index((template.efa_interfaces > 0).then_some(card))
+            .set_interface_type((template.efa_interfaces > 0).then(|| "efa".to_owned()))
+            // Device 0 is the primary interface's alone.
+            .device_index(card.min(1))
+            .set_associate_public_ip_address(template.public_ip.filter(|_| card == 0))
+            .delete_on_termination(true)
+            .set_groups(groups.clone())
+            .build()
+    };
+    data.set_network_interfaces(Some((0..signed(template.efa_interfaces.max(1))).map(interface).collect()))
+        .build()
 }
 
 fn instance_profile(name_or_arn: &str) -> LaunchTemplateIamInstanceProfileSpecificationRequest {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use spotlevel_core::{
-    launch::{self, check_label_key, check_label_value},
+    launch::{check_label_key, check_label_value},
     model::{
         ImageFamily, Kubelet, Labels, Pool, Requirement, ResourceName, Tags, Taint, WorkMix,
         labels::{self, Origin},
@@ -218,9 +218,7 @@ fn thresholds(field: &Field<'_>) -> Result<BTreeMap<String, String>, Problem> {
 }
 
 pub fn warn_of_overridden(field: &Field<'_>, family: &ImageFamily, user_data: &str) {
-    for setting in launch::overridden_settings(family, user_data) {
-        field.warn(format!(
-            "its {setting} is replaced by the value that spotlevel plans with; set it among the kubelet settings"
-        ));
+    if *family == ImageFamily::Al2023 && user_data.contains("registerWithTaints") {
+        field.warn("its registerWithTaints is replaced by the pool's taints; move them there");
     }
 }

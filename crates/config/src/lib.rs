@@ -19,6 +19,7 @@ mod review;
 mod settings;
 mod sources;
 pub mod unhonoured;
+mod user_data;
 mod yaml;
 mod zone;
 

@@ -44,7 +44,9 @@ impl ObjectReader {
     }
 
     pub fn finish(self) -> Result<Inputs, ConfigError> {
-        let mut inputs = Inputs { objects: self.objects, warnings: self.warnings, ..Inputs::default() };
+        let objects = self.manifests.unwrap_or_default().finish(self.objects);
+        let objects = objects.map_err(|message| ConfigError::at("a LimitRange or RuntimeClass", message))?;
+        let mut inputs = Inputs { objects, warnings: self.warnings, ..Inputs::default() };
         self.definitions.link(&mut inputs)?;
         Ok(inputs)
     }
@@ -91,7 +93,11 @@ impl OpenFile<'_> {
                 let cluster = self.fields(node, eksctl::cluster_config)?;
                 self.reader.definitions.clusters.push((place, cluster));
             }
-            ("karpenter.sh", "NodeClaim" | "NodeOverlay") => self.skip(&kind),
+            ("karpenter.sh", "NodeOverlay") => {
+                let overlay = self.fields(node, karpenter::node_overlay)?;
+                self.reader.definitions.overlays.insert(overlay.name.clone(), overlay);
+            }
+            ("karpenter.sh", "NodeClaim") => self.skip(&kind),
             ("karpenter.sh" | "karpenter.k8s.aws", "Provisioner" | "AWSNodeTemplate") => {
                 return refuse(format!(
                     "{kind} is from before v1beta1; convert it to a NodePool and an EC2NodeClass"

@@ -13,9 +13,9 @@ use super::{
     ConfigError, Inputs, WINDOWS,
     eksctl::{ClusterConfig, NodeGroup},
     error::Place,
-    karpenter::{NodePool, WrittenClass},
+    karpenter::{NodeOverlay, NodePool, WrittenClass},
     limits::{MOST_KEPT_NODES, MOST_POOLS},
-    region_of_zone,
+    region_of_zone, user_data,
 };
 
 #[derive(Default)]
@@ -23,6 +23,8 @@ pub struct Definitions {
     pub node_pools: Vec<(Place, NodePool)>,
     pub classes: Vec<(Place, WrittenClass)>,
     pub clusters: Vec<(Place, ClusterConfig)>,
+    /// By name. As with `kubectl apply`, a later one replaces an earlier one.
+    pub overlays: BTreeMap<String, NodeOverlay>,
 }
 
 type Classes = BTreeMap<ClassName, WrittenClass>;
@@ -66,6 +68,10 @@ impl Definitions {
                     ));
                 }
             }
+        }
+        let overlays = self.overlays.values().sorted_by_key(|it| it.weight).collect_vec();
+        for pool in inputs.pools.iter_mut().map(Arc::make_mut) {
+            pool.overlays = overlays.iter().filter_map(|it| it.for_pool(pool)).collect();
         }
         inputs.pools.sort_by(|a, b| a.name.cmp(&b.name));
         inputs.region = inputs.region.take().or_else(|| implied_region(inputs));
@@ -115,6 +121,19 @@ fn add_pool(
         return Err(ConfigError::at(place, message));
     }
     keep_windows_for_probing(&mut pool);
+    if let Some(class) = &mut pool.class {
+        let (found, unread) = user_data::kubelet_settings(class);
+        if found.is_some() {
+            Arc::make_mut(class).user_data_kubelet = found;
+        }
+        inputs.warnings.extend(unread.iter().map(|setting| {
+            format!(
+                "{place}: the user data of pool `{}` sets {setting} in a way that spotlevel cannot read, so the \
+                 first node of each type may hold less than is planned; set it among the kubelet settings too",
+                pool.name
+            )
+        }));
+    }
     inputs.places.0.insert(pool.name.clone(), (place, lines));
     inputs.pools.push(Arc::new(pool));
     Ok(())

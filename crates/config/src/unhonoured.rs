@@ -155,6 +155,8 @@ table! {
         => Refused, "it would not restrict which machines are launched";
     Any ["labels", "requirements"] as UNKNOWN_EKS_LABEL if "with an unknown key under `eks.amazonaws.com`"
         => Harmless, "it is taken as a label of your own, which says nothing of the machine";
+    Any ["spec.price", "spec.priceAdjustment"] as OVERLAY_PRICE if "in a NodeOverlay"
+        => Harmless, "types are ranked by EC2's prices; keep a pool off a type with its requirements";
     Any ["tags"] as RESERVED_TAG if "under `karpenter.sh/`, `karpenter.k8s.aws/`, `spotlevel/` or `aws:`"
         => Harmless, "it is left off the instances, since tags with this prefix say who owns them";
     Any ["annotations"] as UNKNOWN_ANNOTATION if "with an unknown key under `spotlevel/`"

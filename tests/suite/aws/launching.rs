@@ -234,3 +234,15 @@ fn a_launch_whose_caller_dies_still_takes_effect() {
         });
     }
 }
+
+#[tokio::test]
+async fn each_fabric_adapter_is_on_a_network_card_of_its_own() {
+    let (wire, mut request) = (consistent_wire(), fleet("a"));
+    request.template.efa_interfaces = 3;
+    let ids = launched(&wire, &request).await;
+    assert_eq!(wire.region.instance(&ids[0]).unwrap().request.unwrap().template, request.template);
+    let data = &wire.requests_for("ec2:CreateLaunchTemplate")[0].params["LaunchTemplateData"];
+    let places = [0, 1, 2]
+        .map(|nth| ["NetworkCardIndex", "DeviceIndex"].map(|key| &data["NetworkInterface"][nth][key]));
+    assert_eq!(places, [["0", "0"], ["1", "1"], ["2", "1"]]);
+}

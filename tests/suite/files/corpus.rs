@@ -62,8 +62,7 @@ fn every_example_that_defines_a_pool_loads_or_is_refused_for_its_known_reason() 
 fn every_example_workload_is_planned() {
     let files = files_in("karpenter-workloads");
     assert!(files.len() > 10);
-    // The embedded catalogue has no type with an AMD GPU.
-    for file in files.iter().filter(|file| !file.ends_with("gpu-amd.yaml")) {
+    for file in &files {
         let folder = Folder::new();
         let text = std::fs::read_to_string(file).unwrap().replace("replicas: 0", "replicas: 3");
         let pool = node_pool("{key: karpenter.sh/capacity-type, operator: Exists}", "");

@@ -1,5 +1,6 @@
 //! The planner, on the sample inputs and against the real kube-scheduler.
 
+mod cases;
 mod differential;
 #[path = "../../../crates/core/tests/planning/fixtures.rs"]
 #[expect(dead_code, reason = "shared with the planner's own tests")]

@@ -213,9 +213,7 @@ fn user_data(group: &Field<'_>, family: &mut Option<ImageFamily>) -> Result<Vec<
     let bottlerocket = group.get("bottlerocket");
     if *family == Some(ImageFamily::Bottlerocket) {
         [commands, bootstrap].iter().for_each(|it| it.not_honoured(&unhonoured::BOTTLEROCKET_SCRIPT));
-        let pieces = bottlerocket_settings(&bottlerocket)?;
-        common::warn_of_overridden(&bottlerocket, &ImageFamily::Bottlerocket, &pieces.concat());
-        return Ok(pieces);
+        return bottlerocket_settings(&bottlerocket);
     }
     bottlerocket.not_honoured(&unhonoured::STRAY_BOTTLEROCKET);
     let mut pieces = Vec::new();

@@ -15,6 +15,7 @@ use crate::{
 };
 
 const RESERVED_INTERFACES_ANNOTATION: &str = "spotlevel/reserved-interfaces";
+const MEMORY_OVERHEAD_ANNOTATION: &str = "spotlevel/memory-overhead";
 
 /// A class with what its pools need to know of how it was written.
 #[derive(Clone, Debug, PartialEq)]
@@ -47,9 +48,11 @@ pub fn node_class(root: &Field<'_>) -> Result<WrittenClass, Problem> {
         common::warn_of_overridden(&spec.get("userData"), &class.family, text);
     }
     for (key, field) in metadata.get("annotations").entries()? {
-        field.refuse_slip(&key, &[RESERVED_INTERFACES_ANNOTATION])?;
+        field.refuse_slip(&key, &[RESERVED_INTERFACES_ANNOTATION, MEMORY_OVERHEAD_ANNOTATION])?;
         if key == RESERVED_INTERFACES_ANNOTATION {
             class.kubelet.reserved_interfaces = field.required()?;
+        } else if key == MEMORY_OVERHEAD_ANNOTATION {
+            class.memory_overhead_permille = field.read(permille)?;
         } else if key.starts_with("spotlevel/") {
             field.not_honoured(&unhonoured::UNKNOWN_ANNOTATION);
         }
@@ -59,6 +62,14 @@ pub fn node_class(root: &Field<'_>) -> Result<WrittenClass, Problem> {
     refused_fields.iter_mut().for_each(|it| it.path += &format!(" of node class `{}`", class.name));
     let sets_hop_limit = spec.get("metadataOptions").get("httpPutResponseHopLimit").is_given();
     Ok(WrittenClass { class, refused_fields, sets_hop_limit })
+}
+
+fn permille(text: &str) -> Result<u32, String> {
+    let percent =
+        text.strip_suffix('%').and_then(|it| it.parse::<f64>().ok()).filter(|it| (0.0..=50.0).contains(it));
+    percent
+        .map(|it| (it * 10.0).round() as u32)
+        .ok_or_else(|| format!("`{text}` is not a share of memory; write it like 4.5%, up to 50%"))
 }
 
 fn identity(spec: &Field<'_>) -> Result<Option<NodeIdentity>, Problem> {

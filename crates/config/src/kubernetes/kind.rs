@@ -7,7 +7,7 @@ use spotlevel_core::model::{Brakes, Change, ObjectKey, Pause, Placement, Pod, Po
 
 use super::{
     BudgetObject, ClaimObject, ConfigMapObject, CsiNodeObject, Named, NodeObject, PodObject, Shared,
-    StorageClassObject, VolumeObject, WorkloadObject, parse,
+    StorageClassObject, VolumeObject, WorkloadObject, parse, vpc_cni,
 };
 use crate::{WatchScope, karpenter_pool};
 
@@ -56,7 +56,11 @@ impl Kind {
             Self::Node => parse::<NodeObject>(json)?.into_model().into(),
             Self::Pod => Change::Pod(key, parse::<PodObject>(json)?.to_model(shared)?.map(Arc::new)),
             Self::DaemonSet => {
-                Change::DaemonSet(key, some(parse::<WorkloadObject>(json)?.into_daemon_set(shared)?))
+                let mut daemon_set = parse::<WorkloadObject>(json)?.into_daemon_set(shared)?;
+                if key.name.as_str() == vpc_cni::DAEMON_SET {
+                    daemon_set.vpc_cni = vpc_cni::read(&parse(json)?);
+                }
+                Change::DaemonSet(key, some(daemon_set))
             }
             Self::PodBudget => Change::PodBudget(key, some(parse::<BudgetObject>(json)?.to_model())),
             Self::Claim => Change::Claim(key, some(parse::<ClaimObject>(json)?.to_model())),

@@ -1,11 +1,18 @@
 //! Manifests, for planning without a cluster: what the controllers would make of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
+use jiff::Timestamp;
 use serde_json::Value;
-use spotlevel_core::model::{Change, Claim, Node, ObjectKey, Placement, Pod, PodOwner};
+use spotlevel_core::model::{Change, Claim, Labels, Node, ObjectKey, Pod, PodOwner};
 
-use super::{Metadata, Named, NodeObject, PodObject, Shared, WorkloadObject, kind::Kind, parse};
+use super::{
+    Metadata, Named, NodeObject, PodObject, Shared, WorkloadObject, admission::Admission, controller_labels,
+    kind::Kind, parse,
+};
 
 /// The most that Kubernetes supports in one cluster.
 const MOST_PODS: u64 = 150_000;
@@ -19,6 +26,19 @@ pub struct ManifestReader {
     /// Claims with a manifest of their own, which a template must not replace.
     claims: BTreeSet<ObjectKey>,
     pods_made: u64,
+    context: Context,
+    /// The JSON of each object so far.
+    objects: Vec<String>,
+    /// Something has joined the context that earlier objects would have been read with.
+    is_outdated: bool,
+}
+
+/// What some manifests say about the pods of others.
+#[derive(Default)]
+struct Context {
+    admission: Admission,
+    /// By a workload's kind and name: when its newest real Pod was created, and the labels of that revision.
+    revisions: BTreeMap<(String, ObjectKey), (Timestamp, Labels)>,
 }
 
 /// A dump of a cluster holds both a workload and its Pods, in any order, and each replica must count once.
@@ -33,10 +53,20 @@ struct Replicas {
 impl ManifestReader {
     /// A workload gives its pods, named `NAME-0`, `NAME-1` and so on, as unschedulable.
     /// `None` is a kind that planning has no use for. Changes must be applied in the order given.
-    pub fn read(&mut self, object: Value) -> Result<Option<Vec<Change>>, String> {
+    pub fn read(&mut self, mut object: Value) -> Result<Option<Vec<Change>>, String> {
         let api_version = object["apiVersion"].as_str().unwrap_or_default();
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        let kind_name = object["kind"].as_str().unwrap_or_default();
+        let kind_name = object["kind"].as_str().unwrap_or_default().to_owned();
+        let kind_name = kind_name.as_str();
+        if Admission::reads(group, kind_name) {
+            let key = parse::<Named>(&object.to_string())?.metadata.key();
+            self.is_outdated |= !self.objects.is_empty();
+            return self
+                .context
+                .admission
+                .add(key.namespace, key.name.to_string(), object)
+                .map(|()| Some(Vec::new()));
+        }
         let kind = match (group, kind_name) {
             ("", "Node") => Some(Kind::Node),
             ("", "Pod") => Some(Kind::Pod),
@@ -57,10 +87,22 @@ impl ManifestReader {
             ("argoproj.io", "Rollout") if object["spec"]["template"].is_object() => None,
             _ => return Ok(None),
         };
-        let json = object.to_string();
+        let mut json = object.to_string();
         let key = parse::<Named>(&json)?.metadata.key();
         if key.name.as_str().is_empty() {
             return Err(format!("this {kind_name} has no name; set metadata.name"));
+        }
+        self.objects.push(json.clone());
+        let spec = match kind_name {
+            // The API server has seen one that has a UID.
+            "Pod" if !object["metadata"]["uid"].is_null() => None,
+            "Pod" => object.pointer_mut("/spec"),
+            "CronJob" => object.pointer_mut("/spec/jobTemplate/spec/template/spec"),
+            _ => object.pointer_mut("/spec/template/spec"),
+        };
+        if let Some(spec) = spec {
+            self.context.admission.admit(&key.namespace, spec);
+            json = object.to_string();
         }
         Ok(Some(match kind {
             None => self.workload(kind_name, parse(&json)?)?,
@@ -73,17 +115,34 @@ impl ManifestReader {
         }))
     }
 
+    /// Takes all that [`Self::read`] gave, and corrects it for what came later, so that file order does not matter.
+    pub fn finish(self, changes: Vec<Change>) -> Result<Vec<Change>, String> {
+        if !self.is_outdated {
+            return Ok(changes);
+        }
+        let (mut again, mut changes) = (Self { context: self.context, ..Self::default() }, Vec::new());
+        for json in self.objects {
+            changes.extend(again.read(parse(&json)?)?.into_iter().flatten());
+        }
+        Ok(changes)
+    }
+
     fn pod(&mut self, object: &PodObject) -> Result<Vec<Change>, String> {
         let Some(pod) = object.to_model(&mut self.shared)? else { return Ok(Vec::new()) };
         let mut changes: Vec<_> = self.unless_declared(object.ephemeral_claims(&pod.key)).collect();
         for (kind, workload) in workload_of(&object.metadata).into_iter().chain(cron_job_of(&object.metadata))
         {
+            let keys = controller_labels::revision_keys(&kind).iter();
+            let revision = keys.filter_map(|key| Some(((*key).to_owned(), pod.labels.get(*key)?.clone())));
+            let newest = self.context.revisions.entry((kind.clone(), workload.clone())).or_default();
+            *newest = (pod.created, revision.collect::<Labels>()).max(std::mem::take(newest));
             let replicas = self.workloads.entry(workload).or_default().entry(kind).or_default();
+            self.is_outdated |= replicas.stem.is_some();
             if replicas.real.insert(pod.key.clone()) && !replicas.made_up.remove(&pod.key) {
                 changes.extend(replicas.made_up.pop_last().map(|stand_in| Change::Pod(stand_in, None)));
             }
         }
-        changes.push(Pod { placement: as_if_tried(pod.placement.clone()), ..pod }.into());
+        changes.push(Pod { placement: object.placement_once_tried(), ..pod }.into());
         Ok(changes)
     }
 
@@ -105,14 +164,15 @@ impl ManifestReader {
                  supports; lower the count"
             ));
         }
-        if kind == "Job" {
-            let names = ["job-name", "batch.kubernetes.io/job-name"];
-            spec.template.metadata.labels.extend(names.map(|label| (label.to_owned(), key.name.to_string())));
-        }
+        let real = self.context.revisions.get(&(kind.to_owned(), key.clone()));
+        let mut labels = controller_labels::of_workload(kind, &key);
+        labels.extend(real.into_iter().flat_map(|(_, revision)| revision.clone()));
+        labels.append(&mut spec.template.metadata.labels);
+        spec.template.metadata.labels = labels;
         let replica = Pod {
             labels: self.shared.labels.share(spec.template.metadata.labels.clone()),
             spec: self.shared.specs.share(spec.template.to_spec(&key.namespace, PodOwner::Controller)?),
-            placement: as_if_tried(spec.template.placement()),
+            placement: spec.template.placement_once_tried(),
             ..Pod::default()
         };
 
@@ -124,15 +184,16 @@ impl ManifestReader {
             false => key.name.to_string(),
         });
         let keys: Vec<_> = (spec.ordinals())
-            .map(|ordinal| ObjectKey::new(key.namespace.clone(), format!("{stem}-{ordinal}")))
-            .filter(|pod| !replicas.real.contains(pod))
+            .map(|ordinal| (ObjectKey::new(key.namespace.clone(), format!("{stem}-{ordinal}")), ordinal))
+            .filter(|(pod, _)| !replicas.real.contains(pod))
             .take((wanted as usize).saturating_sub(replicas.real.len()))
             .collect();
         // As with `kubectl apply`, a later manifest of one workload replaces an earlier one.
-        let earlier = std::mem::replace(&mut replicas.made_up, keys.iter().cloned().collect());
+        let earlier =
+            std::mem::replace(&mut replicas.made_up, keys.iter().map(|(pod, _)| pod.clone()).collect());
         let mut changes: Vec<_> = earlier.into_iter().map(|pod| Change::Pod(pod, None)).collect();
 
-        for pod in keys {
+        for (pod, ordinal) in keys {
             let templated = spec.volume_claim_templates.iter().map(|template| {
                 template.named(ObjectKey::new(
                     pod.namespace.clone(),
@@ -143,7 +204,13 @@ impl ManifestReader {
             let claims =
                 spec.template.named_claims().chain(own.iter().map(|it| it.key.name.clone())).collect();
             changes.extend(self.unless_declared(own.into_iter()));
-            changes.push(Pod { uid: pod.to_string().into(), key: pod, claims, ..replica.clone() }.into());
+            let mut labels = replica.labels.clone();
+            for (key, value) in controller_labels::of_replica(kind, spec.is_indexed(), &pod, ordinal) {
+                Arc::make_mut(&mut labels).insert(key, value);
+            }
+            changes.push(
+                Pod { uid: pod.to_string().into(), key: pod, labels, claims, ..replica.clone() }.into(),
+            );
         }
         Ok(changes)
     }
@@ -160,11 +227,6 @@ fn node(object: NodeObject) -> Node {
     let is_handwritten = !object.reports_conditions();
     let node = object.into_model();
     Node { ready: node.ready || is_handwritten, ..node }
-}
-
-/// No scheduler will come to try it.
-fn as_if_tried(placement: Placement) -> Placement {
-    if placement == Placement::New { Placement::Unschedulable } else { placement }
 }
 
 /// The kind and name of the workload that a Pod is a replica of.

@@ -1,7 +1,9 @@
 //! From the JSON of API objects to the model. Each struct names only the fields that spotlevel reads.
 
+mod admission;
 mod affinity;
 mod config_map;
+mod controller_labels;
 mod kind;
 mod manifest;
 mod metadata;
@@ -11,6 +13,7 @@ mod requests;
 mod selectors;
 mod sharing;
 mod storage;
+mod vpc_cni;
 mod workload;
 
 pub use config_map::ConfigMapObject;

@@ -15,6 +15,7 @@ use super::{
 };
 
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
+const FARGATE_SCHEDULER: &str = "fargate-scheduler";
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 #[derive(Default, Deserialize)]
@@ -128,6 +129,9 @@ impl PodObject {
             has_resource_claims: !spec.resource_claims.is_empty(),
             priority: spec.priority,
             owner,
+            daemon_set: (self.metadata.controller())
+                .filter(|owner| owner.kind == "DaemonSet")
+                .map(|owner| owner.name.as_str().into()),
             do_not_disrupt: labels::DO_NOT_DISRUPT_ANNOTATIONS
                 .iter()
                 .any(|key| self.metadata.annotations.get(*key).is_some_and(|value| value == "true")),
@@ -142,14 +146,27 @@ impl PodObject {
             Placement::Bound(self.spec.node_name.as_str().into())
         } else if !self.spec.scheduling_gates.is_empty() {
             Placement::Gated
-        } else if !["", DEFAULT_SCHEDULER].contains(&self.spec.scheduler_name.as_str()) {
+        } else if self.spec.scheduler_name == FARGATE_SCHEDULER {
             Placement::OtherScheduler
         } else if !self.status.nominated_node_name.is_empty() {
             Placement::Nominated(self.status.nominated_node_name.as_str().into())
         } else if scheduled.is_some_and(|it| it.reason == "Unschedulable") {
             Placement::Unschedulable
-        } else {
+        } else if ["", DEFAULT_SCHEDULER].contains(&self.spec.scheduler_name.as_str()) {
             Placement::New
+        } else {
+            Placement::OtherScheduler
+        }
+    }
+
+    /// For a pod that no scheduler will come to try.
+    pub fn placement_once_tried(&self) -> Placement {
+        match self.placement() {
+            Placement::OtherScheduler if self.spec.scheduler_name == FARGATE_SCHEDULER => {
+                Placement::OtherScheduler
+            }
+            Placement::New | Placement::OtherScheduler => Placement::Unschedulable,
+            placement => placement,
         }
     }
 

@@ -40,6 +40,7 @@ pub struct WorkloadSpec {
     ordinals: Ordinals,
     parallelism: Option<u32>,
     completions: Option<u32>,
+    completion_mode: String,
     suspend: bool,
     job_template: Option<Box<WorkloadObject>>,
 }
@@ -67,6 +68,10 @@ impl WorkloadSpec {
             None => (status.succeeded > 0).then_some(0),
         };
         Self { completions, ..self }
+    }
+
+    pub fn is_indexed(&self) -> bool {
+        self.completion_mode == "Indexed"
     }
 
     /// The numbers of the pods that run at once.
@@ -102,7 +107,7 @@ impl WorkloadObject {
             effect: Some(effect),
         }));
         let labels = shared.labels.share(self.spec.template.metadata.labels);
-        Ok(DaemonSet { key, labels, spec: shared.specs.share(spec) })
+        Ok(DaemonSet { key, labels, spec: shared.specs.share(spec), vpc_cni: None })
     }
 }
 

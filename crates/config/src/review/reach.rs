@@ -43,6 +43,7 @@ impl<'a> Region<'a> {
         let mut types = self.matching_types(pool, warnings)?;
         let mut zones = self.usable_zones(pool, class, warnings)?;
 
+        keep(&mut types, |it| pool.can_boot(it), "can boot its image; allow newer types")?;
         if capacity_types == [CapacityType::Spot] {
             keep(&mut types, |it| it.supports_spot, "is sold as Spot; allow on-demand or other types")?;
         }

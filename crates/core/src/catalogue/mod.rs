@@ -67,6 +67,16 @@ mod tests {
     }
 
     #[test]
+    fn older_families_and_those_that_ec2_describes_in_part_are_complete() {
+        let oregon = market("us-west-2").catalogue;
+        let maker = |name: &str| oregon.types[name].gpu.as_ref().map(|it| it.manufacturer.as_str());
+        assert_eq!(["g4ad.xlarge", "p3.2xlarge", "a1.large"].map(maker), [Some("amd"), Some("nvidia"), None]);
+        let hyderabad = market("ap-south-2").catalogue;
+        let ultra = &hyderabad.types["trn2u.48xlarge"].accelerator;
+        assert_eq!(*ultra, market("us-east-2").catalogue.types["trn2.48xlarge"].accelerator);
+    }
+
+    #[test]
     fn every_region_has_several_zones_and_both_architectures() {
         assert!(embedded_regions().count() >= 30);
         for region in embedded_regions() {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, io, sync::Arc};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Catalogue, InstanceType, RegionName, Zone};
+use crate::model::{Catalogue, InstanceType, RegionName, TypeName, Zone};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -51,6 +51,25 @@ impl Snapshot {
 
     pub fn regions(&self) -> impl Iterator<Item = &RegionName> {
         self.regions.keys()
+    }
+
+    /// Adds the types that it lacks altogether, in the zones that it has.
+    pub fn completed_by(&self, others: &[Catalogue]) -> Self {
+        let is_new = |name: &TypeName| self.types.binary_search_by(|it| it.name.cmp(name)).is_err();
+        let mut all: Vec<_> = self.regions().filter_map(|region| self.catalogue(region)).collect();
+        for other in others {
+            let Some(own) = all.iter_mut().find(|own| own.region == other.region) else { continue };
+            for zone in other.zones.values() {
+                let Some(own_zone) = own.zone_by_id(&zone.id).map(|it| it.name.clone()) else { continue };
+                for (name, it) in &other.types {
+                    if is_new(name) && other.offers(&zone.name, name) {
+                        own.types.insert(name.clone(), it.clone());
+                        own.offered.entry(own_zone.clone()).or_default().insert(name.clone());
+                    }
+                }
+            }
+        }
+        Self::of(&all)
     }
 
     pub fn catalogue(&self, region: &RegionName) -> Option<Catalogue> {

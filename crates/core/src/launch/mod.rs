@@ -12,7 +12,7 @@ pub use label_rules::{check_label_key, check_label_value, kubelet_may_set};
 
 pub use registration::{NodeLaunch, Registration};
 
-use crate::model::{ImageFamily, LaunchTemplate, NodeClass, Pool};
+use crate::model::{ImageFamily, LaunchTemplate, NodeClass, Pool, labels};
 
 /// EC2's limit, before base64.
 const USER_DATA_LIMIT: usize = 16 * 1024;
@@ -45,6 +45,11 @@ pub fn node_template(launch: &NodeLaunch<'_>) -> Result<LaunchTemplate, String> 
         disks: class.disks_or_default(),
         metadata: class.metadata.clone(),
         public_ip: class.public_ip,
+        efa_interfaces: if launch.labels.contains_key(labels::EFA) {
+            instance_type.efa_interfaces
+        } else {
+            0
+        },
         detailed_monitoring: class.detailed_monitoring,
     })
 }
@@ -76,14 +81,14 @@ pub fn join_user_data(family: &ImageFamily, pieces: &[String]) -> Result<String,
     }
 }
 
-/// The settings that a user's own user data mentions, and that spotlevel's would replace.
-pub fn overridden_settings(family: &ImageFamily, own: &str) -> impl Iterator<Item = &'static str> {
-    let ours: &[&str] = match family {
-        ImageFamily::Al2023 => &["maxPods", "kubeReserved", "registerWithTaints"],
-        ImageFamily::Bottlerocket => &["max-pods", "kube-reserved"],
-        ImageFamily::Custom | ImageFamily::Unsupported(_) => &[],
-    };
-    ours.iter().copied().filter(move |setting| own.contains(setting))
+/// The bodies of a MIME document's parts, or else the whole text.
+pub fn user_data_parts(own: &str) -> Vec<String> {
+    match mailparse::parse_mail(own.trim_start().as_bytes()) {
+        Ok(message) if al2023::is_mime(own) => {
+            message.parts().filter(|it| it.subparts.is_empty()).filter_map(|it| it.get_body().ok()).collect()
+        }
+        _ => vec![own.to_owned()],
+    }
 }
 
 fn launchable(class: &NodeClass) -> Result<(), String> {

@@ -23,7 +23,7 @@ pub struct NodeLaunch<'a> {
     pub pool: &'a Pool,
     pub class: &'a NodeClass,
     pub resolved: &'a ResolvedClass,
-    /// Any type of the fleet, since they share the image, vCPUs and pod limit.
+    /// Any type of the fleet, since they share the image, vCPUs, pod limit and reservations.
     pub instance_type: &'a InstanceType,
     /// Those that hold for every node of this template. Any that a kubelet may not set is left out.
     pub labels: &'a Labels,
@@ -63,7 +63,8 @@ impl Registration {
         let reserved_names = ["cpu", "memory", "ephemeral-storage"]
             .into_iter()
             .chain(reserved.extended.keys().map(ResourceName::as_str));
-        let mut eviction_hard = class.kubelet.eviction_hard.clone();
+        let kubelet = class.effective_kubelet();
+        let mut eviction_hard = kubelet.eviction_hard.clone();
         if !eviction_hard.is_empty() {
             for (signal, threshold) in USUAL_EVICTION {
                 eviction_hard.entry(signal.to_owned()).or_insert_with(|| threshold.to_owned());
@@ -79,8 +80,7 @@ impl Registration {
             taints: taints(launch)?,
             max_pods: class.max_pods(instance_type),
             kube_reserved: reserved_names.map(|name| quantity(name, reserved.get(name))).collect(),
-            system_reserved: class
-                .kubelet
+            system_reserved: kubelet
                 .system_reserved
                 .iter()
                 .map(|(name, amount)| quantity(name.as_str(), *amount))

@@ -25,6 +25,16 @@ named_enum! {
     }
 }
 
+impl CapacityType {
+    /// As EKS's managed node groups write it.
+    pub fn eks_name(self) -> &'static str {
+        match self {
+            Self::Spot => "SPOT",
+            Self::OnDemand => "ON_DEMAND",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Zone {
@@ -69,6 +79,9 @@ pub struct InstanceType {
     /// Network interfaces on the default network card.
     pub interfaces: u32,
     pub addresses_per_interface: u32,
+    /// How many Elastic Fabric Adapters it takes, one to a network card.
+    #[serde(default)]
+    pub efa_interfaces: u32,
     /// In label form: `aws`, `intel`, `amd`.
     pub cpu_manufacturer: Option<String>,
     pub clock_mhz: Option<u32>,
@@ -93,6 +106,8 @@ pub struct Device {
     pub manufacturer: String,
     pub count: u32,
     pub memory_mib: Option<u64>,
+    /// Of each Neuron device.
+    pub cores: Option<u32>,
 }
 
 named_enum! {

@@ -6,9 +6,13 @@ use std::{
 };
 
 use super::{
-    Brakes, Claim, DaemonSet, Labels, Namespace, Node, NodeDrivers, NodeName, ObjectKey, ObjectName, Pod,
-    PodBudget, Pool, PoolName, Revision, StorageClass, Volume,
+    Brakes, Claim, DaemonSet, Labels, Namespace, Node, NodeClass, NodeDrivers, NodeName, ObjectKey,
+    ObjectName, POD_ENI, Pod, PodAddresses, PodBudget, PodSpec, Pool, PoolName, Resources, Revision,
+    StorageClass, Volume, VpcCni,
 };
+
+/// The DaemonSets of network plugins that always have a range of their own.
+const OVERLAY_NETWORKS: [&str; 4] = ["antrea-agent", "calico-node", "kube-flannel-ds", "weave-net"];
 
 /// One object as it now is, or `None` where it is gone.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,6 +59,9 @@ pub struct ClusterState {
     pub brakes: Brakes,
     bound: BTreeMap<NodeName, Arc<BTreeMap<ObjectKey, Arc<Pod>>>>,
     unbound: BTreeSet<ObjectKey>,
+    /// For each DaemonSet, how many of its pods ask for each amount.
+    daemon_requests: BTreeMap<ObjectKey, BTreeMap<Resources, usize>>,
+    pod_eni_requests: usize,
 }
 
 impl ClusterState {
@@ -82,8 +89,64 @@ impl ClusterState {
         self.unbound.iter().filter_map(|key| self.pods.get(key))
     }
 
+    /// With the most that the template or any real pod asks for. Admission can add to a template: a
+    /// LimitRange's defaults, a webhook's sidecar, an autoscaler's advice.
+    pub fn daemon_sets_as_admitted(&self) -> impl Iterator<Item = Arc<DaemonSet>> {
+        self.daemon_sets.values().map(|written| {
+            let real = || self.daemon_requests.get(&written.key).into_iter().flat_map(BTreeMap::keys);
+            if real().all(|it| it.fits_in(&written.spec.requests)) {
+                return written.clone();
+            }
+            let mut spec = PodSpec::clone(&written.spec);
+            real().for_each(|it| spec.requests.merge(it, i64::max));
+            Arc::new(DaemonSet { spec: Arc::new(spec), ..DaemonSet::clone(written) })
+        })
+    }
+
+    /// `None` where the cluster does not show one.
+    pub fn vpc_cni(&self) -> Option<VpcCni> {
+        self.daemon_sets.values().find_map(|it| it.vpc_cni)
+    }
+
+    /// Where the plugin does not show, a reserved interface is the sign of custom networking.
+    pub fn pod_addresses(&self, class: Option<&NodeClass>) -> PodAddresses {
+        let has_overlay = || self.daemon_sets.keys().any(|key| OVERLAY_NETWORKS.contains(&key.name.as_str()));
+        match self.vpc_cni() {
+            Some(cni) => cni.pod_addresses,
+            None if class.is_some_and(|it| it.kubelet.reserved_interfaces > 0) || has_overlay() => {
+                PodAddresses::Elsewhere
+            }
+            None => PodAddresses::OneEach,
+        }
+    }
+
+    /// Whether a pod asks for an interface of its own, and new nodes would offer any.
+    pub fn uses_pod_enis(&self) -> bool {
+        self.pod_eni_requests > 0 && self.vpc_cni().is_none_or(|cni| cni.pod_enis)
+    }
+
+    fn count_requests(&mut self, pod: &Pod, sign: isize) {
+        let requests = &pod.spec.requests;
+        if requests.get(POD_ENI) > 0 {
+            self.pod_eni_requests = self.pod_eni_requests.saturating_add_signed(sign);
+        }
+        let Some(name) = &pod.spec.daemon_set else { return };
+        let key = ObjectKey::new(pod.key.namespace.clone(), name.clone());
+        let counts = self.daemon_requests.entry(key.clone()).or_default();
+        let count = counts.entry(requests.clone()).or_default();
+        *count = count.saturating_add_signed(sign);
+        if *count == 0 {
+            counts.remove(requests);
+        }
+        if counts.is_empty() {
+            self.daemon_requests.remove(&key);
+        }
+    }
+
     fn apply_pod(&mut self, key: ObjectKey, pod: Option<Arc<Pod>>) {
         let before = put(&mut self.pods, key.clone(), pod.clone());
+        before.iter().for_each(|before| self.count_requests(before, -1));
+        pod.iter().for_each(|pod| self.count_requests(pod, 1));
         self.unbound.remove(&key);
         if let Some(node) = before.as_ref().and_then(|before| before.node())
             && let Some(pods) = self.bound.get_mut(node)

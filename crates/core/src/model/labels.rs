@@ -21,6 +21,12 @@ pub const EKS_CAPACITY_TYPE: &str = "eks.amazonaws.com/capacityType";
 pub const KARPENTER_POOL: &str = "karpenter.sh/nodepool";
 pub const KARPENTER_CLASS: &str = "karpenter.k8s.aws/ec2nodeclass";
 pub const POOL: &str = "spotlevel/pool";
+/// On a node that is launched with Elastic Fabric Adapters.
+pub const EFA: &str = "spotlevel/efa";
+pub const NVIDIA_GPU_PRESENT: &str = "nvidia.com/gpu.present";
+/// `true` on every node of Karpenter's that is in service.
+pub const KARPENTER_MARKS: [&str; 3] =
+    ["karpenter.sh/registered", "karpenter.sh/initialized", "karpenter.sh/do-not-sync-taints"];
 pub const EXCLUDE_FROM_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// The taint a node registers with, until the labels of its actual type are on it.
@@ -86,6 +92,7 @@ pub fn well_known() -> impl Iterator<Item = &'static str> {
         "karpenter.k8s.aws/instance-tenancy",
     ]
     .into_iter()
+    .chain(KARPENTER_MARKS)
 }
 
 /// The one spelling of a key that has several. Pools' requirements are held in this form.
@@ -120,6 +127,11 @@ pub fn origin(key: &str) -> Origin {
         _ if key.starts_with(TYPE_PREFIX) => Origin::Type,
         _ => Origin::Custom,
     }
+}
+
+/// Whether the zone decides the label's value, in any spelling. Storage drivers have keys of their own.
+pub fn is_zonal(key: &str) -> bool {
+    origin(key) == Origin::Zone || key.ends_with("/zone") || key.ends_with("/region")
 }
 
 pub fn of_zone(region: &RegionName, zone: &Zone) -> Labels {
@@ -158,9 +170,10 @@ pub fn of_type(it: &InstanceType) -> Labels {
         ("accelerator-count", accelerator.and_then(|device| text(device.count))),
     ];
     let basic = [(ARCH, it.arch.as_str()), (OS, "linux"), (INSTANCE_TYPE, it.name.as_str())];
+    let nvidia = gpu.filter(|gpu| gpu.manufacturer == "nvidia").map(|_| (NVIDIA_GPU_PRESENT, "true"));
     described
         .into_iter()
         .filter_map(|(name, value)| Some((format!("{TYPE_PREFIX}{name}"), value?)))
-        .chain(basic.map(|(key, value)| (key.to_owned(), value.to_owned())))
+        .chain(basic.into_iter().chain(nvidia).map(|(key, value)| (key.to_owned(), value.to_owned())))
         .collect()
 }

@@ -18,7 +18,14 @@ pub struct LaunchTemplate {
     pub disks: Vec<Disk>,
     pub metadata: MetadataOptions,
     pub public_ip: Option<bool>,
+    /// Elastic Fabric Adapters. Left out at none, so that other templates keep their names.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub efa_interfaces: u32,
     pub detailed_monitoring: bool,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl LaunchTemplate {

@@ -14,8 +14,10 @@ mod modelled_price;
 mod money;
 mod node;
 mod node_class;
+mod overlay;
 mod performance;
 mod pod;
+mod pod_network;
 mod pool;
 mod removal;
 mod resolved_class;
@@ -27,6 +29,7 @@ mod taint;
 mod weights;
 
 pub use brakes::{Brakes, Pause, Retirement};
+pub use capacity::{EFA, POD_ENI, TYPE_RESOURCES};
 pub use catalogue::{Arch, CapacityType, Catalogue, Device, InstanceType, Offering, QuotaClass, Zone};
 pub use cluster_state::{Change, ClusterState, Stored};
 pub use evidence::{Evidence, FailureReason, LaunchSource};
@@ -43,13 +46,16 @@ pub use money::{Usd, UsdPerHour};
 pub use node::{FINALIZER, Node};
 pub use node_class::{
     Disk, ImageFamily, ImageTerm, Kubelet, MetadataOptions, NodeClass, NodeIdentity, ResourceTerm, Tags,
+    UserDataKubelet,
 };
+pub use overlay::Overlay;
 pub use performance::{
     Measurement, Performance, Scores, WORK_LABEL, WorkMix, WorkRate, distance_from_compared_size,
 };
 pub use pod::{
     DaemonSet, HostPort, Placement, Pod, PodBudget, PodOwner, PodSpec, PodTerm, Preference, Spread,
 };
+pub use pod_network::{PodAddresses, VpcCni};
 pub use pool::{
     Allowance, Budget, BudgetReason, Consolidation, Disruption, Pool, RefusedField, TypePattern, Window,
     group_of,

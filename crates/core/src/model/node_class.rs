@@ -32,6 +32,17 @@ pub struct NodeClass {
     pub tags: Tags,
     pub user_data: Option<String>,
     pub kubelet: Kubelet,
+    /// See [`NodeClass::effective_kubelet`].
+    pub user_data_kubelet: Option<UserDataKubelet>,
+    /// The thousandths of nominal memory that a node does not get, in place of the usual estimate.
+    pub memory_overhead_permille: Option<u32>,
+}
+
+/// The pod limits, reservations and eviction thresholds that a class's own user data sets.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct UserDataKubelet {
+    pub config: Kubelet,
+    pub flags: Kubelet,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

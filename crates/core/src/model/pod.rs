@@ -4,7 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 
-use super::{Labels, Namespace, NodeName, ObjectKey, ObjectName, Resources, Selector, Toleration, Uid};
+use super::{
+    Labels, Namespace, NodeName, ObjectKey, ObjectName, Resources, Selector, Toleration, Uid, VpcCni,
+};
 
 /// Finished pods hold nothing, and are left out of the model.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,7 +34,7 @@ pub enum Placement {
     Gated,
     /// Preemption is making room for it there.
     Nominated(NodeName),
-    /// Unbound, and not kube-scheduler's to place.
+    /// Fargate's to place, or not yet tried by a scheduler other than kube-scheduler.
     OtherScheduler,
     Bound(NodeName),
 }
@@ -69,6 +71,8 @@ pub struct PodSpec {
     pub has_resource_claims: bool,
     pub priority: i32,
     pub owner: PodOwner,
+    /// The one that owns it, in the pod's namespace.
+    pub daemon_set: Option<ObjectName>,
     pub do_not_disrupt: bool,
     pub grace_period: Duration,
 }
@@ -135,6 +139,8 @@ pub struct DaemonSet {
     pub labels: Arc<Labels>,
     /// With the tolerations that the DaemonSet controller adds.
     pub spec: Arc<PodSpec>,
+    /// Only for `aws-node`.
+    pub vpc_cni: Option<VpcCni>,
 }
 
 /// A PodDisruptionBudget.

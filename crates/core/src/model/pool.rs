@@ -12,8 +12,9 @@ use jiff::Timestamp;
 use regex_lite::Regex;
 
 use super::{
-    CapacityType, Catalogue, GroupName, InstanceType, Labels, NodeClass, Offering, Operator, PoolName,
-    Requirement, ResourceName, Taint, TypeName, WorkMix, Zone,
+    CapacityType, Catalogue, EFA, GroupName, ImageFamily, InstanceType, Labels, NodeClass, Offering,
+    Operator, Overlay, POD_ENI, PoolName, Requirement, ResourceName, Resources, Taint, TypeName, WorkMix,
+    Zone,
     labels::{self, Origin},
 };
 use crate::named_enum;
@@ -45,6 +46,8 @@ pub struct Pool {
     pub disruption: Disruption,
     pub balance_group: Option<GroupName>,
     pub work_mix: WorkMix,
+    /// Those that can cover its nodes, the one that prevails last.
+    pub overlays: Vec<Overlay>,
     /// Its own and its class's. With any, a pool can be observed and probed but not launched.
     pub refused_fields: Vec<RefusedField>,
 }
@@ -202,7 +205,30 @@ impl Pool {
     }
 
     pub fn types<'a>(&'a self, catalogue: &'a Catalogue) -> impl Iterator<Item = &'a Arc<InstanceType>> {
-        catalogue.types.values().filter(|instance_type| self.permits_type(instance_type))
+        catalogue.types.values().filter(|it| self.permits_type(it) && self.can_boot(it))
+    }
+
+    pub fn can_boot(&self, it: &InstanceType) -> bool {
+        self.class.as_ref().map_or(&ImageFamily::Al2023, |class| &class.family).boots_on(it)
+    }
+
+    /// What a node is charged to the limits. An overlay counts wherever the type alone does not rule it out.
+    pub fn capacity(&self, it: &InstanceType) -> Resources {
+        let mut capacity = self.class.clone().unwrap_or_default().capacity(it);
+        for overlay in &self.overlays {
+            let labels = labels::of_type(it);
+            if overlay.nodes.0.iter().all(|it| labels::origin(&it.key) != Origin::Type || it.matches(&labels))
+            {
+                capacity.extended.extend(overlay.capacity.clone());
+            }
+        }
+        if self.limits.contains_key(EFA) {
+            capacity.set(EFA, it.efa_interfaces.into());
+        }
+        if self.limits.contains_key(POD_ENI) {
+            capacity.set(POD_ENI, it.pod_enis().into());
+        }
+        capacity
     }
 
     /// By the requirements alone: subnets and offerings can narrow it further.
@@ -218,13 +244,20 @@ impl Pool {
 
     /// Spot first.
     pub fn capacity_types(&self) -> Vec<CapacityType> {
-        if self.requirements_on(Origin::CapacityType).next().is_none() {
+        if self.requirements_on(Origin::CapacityType).chain(self.eks_capacity_requirements()).next().is_none()
+        {
             return vec![CapacityType::OnDemand];
         }
         let allowed = |kind: &CapacityType| {
             self.requirements_on(Origin::CapacityType).all(|it| it.allows(Some(kind.as_str())))
+                && self.eks_capacity_requirements().all(|it| it.allows(Some(kind.eks_name())))
         };
         CapacityType::ALL.iter().copied().filter(allowed).collect()
+    }
+
+    fn eks_capacity_requirements(&self) -> impl Iterator<Item = &Requirement> {
+        let all = self.requirements.iter();
+        all.filter(|it| it.key == labels::EKS_CAPACITY_TYPE && it.operator != Operator::DoesNotExist)
     }
 
     /// The labels that a launch of `offering` fixes. A planned node adds values for the pool's custom requirements.
@@ -245,6 +278,11 @@ impl Pool {
             all.extend(all.get(current).cloned().map(|value| (legacy.to_owned(), value)));
         }
         all.insert(labels::CAPACITY_TYPE.to_owned(), offering.capacity_type.to_string());
+        // A pool that mentions this label cannot choose its value, or a pod that asks for on-demand could get Spot.
+        if all.contains_key(labels::EKS_CAPACITY_TYPE) || self.eks_capacity_requirements().next().is_some() {
+            all.insert(labels::EKS_CAPACITY_TYPE.to_owned(), offering.capacity_type.eks_name().to_owned());
+        }
+        all.extend(labels::KARPENTER_MARKS.map(|key| (key.to_owned(), "true".to_owned())));
         all.insert(labels::POOL.to_owned(), self.name.to_string());
         all.insert(labels::KARPENTER_POOL.to_owned(), self.name.to_string());
         all.extend(

@@ -66,6 +66,8 @@ named_enum! {
         Karpenter = "karpenter",
         NoMatchingPool = "no-matching-pool",
         Taint = "taint",
+        /// No node that suits it would have any of an extended resource that it asks for.
+        MissingResource = "missing-resource",
         TooLarge = "too-large",
         Topology = "topology",
         Volume = "volume",

@@ -17,8 +17,8 @@ use super::{
 use crate::{
     model::{
         Arch, CapacityType, ClassName, ClusterState, FailureReason, InstanceId, IntentId, Labels, Market,
-        Namespace, Node, NodeName, ObjectKey, Offering, Performance, Pod, Pool, PoolName, QuotaClass,
-        ResolvedClass, Resources, Selector, SubnetId, TypeName, Weights, ZoneName,
+        Namespace, Node, NodeName, ObjectKey, Offering, Performance, Pod, PodAddresses, Pool, PoolName,
+        QuotaClass, ResolvedClass, Resources, Selector, SubnetId, TypeName, Weights, ZoneName,
     },
     named_enum,
 };
@@ -37,6 +37,8 @@ pub struct Snapshot {
     pub machines: Vec<Machine>,
     /// What real nodes reported, which beats the estimate.
     pub observed_allocatable: BTreeMap<(PoolName, TypeName), Resources>,
+    /// The cluster's service range is IPv6, and so are its pods' addresses.
+    pub ipv6: bool,
     pub blocks: Blocks,
     pub policy: Policy,
     /// Keep one between rounds. It changes their speed, never their result.
@@ -55,6 +57,10 @@ impl Snapshot {
 
     pub(super) fn class_of(&self, pool: &Pool) -> Option<&ResolvedClass> {
         self.classes.get(&pool.class.as_ref()?.name).map(AsRef::as_ref)
+    }
+
+    pub(super) fn pod_addresses(&self, pool: &Pool) -> PodAddresses {
+        if self.ipv6 { PodAddresses::Elsewhere } else { self.cluster.pod_addresses(pool.class.as_deref()) }
     }
 
     pub(super) fn node_of(&self, machine: &Machine) -> Option<&Node> {

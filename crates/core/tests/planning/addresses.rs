@@ -65,3 +65,29 @@ fn a_zone_with_no_subnet_is_neither_balanced_nor_a_spread_domain() {
     ));
     assert_waits(&checked(&snapshot), WaitReason::Addresses, "no subnet in us-east-2c");
 }
+
+#[test]
+fn pods_take_from_the_nodes_subnet_only_what_the_network_plugin_takes() {
+    let placed = |free, change: &dyn Fn(&mut Snapshot)| {
+        let mut snapshot = with_subnets(&[("a", A, free)], 60);
+        change(&mut snapshot);
+        new_pods(&checked(&snapshot))[0]
+    };
+    let with = |kind| move |snapshot: &mut Snapshot| snapshot.apply(vpc_cni(kind, false));
+    assert_eq!(placed(9, &with(PodAddresses::OneEach)), 6);
+    assert_eq!(placed(9, &with(PodAddresses::Elsewhere)), 60);
+    assert_eq!(placed(2, &with(PodAddresses::Elsewhere)), 30, "each node still takes one");
+    assert_eq!(placed(9, &|snapshot| snapshot.ipv6 = true), 60);
+    assert_eq!(placed(9, &|snapshot| snapshot.apply(daemon_set("calico-node", asking(0, 0)))), 60);
+    assert_eq!([16, 17, 32].map(|free| placed(free, &with(PodAddresses::Prefixes))), [0, 14, 14]);
+}
+
+#[test]
+fn pods_on_the_hosts_network_take_no_address() {
+    let mut snapshot = with_subnets(&[("a", A, 5)], 4);
+    snapshot.apply(daemon_set("proxy", PodSpec { host_network: true, ..asking(0, 0) }));
+    snapshot.add(replicas("host", 6, PodSpec { host_network: true, ..asking(300, 256) }));
+    let plan = checked(&snapshot);
+    assert_eq!((plan.nodes.len(), new_pods(&plan)[0], plan.waiting.len()), (1, 8, 2));
+    assert!(plan.waiting.iter().all(|it| it.pod.name.as_str().starts_with("web")));
+}

@@ -131,7 +131,15 @@ pub fn placed(pods: Vec<Pod>, placement: Placement) -> Vec<Pod> {
 pub fn daemon_set(name: &str, spec: PodSpec) -> Change {
     let (key, labels) = (ObjectKey::new("kube-system", name), Arc::new(label_map(&[("daemon", name)])));
     let spec = Arc::new(PodSpec { owner: PodOwner::DaemonSet, ..spec });
-    Change::DaemonSet(key.clone(), Some(Arc::new(DaemonSet { key, labels, spec })))
+    Change::DaemonSet(key.clone(), Some(Arc::new(DaemonSet { key, labels, spec, vpc_cni: None })))
+}
+
+pub fn vpc_cni(pod_addresses: PodAddresses, pod_enis: bool) -> Change {
+    let key = ObjectKey::new("kube-system", "aws-node");
+    let spec = Arc::new(PodSpec { owner: PodOwner::DaemonSet, host_network: true, ..asking(0, 0) });
+    let (labels, vpc_cni) =
+        (Arc::new(label_map(&[("daemon", "aws-node")])), Some(VpcCni { pod_addresses, pod_enis }));
+    Change::DaemonSet(key.clone(), Some(Arc::new(DaemonSet { key, labels, spec, vpc_cni })))
 }
 
 /// Resolves the class `default` to an image for each architecture and these subnets: name, zone, free addresses.

@@ -11,6 +11,7 @@ mod helpers;
 mod mixes;
 mod pools;
 mod properties;
+mod resources;
 mod seeds;
 mod sizing;
 mod trials;

@@ -47,7 +47,8 @@ fn a_starting_node_keeps_room_for_each_daemon_set_once() {
     assert_eq!((before.expected.len(), before.nodes.len()), (2, 1));
 
     let node = node_of(&snapshot, &snapshot.machines[0]);
-    let DaemonSet { key, labels, spec } = (**snapshot.cluster.daemon_sets.values().next().unwrap()).clone();
+    let DaemonSet { key, labels, spec, .. } =
+        (**snapshot.cluster.daemon_sets.values().next().unwrap()).clone();
     snapshot.machines[0].node = Some(node.name.clone());
     snapshot.apply(
         Pod { key, labels, spec, placement: Placement::Bound(node.name.clone()), ..Pod::default() }.into(),

@@ -76,3 +76,40 @@ fn attachment_limits_bound_running_and_new_nodes() {
     assert_eq!((plan.expected.len(), plan.nodes.len()), (2, 2));
     assert!(plan.nodes.iter().all(|node| node.pods.len() <= 27));
 }
+
+#[test]
+fn pods_that_an_affinity_joins_go_to_the_zone_of_the_one_with_a_volume() {
+    let near = |key, app| PodSpec { affinity: vec![term(key, app)], ..asking(1000, 100) };
+    let preferred_affinity = vec![Preference { strength: 100, term: term(labels::ZONE, "db") }];
+    let preferring = PodSpec { preferred_affinity, ..asking(1000, 100) };
+    // The pod with the volume, and the larger ones without, with their label.
+    for (db, (app, other)) in [
+        (asking(100, 100), ("web", near(labels::ZONE, "db"))),
+        (asking(100, 100), ("web", preferring)),
+        (asking(100, 100), ("db", near(labels::ZONE, "db"))),
+        (near(labels::ZONE, "db"), ("db", near(labels::ZONE, "db"))),
+        (near(labels::ZONE, "web"), ("web", asking(2000, 100))),
+        (near(labels::HOSTNAME, "web"), ("web", asking(2000, 100))),
+    ] {
+        for (at, zone) in ZONES.into_iter().enumerate() {
+            let mut snapshot = cluster([pool("any", &[ARM])]);
+            with_claims(&mut snapshot, 1, db.clone());
+            bound_claim(&mut snapshot, "db-0", selector(labels::EBS_ZONE, &[zone]));
+            let key = ObjectKey::new("default", "a-follower");
+            snapshot.apply(Pod { key, ..replicas(app, 1, other.clone()).remove(0) }.into());
+            assert_eq!(new_pods(&checked(&snapshot))[at], 2, "{zone}: {db:?} and {other:?}");
+        }
+    }
+}
+
+#[test]
+fn no_pod_starts_elsewhere_while_the_zone_of_its_fellows_volume_is_dry() {
+    let mut snapshot = cluster([pool("any", &[ARM])]);
+    let spec = PodSpec { affinity: vec![term(labels::ZONE, "db")], ..asking(1000, 100) };
+    snapshot.add(replicas("db", 3, spec.clone()));
+    with_claims(&mut snapshot, 1, spec);
+    bound_claim(&mut snapshot, "db-0", selector(labels::ZONE, &[B]));
+    dry_up(&mut snapshot, "any", B);
+    let plan = checked(&snapshot);
+    assert_eq!((plan.nodes.len(), plan.waiting.len()), (0, 3));
+}

@@ -99,6 +99,7 @@ impl<'a> Context<'a> {
             classes: self.account.classes.clone(),
             machines,
             observed_allocatable: BTreeMap::new(),
+            ipv6: self.account.info.as_ref().is_some_and(|info| info.service_cidr.contains(':')),
             blocks: Blocks {
                 zones: exclusions(self),
                 pools: self.account.unlaunchable.clone(),

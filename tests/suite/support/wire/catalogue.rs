@@ -28,7 +28,8 @@ pub fn instance_type(it: &InstanceType) -> Value {
     let giga = |mega: Option<u32>| mega.map(|mega| f64::from(mega) / 1000.0);
     let device = |it: &Device| {
         let memory = json!({"sizeInMiB": it.memory_mib});
-        json!([{"name": it.name, "manufacturer": it.manufacturer, "count": it.count, "memoryInfo": memory}])
+        let cores = json!({"count": it.cores});
+        json!([{"name": it.name, "manufacturer": it.manufacturer, "count": it.count, "memoryInfo": memory, "coreInfo": cores}])
     };
     json!({
         "instanceType": it.name,
@@ -52,6 +53,7 @@ pub fn instance_type(it: &InstanceType) -> Value {
         "networkInfo": {
             "defaultNetworkCardIndex": 0,
             "ipv4AddressesPerInterface": it.addresses_per_interface,
+            "efaInfo": {"maximumEfaInterfaces": it.efa_interfaces},
             "encryptionInTransitSupported": it.encrypts_in_transit,
             "networkCards": [{
                 "networkCardIndex": 0,

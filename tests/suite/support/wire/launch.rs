@@ -72,6 +72,9 @@ fn read_template(data: &Value, tags: &Tags) -> LaunchTemplate {
             hop_limit: parsed(&metadata["HttpPutResponseHopLimit"]).unwrap_or(1),
         },
         public_ip: parsed(&interface["AssociatePublicIpAddress"]),
+        efa_interfaces: (0_usize..)
+            .take_while(|nth| data["NetworkInterface"][*nth]["InterfaceType"] == "efa")
+            .count() as u32,
         detailed_monitoring: data["Monitoring"]["Enabled"] == "true",
     }
 }

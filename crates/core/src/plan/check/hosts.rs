@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use crate::{
-    model::{Labels, Node, NodeName, Offering, Placement, Pod, Pool, Resources, Selector, Taint, labels},
+    model::{
+        EFA, Labels, Node, NodeName, Offering, POD_ENI, Placement, Pod, Pool, Resources, Selector, Taint,
+        labels,
+    },
     plan::{Machine, NodeRef, PlannedNode, Snapshot, Stage},
 };
 
@@ -49,7 +52,7 @@ pub fn planned(snapshot: &Snapshot, node: &PlannedNode, nth: usize) -> CheckedNo
     CheckedNode { id: None, name, schedulable: true, taints, variants }
 }
 
-fn of_machine(snapshot: &Snapshot, machine: &Machine) -> Option<CheckedNode> {
+pub fn of_machine(snapshot: &Snapshot, machine: &Machine) -> Option<CheckedNode> {
     let id = NodeRef::Own(machine.id.clone());
     let name = machine.node.as_ref().map_or_else(|| machine.id.to_string(), ToString::to_string);
     let pool = snapshot.pools.iter().find(|pool| pool.name == machine.pool);
@@ -125,7 +128,7 @@ fn expected(
         all.remove(labels::KARPENTER_POOL);
     }
     let labels = completed(all, name);
-    for daemon_set in snapshot.cluster.daemon_sets.values() {
+    for daemon_set in snapshot.cluster.daemon_sets_as_admitted() {
         let (spec, own) = (&daemon_set.spec, Selector::exactly(&daemon_set.labels));
         let is_its = |pod: &Arc<Pod>| {
             pod.node().is_some() && pod.key.namespace == daemon_set.key.namespace && own.matches(&pod.labels)
@@ -140,10 +143,21 @@ fn expected(
         }
     }
     let mut allocatable = pool.class.clone().unwrap_or_default().allocatable(it);
+    if snapshot.cluster.vpc_cni().is_none_or(|cni| cni.pod_enis) {
+        allocatable.set(POD_ENI, it.pod_enis().into());
+    }
+    for overlay in pool.overlays.iter().filter(|overlay| overlay.nodes.matches(&labels)) {
+        overlay.apply_to(&mut allocatable);
+    }
     if let Some(real) = snapshot.observed_allocatable.get(&(pool.name.clone(), it.name.clone())) {
         let devices = Resources { extended: allocatable.extended, ..Resources::default() };
         allocatable = real.clone();
         allocatable.merge(&devices, i64::max);
+    }
+    if labels.contains_key(labels::EFA) {
+        allocatable.set(EFA, it.efa_interfaces.into());
+    } else if !pool.overlays.iter().any(|overlay| overlay.capacity.contains_key(EFA)) {
+        allocatable.set(EFA, 0);
     }
     Some(Variant { labels, allocatable, attach_limit: it.ebs_attachments, pods })
 }

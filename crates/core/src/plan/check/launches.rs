@@ -2,8 +2,13 @@
 
 use itertools::Itertools;
 
+use super::hosts::{self, CheckedNode};
 use crate::{
-    model::{CapacityType, InstanceType, Offering, Pool, ResolvedClass, Resources, SubnetId, labels::Origin},
+    model::{
+        CapacityType, InstanceType, ObjectKey, Offering, PodAddresses, PodOwner, Pool, PoolName,
+        ResolvedClass, Resources, SubnetId,
+        labels::{self, Origin},
+    },
     plan::{NodeRef, OfferingGroup, Plan, PlannedNode, Snapshot, Stage},
 };
 
@@ -65,6 +70,13 @@ fn check_node(snapshot: &Snapshot, pool: &Pool, node: &PlannedNode) -> Vec<Strin
         (node.subnet.as_ref().is_none_or(|it| !blocks.subnets.contains(it)), "its subnet is blocked"),
         (node.types.iter().all_unique(), "it names a type twice"),
         (types.iter().map(|it| class.max_pods(it)).all_equal(), "its types differ in their pod limit"),
+        (types.iter().map(|it| class.kube_reserved(it)).all_equal(), "its types differ in what they reserve"),
+        (
+            !node.custom_labels.contains_key(labels::EFA)
+                || types.iter().map(|it| it.efa_interfaces).all_equal(),
+            "its types differ in their fabric adapters",
+        ),
+        (types.iter().all(|it| class.family.boots_on(it)), "a type cannot boot its image"),
         (
             types.iter().map(|it| resolved.map(|class| class.image_for(it))).all_equal(),
             "its types differ in image",
@@ -112,9 +124,8 @@ fn check_pool(snapshot: &Snapshot, plan: &Plan, pool: &Pool) -> Vec<String> {
             "an empty node beyond its minimum",
         ),
     ]);
-    let class = pool.class.clone().unwrap_or_default();
     let capacity = |name| {
-        snapshot.market.catalogue.types.get(name).map_or_else(Resources::default, |it| class.capacity(it))
+        snapshot.market.catalogue.types.get(name).map_or_else(Resources::default, |it| pool.capacity(it))
     };
     for (resource, limit) in &pool.limits {
         let amount = |name| capacity(name).get(resource.as_str());
@@ -127,17 +138,30 @@ fn check_pool(snapshot: &Snapshot, plan: &Plan, pool: &Pool) -> Vec<String> {
     faults
 }
 
-/// Each node that is starting or new takes an address, and so does each pod meant for it.
+/// Each node that is starting or new takes an address, beside what its pods take.
 fn has_addresses(snapshot: &Snapshot, plan: &Plan, subnet: &SubnetId) -> bool {
-    let starting = snapshot
-        .machines
-        .iter()
-        .filter(|it| it.stage == Stage::Starting && it.subnet.as_ref() == Some(subnet));
-    let awaiting =
-        |id| plan.expected.values().filter(|host| matches!(host, NodeRef::Own(own) if own == id)).count();
-    let new =
-        plan.nodes.iter().filter(|node| node.subnet.as_ref() == Some(subnet)).map(|node| node.pods.len());
-    let needed: usize = starting.map(|machine| awaiting(&machine.id)).chain(new).map(|pods| 1 + pods).sum();
+    let taken = |pool: &PoolName, host: Option<CheckedNode>, coming: Vec<&ObjectKey>| {
+        let Some(pool) = snapshot.pools.iter().find(|it| it.name == *pool) else { return 1 };
+        let there = host.iter().flat_map(|host| host.variants.first()).flat_map(|it| &it.pods);
+        let daemons = there.filter(|pod| pod.spec.owner == PodOwner::DaemonSet && pod.node().is_none());
+        let all = daemons.chain(coming.into_iter().filter_map(|key| snapshot.cluster.pods.get(key)));
+        let pods = all.filter(|pod| !pod.spec.host_network).count();
+        1 + match snapshot.pod_addresses(pool) {
+            PodAddresses::OneEach => pods,
+            PodAddresses::Prefixes => pods.next_multiple_of(16),
+            PodAddresses::Elsewhere => 0,
+        }
+    };
+    let here = |id: &Option<SubnetId>| id.as_ref() == Some(subnet);
+    let starting = snapshot.machines.iter().filter(|it| it.stage == Stage::Starting && here(&it.subnet));
+    let starting = starting.map(|machine| {
+        let awaiting = plan.expected.iter().filter(|(_, host)| **host == NodeRef::Own(machine.id.clone()));
+        taken(&machine.pool, hosts::of_machine(snapshot, machine), awaiting.map(|(pod, _)| pod).collect())
+    });
+    let new = plan.nodes.iter().filter(|node| here(&node.subnet));
+    let new = new
+        .map(|node| taken(&node.pool, Some(hosts::planned(snapshot, node, 0)), node.pods.iter().collect()));
+    let needed: usize = starting.chain(new).sum();
     let mut known = snapshot.classes.values().flat_map(|class| &class.subnets).filter(|it| it.id == *subnet);
     known.any(|subnet| needed <= subnet.free_addresses as usize)
 }

@@ -3,7 +3,7 @@
 use typed_index_collections::TiVec;
 
 use crate::{
-    model::{Pool, Resources, SubnetId, ZoneName},
+    model::{PodAddresses, Pool, Resources, SubnetId, ZoneName},
     plan::{
         MachineId, Snapshot,
         index::{PoolIndex, SubnetIndex},
@@ -39,7 +39,7 @@ impl Usage {
                     most
                 }
                 (None, _) => match snapshot.market.catalogue.types.get(name) {
-                    Some(it) => pool_types.pool.class.clone().unwrap_or_default().capacity(it),
+                    Some(it) => pool_types.pool.capacity(it),
                     None => snapshot.node_of(machine).map(|node| node.capacity.clone()).unwrap_or_default(),
                 },
             };
@@ -65,14 +65,42 @@ impl Usage {
     }
 }
 
+/// What one node takes from its subnet. It counts only the pods that are off the host's network.
+#[derive(Clone, Copy, Default)]
+pub struct AddressUse {
+    pub kind: PodAddresses,
+    pub daemons: i64,
+    /// The pods that it was opened for.
+    pub reserved: i64,
+    pub placed: i64,
+}
+
+impl AddressUse {
+    pub fn total(&self) -> i64 {
+        1 + self.kind.taken_by(self.daemons + self.placed.max(self.reserved))
+    }
+
+    /// What it takes on top to place so many more.
+    pub fn growth(&self, pods: i64) -> i64 {
+        Self { placed: self.placed + pods, ..*self }.total() - self.total()
+    }
+
+    /// For an empty node: the pods that `free` addresses suffice for, or `None` if not even for the node.
+    pub fn pods_within(&self, free: i64) -> Option<i64> {
+        (self.total() <= free).then(|| self.kind.pods_in(free - 1) - self.daemons)
+    }
+}
+
 /// Every subnet of every class, once.
 pub struct Subnets<'a> {
     free: TiVec<SubnetIndex, (&'a SubnetId, i64)>,
+    pod_addresses: TiVec<PoolIndex, PodAddresses>,
 }
 
 impl<'a> Subnets<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        let mut subnets = Self { free: TiVec::new() };
+        let pod_addresses = snapshot.pools.iter().map(|pool| snapshot.pod_addresses(pool)).collect();
+        let mut subnets = Self { free: TiVec::new(), pod_addresses };
         for subnet in snapshot.classes.values().flat_map(|class| &class.subnets) {
             if subnets.position(&subnet.id).is_none() {
                 let blocked = snapshot.blocks.subnets.contains(&subnet.id);
@@ -80,6 +108,10 @@ impl<'a> Subnets<'a> {
             }
         }
         subnets
+    }
+
+    pub fn use_by_empty_node(&self, pool: PoolIndex, daemons: i64) -> AddressUse {
+        AddressUse { kind: self.pod_addresses[pool], daemons, ..AddressUse::default() }
     }
 
     pub fn position(&self, id: &SubnetId) -> Option<SubnetIndex> {

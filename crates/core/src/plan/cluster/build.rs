@@ -5,7 +5,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 use typed_index_collections::TiVec;
 
-use super::{ClusterModel, ModelNode, NodeLabels, NodeOrigin, Subnets, Usage, finder::NodeFinder};
+use super::{
+    AddressUse, ClusterModel, ModelNode, NodeLabels, NodeOrigin, Subnets, Usage, finder::NodeFinder,
+};
 use crate::{
     model::{DaemonSet, Node, Placement, Pod},
     plan::{
@@ -70,6 +72,7 @@ impl<'a> ClusterModel<'a> {
             takes_pods: stays && node.ready && !node.cordoned && !node.deleting,
             location: Location::default(),
             subnet: None,
+            addresses: AddressUse::default(),
             reserved: 0,
             placed_pods: Vec::new(),
         }
@@ -79,7 +82,9 @@ impl<'a> ClusterModel<'a> {
     fn starting(&self, machine: &'a Machine) -> Option<ModelNode<'a>> {
         let pool = self.supply.position(&machine.pool)?;
         let expected = self.supply.own[pool].expected_node(&machine.offering, &machine.custom_labels)?;
+        let addressed = expected.daemons.iter().filter(|at| !self.supply.daemon_sets[**at].spec.host_network);
         Some(ModelNode {
+            addresses: self.subnets.use_by_empty_node(pool, addressed.count() as i64),
             origin: NodeOrigin::Own(machine),
             name: machine.node.as_ref().map_or(UNNAMED, |name| name.as_str()),
             free: expected.allocatable.clone(),
@@ -104,12 +109,7 @@ impl<'a> ClusterModel<'a> {
     }
 
     /// The DaemonSets whose pods have yet to be bound to a starting node.
-    fn missing_daemons(&self, node: &ModelNode<'a>) -> Vec<(DaemonSetIndex, &'a DaemonSet)> {
-        if node.daemons().is_empty() {
-            return Vec::new();
-        }
-        let all = self.snapshot.cluster.daemon_sets.values().map(Arc::as_ref).enumerate();
-        let all = all.map(|(at, daemon_set)| (DaemonSetIndex(at), daemon_set));
+    fn missing_daemons(&self, node: &ModelNode<'a>) -> Vec<DaemonSetIndex> {
         let runs = |daemon_set: &DaemonSet| {
             self.bound_pods(node).any(|pod| {
                 !pod.is_movable()
@@ -117,7 +117,7 @@ impl<'a> ClusterModel<'a> {
                     && daemon_set.labels.iter().all(|(key, value)| pod.labels.get(key) == Some(value))
             })
         };
-        all.filter(|(at, daemon_set)| node.daemons().contains(at) && !runs(daemon_set)).collect()
+        node.daemons().iter().copied().filter(|at| !runs(&self.supply.daemon_sets[*at])).collect()
     }
 
     fn deduct_bound_pods(&self, node: &mut ModelNode<'a>) {
@@ -127,13 +127,13 @@ impl<'a> ClusterModel<'a> {
                 node.free.volumes -= self.demand.storage.mounts(pod).attachments;
             }
         }
-        for (_, daemon_set) in self.missing_daemons(node) {
-            node.free.resources -= &daemon_set.spec.requests;
+        for at in self.missing_daemons(node) {
+            node.free.resources -= &self.supply.daemon_sets[at].spec.requests;
         }
     }
 
     fn add_existing(&mut self, mut node: ModelNode<'a>) {
-        self.subnets.take(node.subnet, 1 + node.daemons().len() as i64);
+        self.subnets.take(node.subnet, node.addresses.total());
         node.location = self.topology.location(Some(self.nodes.next_key()), node.view());
         if !self.topology.is_empty() {
             // A node that is leaving stays a spread domain, as it does for kube-scheduler until it is deleted.
@@ -143,7 +143,7 @@ impl<'a> ClusterModel<'a> {
                 let counters = self.demand.counters_of(&self.topology, pod);
                 self.topology.count_pod(counters, &node.location, 1);
             }
-            for (at, _) in self.missing_daemons(&node) {
+            for at in self.missing_daemons(&node) {
                 self.topology.count_pod(&self.demand.daemon_counters[at], &node.location, 1);
             }
         }

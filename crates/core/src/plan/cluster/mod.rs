@@ -8,7 +8,7 @@ mod search;
 
 use std::{rc::Rc, sync::Arc};
 
-pub use accounts::{Subnets, Usage};
+pub use accounts::{AddressUse, Subnets, Usage};
 pub use node::{Charge, ModelNode, NodeLabels, NodeOrigin};
 use typed_index_collections::TiVec;
 
@@ -57,7 +57,8 @@ pub struct Checkpoint(usize);
 impl<'a> ClusterModel<'a> {
     pub fn place(&mut self, group: &Rc<PodGroup<'a>>, pod: &'a Pod, at: NodeIndex) {
         let node = &mut self.nodes[at];
-        self.subnets.take(node.subnet, node.next_address());
+        self.subnets.take(node.subnet, node.next_addresses(group));
+        node.addresses.placed += group.needs.addressed_pods();
         node.free.add(group.space(), -1);
         node.placed_pods.push((group.clone(), pod));
         self.topology.count_pod(&group.counters, &node.location, 1);
@@ -99,7 +100,7 @@ impl<'a> ClusterModel<'a> {
         usage.nodes = usage.nodes.saturating_add_signed(sign);
         usage.capacity.merge(&charge.capacity, |used, added| used + added * i64::from(sign));
         self.loads.count(&charge.load, sign);
-        self.subnets.take(node.subnet, (charge.addresses + node.reserved as i64) * i64::from(sign));
+        self.subnets.take(node.subnet, node.addresses.total() * i64::from(sign));
         self.topology.count_node(&node.location, sign);
         for daemon in node.daemons() {
             self.topology.count_pod(&self.demand.daemon_counters[*daemon], &node.location, sign);
@@ -182,7 +183,8 @@ impl<'a> ClusterModel<'a> {
     fn unplace(&mut self, at: NodeIndex) {
         let node = &mut self.nodes[at];
         let Some((group, _)) = node.placed_pods.pop() else { return };
-        self.subnets.take(node.subnet, -node.next_address());
+        node.addresses.placed -= group.needs.addressed_pods();
+        self.subnets.take(node.subnet, -node.next_addresses(&group));
         node.free.add(group.space(), 1);
         self.topology.count_pod(&group.counters, &node.location, -1);
         self.finder.raise(at, &node.free);

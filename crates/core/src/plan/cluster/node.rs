@@ -2,6 +2,7 @@
 
 use std::{rc::Rc, sync::Arc};
 
+use super::AddressUse;
 use crate::{
     model::{Labels, Node, Pod, Resources, Taint},
     plan::{
@@ -26,7 +27,8 @@ pub struct ModelNode<'a> {
     pub location: Location,
     /// Set while its pods' addresses are not yet in the subnet's own count.
     pub subnet: Option<SubnetIndex>,
-    /// How many addresses are set aside for its pods.
+    pub addresses: AddressUse,
+    /// How many pods it was opened for.
     pub reserved: usize,
     /// The pods placed on it in this round.
     pub placed_pods: Vec<(Rc<PodGroup<'a>>, &'a Pod)>,
@@ -40,12 +42,11 @@ pub enum NodeOrigin<'a> {
     Dropped,
 }
 
-/// What a planned node has been charged to its pool, zone and subnet.
+/// What a planned node has been charged to its pool and zone.
 pub struct Charge {
     pub pool: PoolIndex,
     pub capacity: Resources,
     pub load: NodeLoad,
-    pub addresses: i64,
 }
 
 pub enum NodeLabels<'a> {
@@ -80,7 +81,7 @@ impl ModelNode<'_> {
     }
 
     /// The addresses that one more pod takes.
-    pub fn next_address(&self) -> i64 {
-        (self.placed_pods.len() >= self.reserved).into()
+    pub fn next_addresses(&self, group: &PodGroup) -> i64 {
+        self.addresses.growth(group.needs.addressed_pods())
     }
 }

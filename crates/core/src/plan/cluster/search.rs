@@ -26,7 +26,7 @@ impl<'a> ClusterModel<'a> {
             return false;
         }
         if at >= self.existing {
-            return node.next_address() <= self.subnets.free(node.subnet)
+            return node.next_addresses(group) <= self.subnets.free(node.subnet)
                 && needs.node.admits(node.view())
                 && self.spares_placed_pods(group, at);
         }

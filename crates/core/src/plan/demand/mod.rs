@@ -2,6 +2,7 @@
 
 mod pod_group;
 mod storage;
+mod volume_zones;
 
 use std::{collections::BTreeMap, rc::Rc, sync::Arc};
 
@@ -123,21 +124,26 @@ impl<'a> Demand<'a> {
         if let Some(group) = self.by_template.get(&template(pod)).filter(|_| pod.claims.is_empty()) {
             return group.clone();
         }
-        let key = PodGroupKey {
-            spec: &pod.spec,
-            namespace: &pod.key.namespace,
-            counters: self.counters_of(topology, pod).clone(),
-            mounts: self.storage.mounts(pod),
-        };
-        let group = self.groups.get(&key).cloned().unwrap_or_else(|| {
-            let group = Rc::new(self.describe(topology, pod, &key));
-            self.groups.insert(key, group.clone());
-            group
-        });
+        let group = self.group_with(topology, pod, self.storage.mounts(pod));
         if pod.claims.is_empty() {
             self.by_template.insert(template(pod), group.clone());
         }
         group
+    }
+
+    fn group_with(
+        &mut self,
+        topology: &mut Topology<'a>,
+        pod: &'a Pod,
+        mounts: Mounts<'a>,
+    ) -> Rc<PodGroup<'a>> {
+        let counters = self.counters_of(topology, pod).clone();
+        let key = PodGroupKey { spec: &pod.spec, namespace: &pod.key.namespace, counters, mounts };
+        self.groups.get(&key).cloned().unwrap_or_else(|| {
+            let group = Rc::new(self.describe(topology, pod, &key));
+            self.groups.insert(key, group.clone());
+            group
+        })
     }
 
     fn describe(&mut self, topology: &mut Topology<'a>, pod: &'a Pod, key: &PodGroupKey<'a>) -> PodGroup<'a> {
@@ -162,6 +168,7 @@ impl<'a> Demand<'a> {
             constraints_id: *self.constraints.entry(constraints.clone()).or_insert(next_id),
             node: constraints,
             space: Space { resources: spec.requests.clone(), volumes: mounts.attachments },
+            host_network: spec.host_network,
             keys: keys.sorted().dedup().collect(),
             avoided_daemons: self.daemon_counters.iter().positions(avoids).map(DaemonSetIndex).collect(),
             sought_daemons: seeking().filter_map(daemon_for).collect(),
@@ -177,6 +184,7 @@ impl<'a> Demand<'a> {
         PodGroup {
             id: PodGroupIndex(self.groups.len()),
             example: pod,
+            decides_zone: self.registry.is_sought(counters) && needs.node.restricts_zone(),
             needs,
             counters: counters.clone(),
             host_counters: counters.iter().copied().filter(|id| topology.is_by_host(*id)).collect(),

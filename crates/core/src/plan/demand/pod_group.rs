@@ -5,7 +5,7 @@ use std::{cmp::Ordering, collections::VecDeque, rc::Rc};
 use typed_index_collections::TiSlice;
 
 use crate::{
-    model::{Pod, PodSpec, Preference, Requirement, Selector, Toleration},
+    model::{Pod, PodSpec, Preference, Requirement, Selector, Toleration, labels},
     plan::{
         WaitReason,
         index::{ConstraintsIndex, CounterIndex, DaemonSetIndex, KeyIndex, PodGroupIndex, QueueIndex},
@@ -29,6 +29,8 @@ pub struct PodGroup<'a> {
     /// It must share a host with other pods, which no DaemonSet supplies.
     pub follows: bool,
     pub is_followed: bool,
+    /// Some pod's affinity seeks it, and it cannot choose its zone.
+    pub decides_zone: bool,
     /// Why no node would help, with the fix.
     pub obstacle: Option<(WaitReason, String)>,
 }
@@ -39,6 +41,7 @@ pub struct PodNeeds<'a> {
     pub constraints_id: ConstraintsIndex,
     pub node: Rc<NodeConstraints<'a>>,
     pub space: Space,
+    pub host_network: bool,
     /// The wide topology keys of its hard and soft rules.
     pub keys: Vec<KeyIndex>,
     /// DaemonSets that it cannot share a node with.
@@ -70,7 +73,12 @@ impl<'a> PodNeeds<'a> {
     pub fn alone(node: NodeConstraints<'a>, space: Space) -> Self {
         let (keys, avoided_daemons, sought_daemons) = Default::default();
         let (constraints_id, node) = (ConstraintsIndex(0), Rc::new(node));
-        Self { constraints_id, node, space, keys, avoided_daemons, sought_daemons }
+        Self { constraints_id, node, space, host_network: false, keys, avoided_daemons, sought_daemons }
+    }
+
+    /// One, unless the pod shares its node's address.
+    pub fn addressed_pods(&self) -> i64 {
+        (!self.host_network).into()
     }
 }
 
@@ -90,6 +98,20 @@ impl<'a> NodeConstraints<'a> {
             && node.matches(self.selector)
             && node.matches_any(self.affinity)
             && self.volumes.iter().all(|places| node.matches_any(places))
+    }
+
+    /// The places of the volumes that any node of the right zone can mount.
+    pub fn volume_zones(&self) -> impl Iterator<Item = &'a [Selector]> {
+        let is_zonal = |places: &&[Selector]| {
+            !places.is_empty() && places.iter().flat_map(|it| &it.0).all(|it| labels::is_zonal(&it.key))
+        };
+        self.volumes.iter().copied().filter(is_zonal)
+    }
+
+    pub fn restricts_zone(&self) -> bool {
+        let all =
+            [self.selector].into_iter().chain(self.affinity).chain(self.volumes.iter().copied().flatten());
+        all.flat_map(|it| &it.0).any(|it| labels::is_zonal(&it.key))
     }
 
     pub fn requirements(&self) -> impl Iterator<Item = &'a Requirement> {

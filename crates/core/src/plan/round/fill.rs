@@ -47,7 +47,8 @@ impl ScaledItem {
 }
 
 /// Fills a node of the type at `at`, starting with one pod of the first item.
-pub fn fill(items: &[PackItem], at: TypeIndex, room: &Space) -> Filling {
+/// At most `addresses` of its pods are off the host's network.
+pub fn fill(items: &[PackItem], at: TypeIndex, room: &Space, mut addresses: i64) -> Filling {
     let (whole_cpu, whole_memory) = (room.vcpus().max(LEAST_PART), room.memory_as_vcpus().max(LEAST_PART));
     let left = items.iter().enumerate().filter(|(_, item)| item.types.contains(at));
     let left = left.map(|(position, item)| {
@@ -64,13 +65,15 @@ pub fn fill(items: &[PackItem], at: TypeIndex, room: &Space) -> Filling {
         let alone = left.len() == 1;
         let scaled = &mut left[position];
         let group = items[scaled.item].group;
-        let fitting = group.space().times_in(&free);
+        let fitting =
+            group.space().times_in(&free).min(if group.needs.host_network { i64::MAX } else { addresses });
         let allowed = fitting.min(scaled.pods).min(host.room_for(group));
         // A third of what fits at a time leaves room to correct the course.
         let step = if filling.takes.is_empty() { 1 } else { (fitting / 3).max(1) };
         let pods = if alone { allowed } else { allowed.min(step) };
         if pods > 0 {
             scaled.pods -= pods;
+            addresses -= pods * group.needs.addressed_pods();
             free.add(group.space(), -pods);
             filling.load.add(group.space(), pods);
             filling.takes.push((scaled.item, pods));

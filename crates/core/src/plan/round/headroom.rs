@@ -41,7 +41,7 @@ impl Round<'_> {
         let endless: Vec<_> = items.iter().map(|item| PackItem { pods: i64::MAX, ..*item }).collect();
         let cost_of = self.cost_in(target);
         let cost_when_full = |at: TypeIndex| {
-            let full = fill(&endless, at, &target.supply.rooms[at]).load;
+            let full = fill(&endless, at, &target.supply.rooms[at], i64::MAX).load;
             cost_of(at) * self.cost_of_variety(target, types, at, load) / full.size()
         };
         let larger = types.iter().filter(|at| vcpus(target, *at) > vcpus(target, current));

@@ -9,7 +9,7 @@ use crate::{
     model::Resources,
     plan::{
         NodeReason, PlannedNode, PoolReason, ZoneReason,
-        cluster::{Charge, ModelNode, NodeLabels, NodeOrigin},
+        cluster::{AddressUse, Charge, ModelNode, NodeLabels, NodeOrigin},
         demand::{PodGroup, PodNeeds, Queue},
         index::{NodeIndex, TypeIndex},
         loads::NodeLoad,
@@ -31,7 +31,6 @@ fn charge(target: &LaunchTarget, at: TypeIndex) -> NodeOrigin<'static> {
         pool: target.pool,
         capacity: pool_type.capacity.clone(),
         load: NodeLoad { zone: target.zone, vcpus: pool_type.info.vcpus, own: true, spot_type },
-        addresses: target.supply.own_addresses(),
     }))
 }
 
@@ -49,6 +48,7 @@ impl<'a> Round<'a> {
             why,
         });
         self.opened += 1;
+        let empty = self.model.subnets.use_by_empty_node(target.pool, target.supply.addressed_daemons);
         self.model.add(ModelNode {
             origin: charge(target, at),
             name: UNNAMED,
@@ -58,6 +58,7 @@ impl<'a> Round<'a> {
             takes_pods: true,
             location: Location::default(),
             subnet: self.subnet_for(target),
+            addresses: AddressUse { reserved: proposal.addressed_pods, ..empty },
             reserved: proposal.takes.iter().map(|(_, pods)| *pods as usize).sum(),
             placed_pods: Vec::new(),
         })
@@ -74,7 +75,9 @@ impl<'a> Round<'a> {
             self.model.give_up(node);
             self.opened -= 1;
         } else if planned.placed_pods.len() < planned.reserved {
-            self.model.amend(node, |planned| planned.reserved = planned.placed_pods.len());
+            self.model.amend(node, |planned| {
+                (planned.reserved, planned.addresses.reserved) = (planned.placed_pods.len(), 0)
+            });
             self.refit(node, None);
         }
     }
@@ -95,7 +98,7 @@ impl<'a> Round<'a> {
     fn could_host(&self, node: NodeIndex, group: &PodGroup) -> bool {
         let (model, planned) = (&self.model, &self.model.nodes[node]);
         planned.takes_pods
-            && planned.next_address() <= model.subnets.free(planned.subnet)
+            && planned.next_addresses(group) <= model.subnets.free(planned.subnet)
             && !planned.view().repels(group.needs.node.tolerations)
             && model.topology.broken(&group.rules, &planned.location).is_none()
     }
@@ -206,6 +209,7 @@ impl<'a> Round<'a> {
         }
         let mut others = pool_types.none();
         others.extend(pool_types.fleet_of(first).iter().copied().filter(|at| *at != first));
+        others.retain(|at| target.supply.efa_interfaces(at) == target.supply.efa_interfaces(first));
         others.intersect_with(&self.types_for(node));
         target.supply.narrow_to_room(&mut others, &self.load_on(node));
         self.narrow_to_limits(target, &mut others, &pool_types[first].capacity);

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::options::{fitting, matching, selected, zone_supplies};
 use crate::{
-    model::{Arch, MIB, Requirement, Selector},
+    model::{Arch, MIB, POD_ENI, Requirement, Selector, TYPE_RESOURCES},
     plan::{
         WaitReason,
         cluster::ClusterModel,
@@ -26,10 +26,19 @@ enum Mismatch {
     Taint,
     Volume,
     Daemon,
+    Resource(Source),
     Size,
     Subnet,
     Image,
     Variety,
+}
+
+/// What would give a node an extended resource.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    Overlay,
+    VpcCni,
+    Type,
 }
 
 /// The pools that come closest say the most.
@@ -47,6 +56,16 @@ pub fn explain(model: &ClusterModel, needs: &PodNeeds) -> (WaitReason, String) {
         Mismatch::Volume => (WaitReason::Volume, "let a pool launch where the volume is"),
         Mismatch::Daemon => {
             (WaitReason::Topology, "change the pod's host ports or affinity, or the DaemonSet")
+        }
+        Mismatch::Resource(Source::Overlay) => (
+            WaitReason::MissingResource,
+            "if a device plugin or the user data gives it to the nodes, declare it in a NodeOverlay among the pool files",
+        ),
+        Mismatch::Resource(Source::VpcCni) => {
+            (WaitReason::MissingResource, "set ENABLE_POD_ENI=true on the DaemonSet aws-node")
+        }
+        Mismatch::Resource(Source::Type) => {
+            (WaitReason::MissingResource, "allow instance types that have it")
         }
         Mismatch::Size => (WaitReason::TooLarge, "allow larger types or disks, or lower the pod's requests"),
         Mismatch::Subnet => (WaitReason::Addresses, "give the node class a subnet there"),
@@ -92,9 +111,23 @@ fn first_mismatch(model: &ClusterModel, pool_supply: &PoolSupply, needs: &PodNee
         matches.iter().flat_map(|(supply, types)| types.iter().map(|at| &supply.rooms[at])).collect_vec();
     let holding = surviving(&|supply| fitting(supply, needs));
     if holding.is_empty() {
-        return (Mismatch::Size, shortage(&needs.space, &rooms));
+        let mut extended = needs.space.resources.extended.keys().map(|name| name.as_str());
+        return match extended.find(|name| rooms.iter().all(|room| room.resources.get(name) <= 0)) {
+            Some(name) => {
+                (Mismatch::Resource(source_of(model, name)), format!("has no node that offers {name}"))
+            }
+            None => (Mismatch::Size, shortage(&needs.space, &rooms)),
+        };
     }
     unlaunchable(model, pool_types, holding)
+}
+
+fn source_of(model: &ClusterModel, resource: &str) -> Source {
+    match resource {
+        POD_ENI if !model.snapshot.cluster.uses_pod_enis() => Source::VpcCni,
+        _ if TYPE_RESOURCES.contains(&resource) => Source::Type,
+        _ => Source::Overlay,
+    }
 }
 
 fn unlaunchable(

@@ -46,6 +46,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     let start = round.model.checkpoint();
     let Unplaced { may_launch, out_of_scope, awaiting } = round.place_on_existing(&to_place);
     let (mut may_launch, karpenters) = round.leave_to_karpenter(may_launch);
+    round.model.demand.share_volume_zones(&mut round.model.topology, &mut may_launch);
     round.launch_for(Queues::from_mut(&mut may_launch));
     round.meet_minimums();
 

@@ -8,7 +8,7 @@ use typed_index_collections::TiVec;
 
 use super::target::LaunchTarget;
 use crate::{
-    model::{Arch, Labels, TaintEffect},
+    model::{Arch, EFA, Labels, TaintEffect, labels},
     plan::{
         Replacement, Snapshot,
         cluster::ClusterModel,
@@ -40,6 +40,8 @@ pub struct LaunchOption {
     pub discouraged: bool,
     /// None of the pool's usual types suits the pod.
     pub special: bool,
+    /// The addresses that the pod needs beside its node's.
+    pub addressed_pods: i64,
     space: Space,
     cost: OnceCell<f64>,
     location: OnceCell<Rc<Location>>,
@@ -139,6 +141,7 @@ impl<'a> OptionCache<'a> {
                         preference,
                         discouraged,
                         special,
+                        addressed_pods: needs.addressed_pods(),
                         space: needs.space.clone(),
                         cost: OnceCell::new(),
                         location: OnceCell::new(),
@@ -173,7 +176,8 @@ pub fn zone_supplies(
     topology: &Topology,
 ) -> Vec<Arc<ZoneSupply>> {
     let pool_types = &pool_supply.pool_types;
-    let mut customs = vec![Labels::new()];
+    let adapters = (needs.space.resources.get(EFA) > 0).then(|| (labels::EFA.to_owned(), "true".to_owned()));
+    let mut customs = vec![Labels::from_iter(adapters)];
     for key in &pool_types.custom_keys {
         let asked = || needs.node.requirements().filter(|requirement| requirement.key == *key);
         let cares = asked().next().is_some() || needs.keys.iter().any(|it| topology.key_name(*it) == key);

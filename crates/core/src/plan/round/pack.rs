@@ -47,6 +47,8 @@ pub struct NodeProposal {
     pub ceiling: Option<UsdPerHour>,
     /// Items of the batch, each with a number of its pods.
     pub takes: Vec<(ItemIndex, i64)>,
+    /// How many of those pods are off the host's network.
+    pub addressed_pods: i64,
 }
 
 /// A type with what it costs.
@@ -88,9 +90,10 @@ impl<'a> Round<'a> {
     pub(super) fn propose(&self, batch: &mut Batch<'a>, lead: ItemIndex, nth: usize) -> Option<NodeProposal> {
         let option = batch.items[lead].choices[nth].option.clone()?;
         let target = &option.target;
-        let (nodes_left, addresses) = (self.nodes_left(target), self.addresses_for_pods(target));
+        let (nodes_left, addresses) = (self.nodes_left(target), self.addresses_for_pods(target)?);
         let types = self.launchable(&option);
-        let smallest = types.iter().next().filter(|_| nodes_left > 0 && addresses > 0)?;
+        let smallest =
+            types.iter().next().filter(|_| nodes_left > 0 && addresses >= option.addressed_pods)?;
         let ideal = self.ideal_vcpus(batch, lead, target).max(target.vcpus(smallest).into());
         let priced = self.price_types(target, &types, ideal);
         let rate = CpuWeight::for_demand(&batch.total, &priced);
@@ -124,9 +127,7 @@ impl<'a> Round<'a> {
             if best.as_ref().is_some_and(|(score, ..)| *score <= bound) {
                 break;
             }
-            let mut room = target.supply.rooms[it.at].clone();
-            room.resources.pods = room.resources.pods.min(addresses);
-            let filling = fill(&items, it.at, &room);
+            let filling = fill(&items, it.at, &target.supply.rooms[it.at], addresses);
             let variety = self.cost_of_variety(target, &types, it.at, &filling.load);
             let score = score(it.cost * variety, rate.worth(&filling.load));
             if !filling.takes.is_empty() && best.as_ref().is_none_or(|(best, ..)| score < *best) {
@@ -141,8 +142,17 @@ impl<'a> Round<'a> {
         let is_last = batch.total.fits_in(&filling.load);
         let roomier = is_last.then(|| self.roomier(target, &holding, at, &items, &filling.load)).flatten();
         let takes = filling.takes.iter().map(|(item, pods)| (sample[*item], *pods)).collect();
+        let addressed =
+            filling.takes.iter().map(|(item, pods)| items[*item].group.needs.addressed_pods() * pods);
         let (at, roomy) = (roomier.unwrap_or(at), roomier.is_some());
-        Some(NodeProposal { option: option.clone(), at, roomy, ceiling: None, takes })
+        Some(NodeProposal {
+            option: option.clone(),
+            at,
+            roomy,
+            ceiling: None,
+            takes,
+            addressed_pods: addressed.sum(),
+        })
     }
 
     /// The types that could be launched now.

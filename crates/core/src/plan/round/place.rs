@@ -31,6 +31,8 @@ impl<'a> Round<'a> {
     /// Launches for the pods that fit no node. Those left in the queues must wait.
     pub(crate) fn launch_for(&mut self, queues: &mut Queues<'a>) {
         while let before @ 1.. = pods_left(queues) {
+            // A pod can follow another into its zone only once that one has a place.
+            self.launch_where(queues, |group| group.decides_zone);
             // Pods that must share a host come first, while their nodes can still grow.
             self.launch_where(queues, |group| group.is_followed);
             self.grow(queues, |group| group.follows);
@@ -181,7 +183,14 @@ impl<'a> Round<'a> {
                 PoolReason { because: PoolCause::MinimumSize, ..self.why_pool(option, &options, false) };
             let why = (pool, self.why_zone(option, &options, false));
             self.open(
-                &NodeProposal { option: option.clone(), at, roomy: false, ceiling: None, takes: Vec::new() },
+                &NodeProposal {
+                    option: option.clone(),
+                    at,
+                    roomy: false,
+                    ceiling: None,
+                    takes: Vec::new(),
+                    addressed_pods: 0,
+                },
                 why,
             );
         }

@@ -133,7 +133,8 @@ impl<'a> Round<'a> {
             return (WaitReason::PoolLimit, message);
         };
         let name = &target.pool_types[first].info.name;
-        let failure = (self.addresses_for_pods(target) < 1)
+        let failure = self
+            .lacks_addresses(option)
             .then_some(FailureReason::Addresses)
             .or(snapshot.blocks.quotas.contains(&(name.quota_class(), kind)).then_some(FailureReason::Quota))
             .or_else(|| target.offering_group_failure(snapshot))

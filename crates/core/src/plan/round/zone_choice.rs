@@ -74,7 +74,7 @@ impl Round<'_> {
         self.narrow_to_limits(target, &mut types, &Resources::default());
         if types.is_clear() || self.nodes_left(target) == 0 || target.is_closed(self.model.snapshot) {
             Availability::Out
-        } else if types.is_disjoint(&target.unblocked) || self.addresses_for_pods(target) < 1 {
+        } else if types.is_disjoint(&target.unblocked) || self.lacks_addresses(option) {
             Availability::Blocked
         } else {
             Availability::Usable
@@ -97,9 +97,15 @@ impl Round<'_> {
         self.model.subnets.roomiest(target.subnets.as_ref()?)
     }
 
-    /// How many pods a new node could find addresses for.
-    pub(super) fn addresses_for_pods(&self, target: &LaunchTarget) -> i64 {
-        self.model.subnets.free(self.subnet_for(target)) - target.supply.own_addresses()
+    /// How many pods a new node could find addresses for. `None` where there are too few for an empty one.
+    pub(super) fn addresses_for_pods(&self, target: &LaunchTarget) -> Option<i64> {
+        let subnets = &self.model.subnets;
+        let empty = subnets.use_by_empty_node(target.pool, target.supply.addressed_daemons);
+        empty.pods_within(subnets.free(self.subnet_for(target)))
+    }
+
+    pub(super) fn lacks_addresses(&self, option: &LaunchOption) -> bool {
+        self.addresses_for_pods(&option.target).is_none_or(|pods| pods < option.addressed_pods)
     }
 
     pub(super) fn choose_zones(&self, rated: &[RatedOption]) -> Result<Vec<ZoneChoice>, NoZone> {

@@ -19,9 +19,9 @@ pub use type_set::TypeSet;
 use typed_index_collections::TiVec;
 pub use zone_supply::ZoneSupply;
 
-use self::pool_supply::lock;
+use self::pool_supply::{DaemonSets, lock};
 use super::index::PoolIndex;
-use crate::model::{DaemonSet, Market, Performance, Pool, PoolName, Resources, TypeName};
+use crate::model::{Market, Performance, Pool, PoolName, Resources, TypeName};
 
 /// Work saved from earlier rounds. Clones share it, and it notices for itself when it is out of date.
 #[derive(Clone, Default)]
@@ -52,7 +52,9 @@ pub struct Supply {
     pub karpenter: Vec<PoolSupply>,
     market: Arc<Market>,
     performance: Arc<Performance>,
-    daemon_sets: Vec<Arc<DaemonSet>>,
+    /// As their real pods are.
+    pub daemon_sets: DaemonSets,
+    pod_enis: bool,
     observed: BTreeMap<(PoolName, TypeName), Resources>,
 }
 
@@ -71,12 +73,20 @@ impl Supply {
             )
         };
         let karpenter_pools = inputs.cluster.karpenter_pools.values();
+        let daemon_sets: DaemonSets = Arc::new(inputs.cluster.daemon_sets_as_admitted().collect());
         Self {
-            own: inputs.pools.iter().map(|pool| PoolSupply::own(pool_types(pool), inputs)).collect(),
-            karpenter: karpenter_pools.map(|pool| PoolSupply::karpenters(pool_types(pool), inputs)).collect(),
+            own: inputs
+                .pools
+                .iter()
+                .map(|pool| PoolSupply::own(pool_types(pool), &daemon_sets, inputs))
+                .collect(),
+            karpenter: karpenter_pools
+                .map(|pool| PoolSupply::karpenters(pool_types(pool), &daemon_sets, inputs))
+                .collect(),
             market: inputs.market.clone(),
             performance: inputs.performance.clone(),
-            daemon_sets: inputs.cluster.daemon_sets.values().cloned().collect(),
+            daemon_sets,
+            pod_enis: inputs.cluster.uses_pod_enis(),
             observed: inputs.observed_allocatable.clone(),
         }
     }
@@ -87,7 +97,8 @@ impl Supply {
             && same(&self.performance, inputs.performance)
             && all_same(self.own.iter().map(PoolSupply::pool), inputs.pools.iter())
             && all_same(self.karpenter.iter().map(PoolSupply::pool), cluster.karpenter_pools.values())
-            && all_same(self.daemon_sets.iter(), cluster.daemon_sets.values())
+            && all_same(self.daemon_sets.iter(), cluster.daemon_sets_as_admitted().collect::<Vec<_>>().iter())
+            && self.pod_enis == cluster.uses_pod_enis()
             && self.observed == *inputs.observed_allocatable
     }
 

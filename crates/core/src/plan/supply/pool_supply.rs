@@ -11,8 +11,8 @@ use typed_index_collections::TiVec;
 use super::{PoolTypes, SupplyInputs, ZoneSupply, pool_types::node_labels};
 use crate::{
     model::{
-        Arch, CapacityType, DaemonSet, InstanceType, Labels, Market, Offering, Performance, Pool, Resources,
-        TypeName, UsdPerHour, ZoneName, labels,
+        Arch, CapacityType, DaemonSet, EFA, InstanceType, Labels, Market, Offering, Overlay, POD_ENI,
+        Performance, Pool, ResourceName, Resources, TypeName, UsdPerHour, ZoneName, labels,
     },
     plan::{
         index::{DaemonSetIndex, TypeIndex},
@@ -24,10 +24,14 @@ use crate::{
 /// What Nitro shares between volumes, network interfaces and local disks.
 const SHARED_ATTACHMENTS: u32 = 28;
 
+pub type DaemonSets = Arc<TiVec<DaemonSetIndex, Arc<DaemonSet>>>;
+
 pub struct PoolSupply {
     pub pool_types: Arc<PoolTypes>,
     market: Arc<Market>,
-    daemon_sets: TiVec<DaemonSetIndex, Arc<DaemonSet>>,
+    daemon_sets: DaemonSets,
+    /// Nearly every type has these. They are left out until a pod asks, since each extra resource slows packing.
+    pod_enis: bool,
     performance: Arc<Performance>,
     observed: BTreeMap<TypeName, Resources>,
     /// How far the estimate overstated real nodes' memory, by architecture and nominal MiB.
@@ -46,17 +50,22 @@ pub struct ExpectedNode {
 }
 
 impl PoolSupply {
-    pub fn own(pool_types: Arc<PoolTypes>, inputs: &SupplyInputs) -> Self {
+    pub fn own(pool_types: Arc<PoolTypes>, daemon_sets: &DaemonSets, inputs: &SupplyInputs) -> Self {
         // Karpenter would charge a node with its label to its own pool of that name.
         let clash = inputs.cluster.karpenter_pools.contains_key(&pool_types.pool.name);
-        Self::new(pool_types, inputs, clash.then_some(labels::KARPENTER_POOL))
+        Self::new(pool_types, daemon_sets, inputs, clash.then_some(labels::KARPENTER_POOL))
     }
 
-    pub fn karpenters(pool_types: Arc<PoolTypes>, inputs: &SupplyInputs) -> Self {
-        Self::new(pool_types, inputs, Some(labels::POOL))
+    pub fn karpenters(pool_types: Arc<PoolTypes>, daemon_sets: &DaemonSets, inputs: &SupplyInputs) -> Self {
+        Self::new(pool_types, daemon_sets, inputs, Some(labels::POOL))
     }
 
-    fn new(pool_types: Arc<PoolTypes>, inputs: &SupplyInputs, withheld: Option<&'static str>) -> Self {
+    fn new(
+        pool_types: Arc<PoolTypes>,
+        daemon_sets: &DaemonSets,
+        inputs: &SupplyInputs,
+        withheld: Option<&'static str>,
+    ) -> Self {
         let observed: BTreeMap<_, _> = (inputs.observed_allocatable.iter())
             .filter(|((pool, _), _)| *pool == pool_types.pool.name)
             .map(|((_, name), allocatable)| (name.clone(), allocatable.clone()))
@@ -66,13 +75,18 @@ impl PoolSupply {
             if let Some(pool_type) = pool_types.position(name).map(|at| &pool_types[at]) {
                 let worst: &mut i64 =
                     shortfalls.entry((pool_type.info.arch, pool_type.info.memory_mib)).or_default();
-                *worst = (pool_type.allocatable.memory_bytes - real.memory_bytes).max(*worst);
+                let huge_pages =
+                    real.extended.iter().filter(|(name, _)| name.as_str().starts_with("hugepages-"));
+                let declared = huge_pages.filter(|(name, _)| pool_type.capacity.get(name.as_str()) > 0);
+                let found = real.memory_bytes + declared.map(|(_, bytes)| bytes).sum::<i64>();
+                *worst = (pool_type.allocatable.memory_bytes - found).max(*worst);
             }
         }
         Self {
             pool_types,
             market: inputs.market.clone(),
-            daemon_sets: inputs.cluster.daemon_sets.values().cloned().collect(),
+            daemon_sets: daemon_sets.clone(),
+            pod_enis: inputs.cluster.uses_pod_enis(),
             performance: inputs.performance.clone(),
             observed,
             shortfalls,
@@ -106,12 +120,21 @@ impl PoolSupply {
             prices: vec![UsdPerHour::default(); pool_types.types.len()].into(),
             rooms: vec![Space::default(); pool_types.types.len()].into(),
             daemons: TiVec::new(),
+            addressed_daemons: 0,
             labels: self.labels(&untyped, custom),
         };
+        let covered_by = |overlay: &Overlay| {
+            let mut types = supply.types.clone();
+            supply.narrow(&mut types, &overlay.nodes);
+            types
+        };
+        let overlays = pool_types.pool.overlays.iter().map(|it| (it, covered_by(it))).collect_vec();
         for at in supply.types.iter() {
             let pool_type = &pool_types[at];
             supply.prices[at] = self.market.price_or_estimate(&supply.offering(&pool_type.info.name));
-            supply.rooms[at] = self.allocatable(&pool_type.info, pool_type.allocatable.clone());
+            let overlays = overlays.iter().filter(|(_, types)| types.contains(at)).map(|(it, _)| *it);
+            supply.rooms[at] =
+                self.allocatable(&pool_type.info, pool_type.allocatable.clone(), overlays, custom);
         }
         for spec in self.daemon_sets.iter().map(|daemon_set| &daemon_set.spec) {
             let mut runs_on = supply.types.clone();
@@ -121,6 +144,7 @@ impl PoolSupply {
                 runs_on.clear();
             }
             runs_on.iter().for_each(|at| supply.rooms[at].resources -= &spec.requests);
+            supply.addressed_daemons += i64::from(!spec.host_network && !runs_on.is_clear());
             supply.daemons.push(runs_on);
         }
         supply
@@ -145,7 +169,9 @@ impl PoolSupply {
             let daemons = self.daemon_sets.iter().positions(|it| node.runs_daemon(&it.spec));
             let daemons = daemons.map(DaemonSetIndex).collect();
             let estimate = pool.class.clone().unwrap_or_default().allocatable(it);
-            Arc::new(ExpectedNode { labels, allocatable: self.allocatable(it, estimate), daemons })
+            let overlays = pool.overlays.iter().filter(|it| node.matches(&it.nodes));
+            let allocatable = self.allocatable(it, estimate, overlays, custom);
+            Arc::new(ExpectedNode { labels, allocatable, daemons })
         };
         lock(&self.expected_nodes).entry((offering.clone(), custom.clone())).or_insert_with(build).clone()
     }
@@ -157,12 +183,28 @@ impl PoolSupply {
         all
     }
 
-    fn allocatable(&self, it: &InstanceType, mut estimate: Resources) -> Space {
-        let resources = match self.observed.get(&it.name) {
+    fn allocatable<'o>(
+        &self,
+        it: &InstanceType,
+        mut estimate: Resources,
+        overlays: impl Iterator<Item = &'o Overlay>,
+        custom: &Labels,
+    ) -> Space {
+        if self.pod_enis {
+            estimate.set(POD_ENI, it.pod_enis().into());
+        }
+        overlays.for_each(|overlay| overlay.apply_to(&mut estimate));
+        let mut resources = match self.observed.get(&it.name) {
             Some(real) => {
+                let mut real = real.clone();
+                // The node that reported may have been covered by other overlays, or launched with adapters.
+                let varies = |name: &ResourceName| {
+                    name.as_str() == EFA
+                        || self.pool().overlays.iter().any(|it| it.capacity.contains_key(name))
+                };
+                real.extended.retain(|name, _| estimate.extended.contains_key(name) || !varies(name));
                 // A node can report before its device plugins have started.
                 estimate.extended.retain(|name, _| real.get(name.as_str()) == 0);
-                let mut real = real.clone();
                 real.extended.extend(estimate.extended);
                 real
             }
@@ -172,6 +214,9 @@ impl PoolSupply {
                 estimate
             }
         };
+        if custom.contains_key(labels::EFA) {
+            resources.set(EFA, it.efa_interfaces.into());
+        }
         Space { resources, volumes: data_volumes(it).into() }
     }
 }

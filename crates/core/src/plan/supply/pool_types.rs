@@ -213,14 +213,14 @@ fn permitted_types(pool: &Pool, catalogue: &Catalogue, performance: &Performance
     let class = pool.class.clone().unwrap_or_default();
     let (mut shapes, mut fleets) = (BTreeMap::new(), BTreeMap::new());
     let all = pool.types(catalogue).sorted_by_key(|it| it.vcpus).map(|it| {
-        let capacity = class.capacity(it);
+        let (capacity, reserved) = (pool.capacity(it), class.kube_reserved(it).memory_bytes);
         let devices = capacity.extended.clone();
         PoolType {
             info: it.clone(),
             allocatable: class.allocatable(it),
             work: performance.of(it, &pool.work_mix),
             shape: number(&mut shapes, (it.vcpus, it.memory_mib, capacity.pods, devices)),
-            fleet: number(&mut fleets, (it.arch, it.vcpus, it.image_variant(), capacity.pods)),
+            fleet: number(&mut fleets, (it.arch, it.vcpus, it.image_variant(), capacity.pods, reserved)),
             capacity,
         }
     });

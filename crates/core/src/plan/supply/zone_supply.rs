@@ -6,7 +6,7 @@ use typed_index_collections::TiVec;
 
 use super::{PoolTypes, TypeSet};
 use crate::{
-    model::{CapacityType, Labels, Offering, Selector, TypeName, UsdPerHour, ZoneName},
+    model::{CapacityType, Labels, Offering, Selector, TypeName, UsdPerHour, ZoneName, labels},
     plan::{
         index::{DaemonSetIndex, TypeIndex},
         space::Space,
@@ -25,6 +25,8 @@ pub struct ZoneSupply {
     pub rooms: TiVec<TypeIndex, Space>,
     /// The types that each of the cluster's DaemonSets runs on.
     pub daemons: TiVec<DaemonSetIndex, TypeSet>,
+    /// How many of those that run on any type are off the host's network.
+    pub addressed_daemons: i64,
     /// Those that do not depend on the type.
     pub(super) labels: Labels,
 }
@@ -67,8 +69,8 @@ impl ZoneSupply {
         });
     }
 
-    /// The addresses that a node takes before any pod is placed on it.
-    pub fn own_addresses(&self) -> i64 {
-        1 + self.daemons.iter().filter(|runs_on| !runs_on.is_clear()).count() as i64
+    /// The adapters that a node of this type is launched with.
+    pub fn efa_interfaces(&self, at: TypeIndex) -> u32 {
+        if self.custom.contains_key(labels::EFA) { self.pool_types[at].info.efa_interfaces } else { 0 }
     }
 }

@@ -42,6 +42,8 @@ pub struct CounterRegistry<'a> {
     /// For the pods that an anti-affinity term matches: the counter of the pods that have the term.
     avoided_by: HashMap<CounterIndex, CounterIndex>,
     sought_by_host: HashSet<CounterIndex>,
+    /// By any key, and by preferences too.
+    sought: HashSet<CounterIndex>,
 }
 
 impl<'a> CounterRegistry<'a> {
@@ -55,6 +57,7 @@ impl<'a> CounterRegistry<'a> {
             unindexed: Vec::new(),
             avoided_by: HashMap::default(),
             sought_by_host: HashSet::default(),
+            sought: HashSet::default(),
         }
     }
 
@@ -92,6 +95,8 @@ impl<'a> CounterRegistry<'a> {
             let counter = self.counter(topology, counted, key, None);
             soft_rules.push((Rule { counter, key, test }, preference.strength));
         }
+        let all = rules.iter().chain(soft_rules.iter().map(|(rule, _)| rule));
+        self.sought.extend(all.filter(|it| matches!(it.test, Test::Near { .. })).map(|it| it.counter));
         (rules, soft_rules)
     }
 
@@ -226,6 +231,11 @@ impl<'a> CounterRegistry<'a> {
     /// Whether some pod must share a host with a pod that adds to these counters.
     pub fn is_sought_by_host(&self, counters: &[CounterIndex]) -> bool {
         counters.iter().any(|id| self.sought_by_host.contains(id))
+    }
+
+    /// Whether some pod must or would like to be near a pod that adds to these counters.
+    pub fn is_sought(&self, counters: &[CounterIndex]) -> bool {
+        counters.iter().any(|id| self.sought.contains(id))
     }
 
     /// The kind of rule, in the words of a pod's spec.

@@ -182,6 +182,10 @@ fn obstacle(owned: &OwnedInstance, node: &Node, cx: &Context<'_>) -> Option<Stri
     }
     let expected =
         pool.class.as_ref()?.capacity(cx.market.catalogue.types.get(&owned.offering.instance_type)?);
-    let (device, _) = expected.extended.iter().find(|(name, _)| node.allocatable.get(name.as_str()) == 0)?;
+    // Any other resource is worth waiting for only where a pod needs it.
+    let pods = owned.planned_for.iter().filter_map(|key| cx.cluster.pods.get(key));
+    let asked = pods.flat_map(|pod| pod.spec.requests.extended.keys());
+    let device =
+        expected.extended.keys().chain(asked).find(|name| node.allocatable.get(name.as_str()) == 0)?;
     Some(format!("it does not offer {device}; check that its device plugin runs"))
 }

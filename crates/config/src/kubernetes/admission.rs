@@ -1,0 +1,107 @@
+//! What the API server adds to a pod as it creates it, for planning without a cluster.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value};
+use spotlevel_core::model::Namespace;
+
+const BUILT_IN_PRIORITIES: [(&str, i64); 2] =
+    [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Admission {
+    /// PriorityClasses and RuntimeClasses, by name.
+    priority_classes: BTreeMap<String, Value>,
+    runtime_classes: BTreeMap<String, Value>,
+    limit_ranges: BTreeMap<(Namespace, String), Value>,
+}
+
+impl Admission {
+    pub fn reads(group: &str, kind: &str) -> bool {
+        matches!(
+            (group, kind),
+            ("scheduling.k8s.io", "PriorityClass") | ("node.k8s.io", "RuntimeClass") | ("", "LimitRange")
+        )
+    }
+
+    pub fn add(&mut self, namespace: Namespace, name: String, object: Value) -> Result<(), String> {
+        match object["kind"].as_str() {
+            Some("PriorityClass") if object["value"].as_i64().is_none_or(|it| i32::try_from(it).is_err()) => {
+                return Err(
+                    "this PriorityClass has no usable value; give a whole number up to 1000000000".to_owned()
+                );
+            }
+            Some("PriorityClass") => self.priority_classes.insert(name, object),
+            Some("RuntimeClass") => self.runtime_classes.insert(name, object),
+            _ => self.limit_ranges.insert((namespace, name), object),
+        };
+        Ok(())
+    }
+
+    pub fn admit(&self, namespace: &Namespace, spec: &mut Value) {
+        let before = spec.clone();
+        let Some(fields) = spec.as_object_mut() else { return };
+        if let Some(priority) = self.priority(before["priorityClassName"].as_str().unwrap_or_default()) {
+            fields.entry("priority").or_insert(priority.into());
+        }
+        if let Some(class) =
+            before["runtimeClassName"].as_str().and_then(|name| self.runtime_classes.get(name))
+        {
+            add_defaults(fields, "overhead", &class["overhead"]["podFixed"]);
+            add_defaults(fields, "nodeSelector", &class["scheduling"]["nodeSelector"]);
+            let tolerations = items(&before["tolerations"]).chain(items(&class["scheduling"]["tolerations"]));
+            fields.insert("tolerations".to_owned(), tolerations.cloned().collect());
+        }
+        let ranges = self.limit_ranges.iter().filter(|((within, _), _)| within == namespace);
+        for limit in
+            ranges.flat_map(|(_, it)| items(&it["spec"]["limits"])).filter(|it| it["type"] == "Container")
+        {
+            let lists =
+                fields.iter_mut().filter(|(key, _)| ["containers", "initContainers"].contains(&key.as_str()));
+            let containers = lists.filter_map(|(_, list)| list.as_array_mut()).flatten();
+            containers.filter_map(Value::as_object_mut).for_each(|container| add_requests(container, limit));
+        }
+    }
+
+    /// A pod that names no class gets the lowest of the global defaults.
+    fn priority(&self, class: &str) -> Option<i64> {
+        if class.is_empty() {
+            let defaults = self.priority_classes.values().filter(|it| it["globalDefault"] == true);
+            return defaults.filter_map(|it| it["value"].as_i64()).min();
+        }
+        let built_in = BUILT_IN_PRIORITIES.iter().find(|(name, _)| *name == class).map(|(_, value)| *value);
+        built_in.or_else(|| self.priority_classes.get(class)?["value"].as_i64())
+    }
+}
+
+/// A container's own limit comes first. A range that gives no default request has one from its other fields.
+fn add_requests(container: &mut Map<String, Value>, limit: &Value) {
+    let Some(resources) = object_at(container, "resources") else { return };
+    let own_limits = resources.get("limits").cloned().unwrap_or_default();
+    for defaults in [&own_limits, &limit["defaultRequest"], &limit["default"], &limit["max"], &limit["min"]] {
+        add_defaults(resources, "requests", defaults);
+    }
+}
+
+fn add_defaults(parent: &mut Map<String, Value>, key: &str, defaults: &Value) {
+    if let Some(defaults) = defaults.as_object()
+        && let Some(own) = object_at(parent, key)
+    {
+        for (name, value) in defaults {
+            own.entry(name).or_insert_with(|| value.clone());
+        }
+    }
+}
+
+/// `None` where something else is there, which the reader of pods will report.
+fn object_at<'a>(parent: &'a mut Map<String, Value>, key: &str) -> Option<&'a mut Map<String, Value>> {
+    let value = parent.entry(key).or_insert(Value::Null);
+    if value.is_null() {
+        *value = Map::new().into();
+    }
+    value.as_object_mut()
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}

@@ -1,0 +1,47 @@
+# A pod of 240Gi fits one m6i.16xlarge.
+apiVersion: karpenter.sh/v1
+kind: NodePool
+metadata: {name: main}
+spec:
+  template:
+    spec:
+      nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}
+      requirements:
+      - key: karpenter.sh/capacity-type
+        operator: In
+        values: [spot]
+      - key: node.kubernetes.io/instance-type
+        operator: In
+        values: [m6i.16xlarge]
+---
+apiVersion: karpenter.k8s.aws/v1
+kind: EC2NodeClass
+metadata: {name: default}
+spec:
+  role: prod-node
+  amiSelectorTerms:
+  - {alias: al2023@latest}
+  subnetSelectorTerms:
+  - tags: {karpenter.sh/discovery: prod}
+  securityGroupSelectorTerms:
+  - tags: {karpenter.sh/discovery: prod}
+  kubelet:
+    maxPods: 100
+    kubeReserved: {memory: 1355Mi}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: w, namespace: default}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app: w}
+  template:
+    metadata:
+      labels: {app: w}
+    spec:
+      containers:
+      - name: c
+        image: example.invalid/c
+        resources:
+          requests: {cpu: '1', memory: 240Gi}
