@@ -34,6 +34,21 @@ pub fn check_settings(settings: &Settings) -> Result<(), Conflict> {
         "0 would launch nothing; give 1 or more, or use `spotlevel pause`",
     )?;
 
+    // Such a name would match nothing, so an exclusion would not hold.
+    let region = settings.region.as_ref().map_or("", |region| region.as_str());
+    for (key, zones) in
+        [("cluster.zones", &cluster.zones), ("provisioner.excludeZones", &provisioner.exclude_zones)]
+    {
+        for zone in zones {
+            let is_name = zone.as_str().starts_with(region) && zone.as_str().ends_with(char::is_lowercase);
+            ensure(
+                is_name,
+                key,
+                &format!("`{zone}` is not a zone of this region; give its name, such as eu-south-1a"),
+            )?;
+        }
+    }
+
     // A slip in these would be paid for in instances that boot and never join.
     ensure(
         cluster.endpoint.as_ref().is_none_or(|url| url.starts_with("https://")),

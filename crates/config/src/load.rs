@@ -50,9 +50,8 @@ pub fn load(path: &Path) -> Result<Config, ConfigError> {
     };
     consistency::check_pools(&config).map_err(at)?;
     // The prober's messages open with the key that they are about.
-    let probe_warnings = probing::check_probes(&config)
+    probing::check_probes(&config)
         .map_err(|message| near(message.split(' ').next().unwrap_or_default(), message.clone()))?;
-    config.warnings.extend(probe_warnings);
     for pool in &config.pools {
         let warning = bench::mix_warning(&pool.work_mix, &config.performance);
         config.warnings.extend(warning.map(|warning| format!("pool `{}`: {warning}", pool.name)));

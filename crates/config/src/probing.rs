@@ -50,8 +50,8 @@ pub fn probe_classes(config: &Config) -> Vec<NodeClass> {
         .collect()
 }
 
-/// The rules that span several keys. Gives warnings, or the cause and the fix.
-pub fn check_probes(config: &Config) -> Result<Vec<String>, String> {
+/// The rules that span several keys. An error gives the cause and the fix.
+pub fn check_probes(config: &Config) -> Result<(), String> {
     let settings = &config.settings;
     let (probes, launch) = (&settings.probes, &settings.probes.launch);
     if !(0.0..f64::INFINITY).contains(&launch.daily_budget_usd.0) {
@@ -67,7 +67,7 @@ pub fn check_probes(config: &Config) -> Result<Vec<String>, String> {
         ));
     }
     if !probes.costs_money() {
-        return Ok(Vec::new());
+        return Ok(());
     }
     if probes.benchmark.enabled && probes.benchmark.binaries.is_empty() {
         return Err(
@@ -88,10 +88,19 @@ pub fn check_probes(config: &Config) -> Result<Vec<String>, String> {
                 .to_owned(),
         );
     }
-    let forgetful = settings.state.file.is_none() && settings.state.config_map.is_none();
-    let warning = "with no `state`, a restart forgets all but the last hour of probe spending; set state.file \
-                   or state.configMap to make the daily budget hard";
-    let unused = (probes.benchmark.enabled && config.performance.is_imported())
-        .then_some("no benchmark probe will run, since the table under hardware.results is on another scale");
-    Ok(forgetful.then_some(warning).into_iter().chain(unused).map(str::to_owned).collect())
+    if settings.state.file.is_none() && settings.state.config_map.is_none() {
+        return Err(
+            "probes that launch instances need `state`, or each restart would spend the daily budget again; \
+                    set state.file or state.configMap"
+                .to_owned(),
+        );
+    }
+    if probes.benchmark.enabled && config.performance.is_imported() {
+        return Err(
+            "probes.benchmark measures on another scale than the table under hardware.results; keep one of \
+                    the two"
+                .to_owned(),
+        );
+    }
+    Ok(())
 }

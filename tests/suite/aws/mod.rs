@@ -22,7 +22,7 @@ const REGION: &str = "eu-south-1";
 const CLUSTER: &str = "prod";
 
 /// Two Spot nodes in the region's first zone.
-fn fleet(token: &str) -> FleetRequest {
+pub fn fleet(token: &str) -> FleetRequest {
     let disk = Disk {
         device: "/dev/xvda".to_owned(),
         size_gib: Some(40),
@@ -63,6 +63,7 @@ fn fleet(token: &str) -> FleetRequest {
 /// The settings of each of the CloudFormation template's modes, with everything on that the mode allows.
 const OBSERVE: &str = "cloudwatch: {enabled: true, interval: 1s}";
 const PROBE: &str = "\
+state: {file: state.json}
 probes:
   launch: {enabled: true, interval: 1s}
   benchmark:

@@ -98,10 +98,16 @@ fn a_config_without_pools_is_valid() {
 }
 
 #[test]
-fn an_excluded_zone_that_does_not_exist_draws_a_warning() {
+fn a_zone_that_cannot_exist_is_refused_and_one_that_the_catalogue_lacks_draws_a_warning() {
     let folder = Folder::new();
-    let config = folder.write("c.yaml", "{region: us-east-2, provisioner: {excludeZones: [us-east2a]}}");
-    assert_has(finish(spotlevel().args(["check", "-c"]).arg(config)).success().stderr, &["names us-east2a"]);
+    for zone in ["us-east2a", "us-east-2", "use2-az1"] {
+        let config =
+            folder.write("c.yaml", format!("{{region: us-east-2, provisioner: {{excludeZones: [{zone}]}}}}"));
+        let refused = finish(spotlevel().args(["check", "-c"]).arg(config));
+        assert!(refused.code == Some(2) && refused.stderr.contains("is not a zone"), "{}", refused.stderr);
+    }
+    let config = folder.write("c.yaml", "{region: us-east-2, provisioner: {excludeZones: [us-east-2z]}}");
+    assert_has(finish(spotlevel().args(["check", "-c"]).arg(config)).success().stderr, &["names us-east-2z"]);
 }
 
 #[test]

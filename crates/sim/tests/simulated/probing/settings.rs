@@ -33,6 +33,7 @@ fn paid_probes_that_could_not_work_are_refused_with_the_fix() {
     let cases = [
         ("probes: {launch: {enabled: true, subnets: [subnet-1]}}", "cluster.name"),
         ("{cluster: {name: a}, probes: {launch: {enabled: true}}}", "probes.launch.subnets"),
+        ("{cluster: {name: a}, probes: {launch: {enabled: true, subnets: [subnet-1]}}}", "set state.file"),
         ("probes: {launch: {dailyBudgetUsd: -1}}", "dailyBudgetUsd"),
         ("probes: {launch: {instances: 0}}", "from 1 to 20"),
         ("probes: {launch: {nodeClass: missing}}", "`missing`"),
@@ -46,12 +47,26 @@ fn paid_probes_that_could_not_work_are_refused_with_the_fix() {
 }
 
 #[test]
-fn subnets_are_ids_or_selectors_and_probing_without_state_draws_a_warning() {
+fn benchmark_probes_whose_results_would_go_unused_are_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let table = folder.path().join("table.csv");
+    std::fs::write(&table, "type,score\nc7g.xlarge,100").unwrap();
+    let binaries = format!("{{arm64: {{url: 'https://releases.invalid/a', sha256: {}}}}}", "a".repeat(64));
+    let error = load(&format!(
+        "cluster: {{name: a}}
+state: {{file: s.json}}
+hardware: {{results: [{table:?}]}}
+probes: {{launch: {{subnets: [subnet-1]}}, benchmark: {{enabled: true, binaries: {binaries}}}}}"
+    ));
+    assert!(error.unwrap_err().contains("keep one"));
+}
+
+#[test]
+fn subnets_are_ids_or_selectors() {
     let config = load(
-        "{cluster: {name: a}, probes: {launch: {enabled: true, subnets: [subnet-1, {tags: {use: probes}}]}}}",
+        "{cluster: {name: a}, state: {file: s.json}, probes: {launch: {enabled: true, subnets: [subnet-1, {tags: {use: probes}}]}}}",
     );
     let config = config.unwrap();
     let subnets = &config.settings.probes.launch.subnets;
     assert_eq!((subnets[0].0.id.as_deref(), subnets[1].0.tags["use"].as_str()), (Some("subnet-1"), "probes"));
-    assert!(config.warnings.iter().any(|it| it.contains("state.file")), "{:?}", config.warnings);
 }
