@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use serde::Serialize;
-use spotlevel_config::{Config, Settings};
+use spotlevel_config::Config;
 use spotlevel_core::model::RegionName;
 use spotlevel_engine::cloud::{Finding, Verdict};
 use spotlevel_k8s as k8s;
@@ -22,7 +22,7 @@ impl Preflight {
     pub async fn run(config: &Config, region: &RegionName, dry_run: bool) -> Result<Self, Failure> {
         let mut findings = aws::permissions(region, config, dry_run).await?;
         if config.settings.needs_cluster() {
-            findings.extend(kubernetes_findings(&config.settings, dry_run).await);
+            findings.extend(kubernetes_findings(config, dry_run).await);
         }
         Ok(Self { permissions: findings })
     }
@@ -59,7 +59,7 @@ impl Preflight {
     }
 }
 
-async fn kubernetes_findings(settings: &Settings, dry_run: bool) -> Vec<Finding> {
+async fn kubernetes_findings(config: &Config, dry_run: bool) -> Vec<Finding> {
     let finding = |permission: String, verdict, detail| Finding {
         permission,
         needed_for: "Kubernetes",
@@ -68,7 +68,7 @@ async fn kubernetes_findings(settings: &Settings, dry_run: bool) -> Vec<Finding>
         detail,
     };
     let every_right = || "every right".to_owned();
-    match k8s::missing_rights(settings, dry_run).await {
+    match k8s::missing_rights(config, dry_run).await {
         Ok(missing) if missing.is_empty() => vec![finding(every_right(), Verdict::Allowed, None)],
         Ok(missing) => missing.iter().map(|it| finding(it.to_string(), Verdict::Missing, None)).collect(),
         Err(error) => vec![finding(every_right(), Verdict::Failed, Some(error.to_string()))],

@@ -36,7 +36,10 @@ pub trait Cluster: Send + Sync {
 
     async fn evict(&self, pod: &Pod) -> ClusterResult<Eviction>;
 
-    /// Passes over disruption budgets.
+    /// An eviction with no grace period, for a pod whose instance has ended.
+    async fn evict_dead(&self, pod: &Pod) -> ClusterResult<Eviction>;
+
+    /// Passes over disruption budgets. Its right is granted only where a pool has a `terminationGracePeriod`.
     async fn delete_pod(&self, pod: &Pod, grace: Duration) -> ClusterResult<()>;
 
     async fn publish(&self, event: &KubeEvent) -> ClusterResult<()>;

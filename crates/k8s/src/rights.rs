@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use spotlevel_config::{Settings, kubernetes::Kind};
+use spotlevel_config::{Config, kubernetes::Kind};
 use spotlevel_core::model::ObjectKey;
 use spotlevel_engine::cluster::{ClusterResult, INTENTS_CONFIG_MAP, LEASE, RETIREMENT_CONFIG_MAP};
 
@@ -13,11 +13,11 @@ use super::{
     resource::{ACCESS_REVIEWS, CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODES, PODS, Resource, Right, Verb},
 };
 
-/// Asks the API server about each right that the daemon would use with these settings. Changes nothing.
-pub async fn missing_rights(settings: &Settings, dry_run: bool) -> ClusterResult<Vec<Right>> {
+/// Asks the API server about each right that the daemon would use with this config. Changes nothing.
+pub async fn missing_rights(config: &Config, dry_run: bool) -> ClusterResult<Vec<Right>> {
     let api = Api::connect(&ClusterChoice::default()).await?;
     let mut missing = Vec::new();
-    for right in needed_rights(settings, dry_run) {
+    for right in needed_rights(config, dry_run) {
         if !is_allowed(&api, &right).await? {
             missing.push(right);
         }
@@ -25,7 +25,8 @@ pub async fn missing_rights(settings: &Settings, dry_run: bool) -> ClusterResult
     Ok(missing)
 }
 
-fn needed_rights(settings: &Settings, dry_run: bool) -> BTreeSet<Right> {
+fn needed_rights(config: &Config, dry_run: bool) -> BTreeSet<Right> {
+    let settings = &config.settings;
     let namespace = &settings.cluster.namespace;
     let mut rights = BTreeSet::new();
     for kind in Kind::in_scope(settings.watch_scope(dry_run)) {
@@ -45,10 +46,12 @@ fn needed_rights(settings: &Settings, dry_run: bool) -> BTreeSet<Right> {
         rights.extend([
             NODES.to(Verb::Patch),
             NODES.to(Verb::Delete),
-            PODS.to(Verb::Delete),
             EVICTIONS.to(Verb::Create),
             EVENTS.to(Verb::Create),
         ]);
+        if config.pools.iter().any(|pool| pool.disruption.termination_grace_period.is_some()) {
+            rights.insert(PODS.to(Verb::Delete));
+        }
     }
     rights
 }

@@ -54,6 +54,20 @@ impl KubeCluster {
         }
     }
 
+    async fn send_eviction(&self, pod: &Pod, grace_seconds: Option<u32>) -> ClusterResult<Eviction> {
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.key.name, "namespace": pod.key.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace_seconds},
+        });
+        match unless_gone(self.api.create(&EVICTIONS.to(Verb::Create).on(&pod.key), &eviction).await) {
+            Ok(()) => Ok(Eviction::Accepted),
+            Err(fault) if is_refused_eviction(&fault) => Ok(Eviction::Refused(fault.message)),
+            Err(fault) => Err(fault.error),
+        }
+    }
+
     /// An update is a patch, so that labels and annotations that others have added stay.
     async fn compare_and_swap(
         &self,
@@ -106,17 +120,11 @@ impl Cluster for KubeCluster {
     }
 
     async fn evict(&self, pod: &Pod) -> ClusterResult<Eviction> {
-        let eviction = json!({
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.key.name, "namespace": pod.key.namespace},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        });
-        match unless_gone(self.api.create(&EVICTIONS.to(Verb::Create).on(&pod.key), &eviction).await) {
-            Ok(()) => Ok(Eviction::Accepted),
-            Err(fault) if is_refused_eviction(&fault) => Ok(Eviction::Refused(fault.message)),
-            Err(fault) => Err(fault.error),
-        }
+        self.send_eviction(pod, None).await
+    }
+
+    async fn evict_dead(&self, pod: &Pod) -> ClusterResult<Eviction> {
+        self.send_eviction(pod, Some(0)).await
     }
 
     async fn delete_pod(&self, pod: &Pod, grace: Duration) -> ClusterResult<()> {

@@ -33,7 +33,10 @@ rules:
   {{- end }}
   {{- if eq $access "provision" }}
   - {apiGroups: [""], resources: [nodes], verbs: [patch, delete]}
+  {{- /* Only a pool's terminationGracePeriod lets a drain pass over disruption budgets. */}}
+  {{- if regexMatch `(?m)^[^#\n]*terminationGracePeriod["']?\s*:` (values .Values.pools | join "\n") }}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  {{- end }}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
   {{- end }}
 ---

@@ -132,7 +132,11 @@ fn a_budget_refuses_an_eviction_by_name_but_not_a_deletion(plane: &ControlPlane,
     };
 
     let namesake = Pod { uid: "an-earlier-pod".into(), ..second.clone() };
-    assert_eq!(plane.block_on(cluster.delete_pod(&namesake, Duration::ZERO)), Ok(()));
+    let delete_namesake = || plane.block_on(cluster.delete_pod(&namesake, Duration::ZERO));
+    assert!(matches!(delete_namesake(), Err(ClusterError::Denied(_))), "no pool here needs that right");
+    plane.kubectl("create role force --verb delete --resource pods");
+    plane.kubectl("create rolebinding force --role force --serviceaccount kube-system:spotlevel");
+    eventually("the right to delete pods", || delete_namesake().ok());
     eventually("the budget to allow one", || {
         (plane.block_on(cluster.evict(&first)).unwrap() == Eviction::Accepted).then_some(())
     });
@@ -143,6 +147,8 @@ fn a_budget_refuses_an_eviction_by_name_but_not_a_deletion(plane: &ControlPlane,
 
     plane.block_on(cluster.delete_pod(&second, Duration::from_secs(7))).unwrap();
     assert_eq!(grace_of(&second), 7);
+    assert_eq!(plane.block_on(cluster.evict_dead(&first)), Ok(Eviction::Accepted));
+    assert!(plane.list(PODS).iter().all(|pod| pod["metadata"]["name"] != "web-0"));
     assert_eq!(plane.block_on(cluster.evict(&namesake)), Ok(Eviction::Accepted));
     let gone = Pod { key: ObjectKey::new("default", "gone"), ..first };
     assert_eq!(plane.block_on(cluster.evict(&gone)), Ok(Eviction::Accepted));

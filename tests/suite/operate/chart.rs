@@ -6,8 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use spotlevel_config as config;
-use spotlevel_core::model::{CapacityType, LaunchTemplate};
-use spotlevel_engine::cloud::{Cloud, FleetRequest, Ownership, Purpose, Shutdown};
+use spotlevel_engine::cloud::{Cloud, FleetRequest, Shutdown};
 use tempfile::TempDir;
 
 use super::{
@@ -140,26 +139,6 @@ fn no_config_map_holds_the_pools_and_the_daemon_always_has_a_token() {
     }
 }
 
-fn one_node() -> FleetRequest {
-    FleetRequest {
-        token: "one".into(),
-        template: LaunchTemplate { image: "ami-arm64-1".into(), ..LaunchTemplate::default() },
-        zone: "eu-south-1a".into(),
-        subnet: "subnet-eu-south-1a".into(),
-        capacity_type: CapacityType::Spot,
-        types: vec!["m6g.xlarge".into()],
-        count: 1,
-        ownership: Ownership {
-            cluster: "prod".into(),
-            purpose: Purpose::Node,
-            pool: None,
-            intent: None,
-            deadline: None,
-        },
-        tags: Default::default(),
-    }
-}
-
 /// There is no kubelet, so this runs the hook's command as its pod would, and reports how it ended.
 fn uninstall(plane: &ControlPlane, run_hook: impl FnOnce(Vec<&str>) -> Finished) -> (Finished, Finished) {
     let mut helm = isolated(tool("helm"));
@@ -211,7 +190,12 @@ fn uninstalling_fails_while_a_node_or_an_instance_is_ours_and_a_second_provision
     assert_eq!(token(), first_token);
 
     plane.kubectl("delete node ours");
-    let instance = plane.block_on(wire.region.launch(&one_node())).unwrap().launched.remove(0).0;
+    let instance = plane
+        .block_on(wire.region.launch(&FleetRequest { count: 1, ..crate::aws::fleet("one") }))
+        .unwrap()
+        .launched
+        .remove(0)
+        .0;
     eventually("the instance to be listed", || {
         run_hook(vec!["retire", "--check", "-c", "spotlevel.yaml"]).stderr.contains("(1)").then_some(())
     });
@@ -220,6 +204,39 @@ fn uninstalling_fails_while_a_node_or_an_instance_is_ours_and_a_second_provision
     plane.block_on(wire.region.terminate(&[instance], Shutdown::Immediate)).unwrap();
     uninstall(&plane, run_hook).1.success();
     assert_eq!(plane.kubectl("-n kube-system get deployment spotlevel --ignore-not-found"), "");
+}
+
+#[test]
+#[ignore = "needs Helm and a Kubernetes control plane"]
+fn pods_may_be_deleted_only_for_a_termination_grace_period_and_a_live_check_agrees() {
+    let plane = ControlPlane::start();
+    let plain = [PROVISION, &["--namespace=kube-system"]].concat();
+    let forceful = [&plain[..], &["--set-file=pools.spot=tests/inputs/every-karpenter-field.yaml"]].concat();
+    let grants_delete = |values| {
+        let rules = object(&render(values), "ClusterRole", "spotlevel")["rules"].clone();
+        items(&rules).any(|rule| rule["resources"] == json!(["pods"]) && rule["verbs"] == json!(["delete"]))
+    };
+    assert_eq!((grants_delete(&plain), grants_delete(&forceful)), (false, true));
+
+    let (kubeconfig, wire) =
+        (plane.install_chart_rights(ChartMode::Provision), Wire::in_region("eu-south-1"));
+    let folder = mounted_config(&plain);
+    let lacks_delete = || {
+        let mut check = wire.spotlevel();
+        check.current_dir(&folder).env("KUBECONFIG", &kubeconfig).args([
+            "check",
+            "--live",
+            "-c",
+            "spotlevel.yaml",
+        ]);
+        finish(&mut check).stderr.contains("delete pods")
+    };
+    assert!(!lacks_delete());
+    let pools = folder.path().join("pools.spot.yaml");
+    let text = std::fs::read_to_string(&pools).unwrap();
+    let period = "      terminationGracePeriod: 1h\n      requirements:";
+    std::fs::write(pools, text.replace("      requirements:", period)).unwrap();
+    assert!(lacks_delete());
 }
 
 fn ready_node(name: &str, zone: &str, extra_label: &str) -> Value {

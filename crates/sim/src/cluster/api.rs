@@ -157,6 +157,17 @@ impl Cluster for SimCluster {
         self.call(ClusterOp::Evict, |cluster| Ok(cluster.evict(pod))).await
     }
 
+    /// Here a Node's pods go with it, so there is seldom one left.
+    async fn evict_dead(&self, pod: &Pod) -> ClusterResult<Eviction> {
+        self.call(ClusterOp::Evict, |cluster| {
+            if let Some(pod) = cluster.pod(&pod.key, &pod.uid) {
+                cluster.terminate_pod(&pod, Duration::ZERO);
+            }
+            Ok(Eviction::Accepted)
+        })
+        .await
+    }
+
     async fn delete_pod(&self, pod: &Pod, grace: Duration) -> ClusterResult<()> {
         self.call(ClusterOp::DeletePod, |cluster| {
             if let Some(pod) = cluster.pod(&pod.key, &pod.uid) {

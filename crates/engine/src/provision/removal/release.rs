@@ -103,8 +103,9 @@ async fn delete(cluster: &dyn Cluster, node: &Node, pods: &[Arc<Pod>]) -> Cluste
     }
     cluster.delete_node(&node.name, &node.uid).await?;
     // They died with the instance, and Kubernetes would take another minute to replace them.
+    // One that a disruption budget protects is left for Kubernetes to collect.
     for pod in pods {
-        cluster.delete_pod(pod, Duration::ZERO).await?;
+        cluster.evict_dead(pod).await?;
     }
     Ok(())
 }
