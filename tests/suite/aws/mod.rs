@@ -86,5 +86,8 @@ fn config_file(sections: &[&str]) -> (TempDir, PathBuf) {
 
 fn config(sections: &[&str]) -> Config {
     let (_folder, path) = config_file(sections);
-    spotlevel_config::load(&path).unwrap()
+    let mut config = spotlevel_config::load(&path).unwrap();
+    // The folder of its state file goes now, and paid probes stop when they cannot save.
+    config.settings.state.file = None;
+    config
 }
