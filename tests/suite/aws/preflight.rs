@@ -51,7 +51,8 @@ async fn each_modes_policy_passes_its_preflight_and_the_mode_below_does_not() {
 async fn the_preflight_tries_all_that_the_policies_grant() {
     let mut config = config(&[OBSERVE, PROBE, PROVISION]);
     config.settings.probes.launch.images = vec!["ami-arm64-1".into()];
-    let cloud = Wire::in_region(REGION).cloud();
+    let wire = Wire::in_region(REGION);
+    let cloud = wire.cloud();
     let mut tried = preflight(&cloud, &config, false).await.unwrap();
     config.settings.interruption_queue = None;
     tried.extend(preflight(&cloud, &config, false).await.unwrap());
