@@ -6,6 +6,7 @@ mod aws;
 mod bench;
 mod cluster;
 mod files;
+mod laptop;
 mod layout;
 mod operate;
 mod planning;

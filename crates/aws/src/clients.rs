@@ -17,6 +17,8 @@ use spotlevel_engine::{
 };
 use tokio::sync::Mutex;
 
+use super::endpoint::NameEndpoint;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
 /// An instant fleet answers only once each of its instances is placed.
@@ -27,6 +29,15 @@ const ATTEMPTS: u32 = 3;
 pub(super) const LONG_POLL: Duration = Duration::from_secs(20);
 /// Stands for the IAM action in errors that come before any call.
 const CONNECTING: &str = "connecting to AWS";
+
+/// Each service has its own types for the same steps.
+macro_rules! client {
+    ($service:ident, $config:expr) => {
+        $service::Client::from_conf(
+            $service::config::Builder::from($config).interceptor(NameEndpoint).build(),
+        )
+    };
+}
 
 /// One region of one account.
 pub struct Aws {
@@ -42,7 +53,7 @@ pub struct Aws {
     pub(super) zonal_shift: aws_sdk_arczonalshift::Client,
     /// `None` where no endpoint quotes this region's prices in dollars.
     pub(super) pricing: Option<aws_sdk_pricing::Client>,
-    /// Those believed to exist.
+    /// Those believed to exist, and to be ours.
     pub(super) known_templates: Mutex<BTreeSet<TemplateName>>,
     pub(super) queue_urls: Mutex<BTreeMap<String, String>>,
 }
@@ -81,15 +92,15 @@ impl Aws {
             pricing_region(&region).map(|home| usual.to_builder().region(Region::new(home)).build());
         Ok(Self {
             region,
-            ec2: aws_sdk_ec2::Client::new(&usual),
-            fleets: aws_sdk_ec2::Client::new(&configured(FLEET_TIMEOUT, 1).build()),
-            cloudwatch: aws_sdk_cloudwatch::Client::new(&usual),
-            eks: aws_sdk_eks::Client::new(&usual),
-            iam: aws_sdk_iam::Client::new(&usual),
-            sqs: aws_sdk_sqs::Client::new(&configured(LONG_POLL + ATTEMPT_TIMEOUT, ATTEMPTS).build()),
-            ssm: aws_sdk_ssm::Client::new(&usual),
-            zonal_shift: aws_sdk_arczonalshift::Client::new(&usual),
-            pricing: pricing.as_ref().map(aws_sdk_pricing::Client::new),
+            ec2: client!(aws_sdk_ec2, &usual),
+            fleets: client!(aws_sdk_ec2, &configured(FLEET_TIMEOUT, 1).build()),
+            cloudwatch: client!(aws_sdk_cloudwatch, &usual),
+            eks: client!(aws_sdk_eks, &usual),
+            iam: client!(aws_sdk_iam, &usual),
+            sqs: client!(aws_sdk_sqs, &configured(LONG_POLL + ATTEMPT_TIMEOUT, ATTEMPTS).build()),
+            ssm: client!(aws_sdk_ssm, &usual),
+            zonal_shift: client!(aws_sdk_arczonalshift, &usual),
+            pricing: pricing.map(|config| client!(aws_sdk_pricing, &config)),
             known_templates: Mutex::default(),
             queue_urls: Mutex::default(),
         })
@@ -104,7 +115,7 @@ async fn require_credentials(config: &SdkConfig) -> CloudResult<()> {
         Ok(Ok(_)) => Ok(()),
         Ok(Err(CredentialsError::CredentialsNotLoaded(_))) => Err(none_found()),
         Ok(Err(error)) => Err(missing(&format!("the credentials did not load: {}", root_cause(&error)))),
-        Err(_) => Err(missing("the source of the credentials did not answer")),
+        Err(_) => Err(missing("the source of the credentials, such as STS, did not answer")),
     }
 }
 

@@ -44,7 +44,7 @@ fn unanswered(action: &'static str, error: &(dyn Error + 'static), status: Optio
         None if causes(error).any(|cause| cause.is::<CredentialsError>()) => {
             CloudError::new(action, NO_CREDENTIALS, format!("the credentials did not load: {cause}"))
         }
-        None => CloudError::new(action, NO_ANSWER, format!("cannot reach the AWS endpoint: {cause}")),
+        None => CloudError::new(action, NO_ANSWER, format!("cannot reach the AWS endpoint {cause}")),
     }
 }
 

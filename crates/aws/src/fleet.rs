@@ -12,7 +12,7 @@ use aws_sdk_ec2::{
         TargetCapacitySpecificationRequest,
     },
 };
-use spotlevel_core::model::{CapacityType, Tags, TypeName, tags::is_reserved_tag};
+use spotlevel_core::model::{CapacityType, Tags, TypeName};
 use spotlevel_engine::cloud::{CloudError, CloudResult, FleetReply, FleetRequest, Purpose, Refusal};
 
 use super::{
@@ -29,11 +29,11 @@ const CREATED: [ResourceType; 4] =
 const TEMPLATE_SETTLING: Duration = Duration::from_secs(1);
 
 pub(super) async fn launch(aws: &Aws, request: &FleetRequest) -> CloudResult<FleetReply> {
-    templates::ensure(aws, &request.template).await?;
+    templates::ensure(aws, request).await?;
     let reply = match attempt(aws, request).await {
         Err(error) if error.is_unknown_template() => {
-            templates::forget(aws, &request.template.name()).await;
-            templates::ensure(aws, &request.template).await?;
+            templates::forget(aws, &request.template_name()).await;
+            templates::ensure(aws, request).await?;
             tokio::time::sleep(TEMPLATE_SETTLING).await;
             attempt(aws, request).await?
         }
@@ -41,13 +41,13 @@ pub(super) async fn launch(aws: &Aws, request: &FleetRequest) -> CloudResult<Fle
     };
     // This reply has used up the token, so the retry is the caller's.
     if reply.refused.iter().any(|refusal| refusal.error.is_unknown_template()) {
-        templates::forget(aws, &request.template.name()).await;
+        templates::forget(aws, &request.template_name()).await;
     }
     Ok(reply)
 }
 
 async fn attempt(aws: &Aws, request: &FleetRequest) -> CloudResult<FleetReply> {
-    let fleet = creation(aws, request, request.template.name().as_str());
+    let fleet = creation(aws, request, request.template_name().as_str());
     read(&Box::pin(fleet.send()).await.during(CREATE)?)
 }
 
@@ -100,7 +100,7 @@ pub(super) fn all_tags(request: &FleetRequest) -> Tags {
         // The cloud controller knows a cluster's instances by this.
         tags.insert(format!("kubernetes.io/cluster/{}", owner.cluster), "owned".to_owned());
     }
-    tags.extend(request.tags.clone().into_iter().filter(|(key, _)| !is_reserved_tag(key)));
+    tags.extend(request.template_tags());
     tags.extend(owner.to_tags());
     tags
 }

@@ -4,6 +4,7 @@ mod catalogue;
 mod class;
 mod clients;
 mod eks;
+mod endpoint;
 mod error;
 mod fleet;
 mod images;

@@ -69,16 +69,18 @@ impl Api {
             ))
         };
         let options = KubeConfigOptions { context: choice.context.clone(), ..Default::default() };
+        let file = choice.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
         let mut config = match (&choice.kubeconfig, &choice.context) {
             (None, None) => Config::infer().await.map_err(|error| unconfigured(&error))?,
-            (path, _) => {
-                let file = path
-                    .as_ref()
-                    .map_or_else(Kubeconfig::read, Kubeconfig::read_from)
-                    .map_err(|error| unconfigured(&error))?;
+            _ => {
+                let file = file.as_ref().map_err(|error| unconfigured(error))?.clone();
                 Config::from_custom_kubeconfig(file, &options).await.map_err(|error| unconfigured(&error))?
             }
         };
+        if let Ok(file) = &file {
+            let proxy = super::proxy::choose(file, choice.context.as_ref(), &config.cluster_url);
+            config.proxy_url = proxy.map_err(|error| unconfigured(&error))?;
+        }
         config.connect_timeout = Some(CONNECT_LIMIT);
         // Callers retry in their own time, and to an eviction a 429 is an answer.
         config.default_retry = false;

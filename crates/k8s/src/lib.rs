@@ -4,6 +4,7 @@ mod api;
 mod follow;
 mod kind;
 mod lease;
+mod proxy;
 mod resource;
 mod rights;
 mod seam;

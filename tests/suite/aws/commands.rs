@@ -87,7 +87,7 @@ fn a_probe_announces_score_queries_only_if_it_makes_them() {
 
 #[test]
 fn an_endpoint_that_does_not_answer_fails_a_command_and_keeps_the_daemon_waiting() {
-    let phrases = ["cannot reach the AWS endpoint", "AWS_ENDPOINT_URL"];
+    let phrases = ["cannot reach the AWS endpoint http://127.0.0.1:1: ", "AWS_ENDPOINT_URL"];
     assert_fails_saying(in_region(spotlevel()).arg("probe"), &phrases);
     let mut daemon = Running::start(in_region(spotlevel()).args(RUN));
     eventually("a warning", || phrases.iter().all(|phrase| daemon.output().contains(phrase)).then_some(()));

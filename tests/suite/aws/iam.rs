@@ -146,7 +146,7 @@ async fn no_policy_reaches_another_clusters_instances_or_another_role() {
     }
     let own_id = cloud.launch(&fleet("ours")).await.unwrap().launched.remove(0).0;
     cloud.terminate(&[own_id], Shutdown::Graceful).await.unwrap();
-    cloud.delete_template(&fleet("ours").template.name()).await.unwrap();
+    cloud.delete_template(&fleet("ours").template_name()).await.unwrap();
 }
 
 #[tokio::test]

@@ -1,5 +1,8 @@
 //! Fleets, templates and instances over the wire.
 
+mod booting;
+mod templates;
+
 use std::{sync::Arc, time::Duration};
 
 use spotlevel_core::model::{CapacityType, FailureReason, InstanceId};
@@ -104,7 +107,7 @@ async fn failed_launches_and_restarts_leave_one_template() {
             cloud.launch(&fleet(&format!("{restart}-{attempt}"))).await.unwrap_err();
         }
     }
-    assert_eq!(wire.templates(), [fleet("a").template.name().as_str()]);
+    assert_eq!(wire.templates(), [fleet("a").template_name().as_str()]);
     assert_eq!(wire.requests_for("ec2:CreateLaunchTemplate").len(), 2);
 }
 
@@ -113,7 +116,7 @@ async fn a_template_that_someone_deleted_is_created_again() {
     let wire = consistent_wire();
     let cloud = wire.cloud();
     cloud.launch(&fleet("a")).await.unwrap();
-    wire.cloud().delete_template(&fleet("a").template.name()).await.unwrap();
+    wire.cloud().delete_template(&fleet("a").template_name()).await.unwrap();
     assert_eq!(cloud.launch(&fleet("b")).await.unwrap().launched.len(), 2);
 
     wire.region.inject(Fault::on(CloudOp::Launch, CloudFault::Fail("InvalidLaunchTemplateId.NotFound")));
@@ -135,7 +138,7 @@ async fn only_this_clusters_templates_are_listed_and_deleting_twice_is_fine() {
     for _ in 0..2 {
         cloud.delete_template(&listed[0].name).await.unwrap();
     }
-    assert_eq!(wire.templates(), [foreign.template.name().as_str()]);
+    assert_eq!(wire.templates(), [foreign.template_name().as_str()]);
 }
 
 #[tokio::test]

@@ -139,8 +139,8 @@ async fn a_class_resolves_and_its_fleet_is_launched_listed_and_ended_in_moto() {
     assert_eq!(ended.iter().filter(|it| matches!(it.state, InstanceState::Ended(_))).count(), 4);
 
     let templates = cloud.templates(&CLUSTER.into()).await.unwrap();
-    assert_eq!(templates.iter().map(|it| it.name.clone()).collect::<Vec<_>>(), [request.template.name()]);
-    cloud.delete_template(&request.template.name()).await.unwrap();
+    assert_eq!(templates.iter().map(|it| it.name.clone()).collect::<Vec<_>>(), [request.template_name()]);
+    cloud.delete_template(&request.template_name()).await.unwrap();
     assert_eq!(cloud.templates(&CLUSTER.into()).await.unwrap(), []);
 }
 

@@ -136,3 +136,13 @@ fn a_live_plan_uses_the_accounts_prices_and_changes_nothing() {
     assert!(!wire.requests_for("ec2:GetSpotPlacementScores").is_empty());
     assert!(wire.changes().is_empty());
 }
+
+#[test]
+fn a_custom_classs_last_disk_holds_the_pods() {
+    let case = text_of("cases/custom-last-disk.yaml");
+    let small = "  - {deviceName: /dev/xvda, ebs: {volumeSize: 30Gi}}\n";
+    let small_first = case.replace("blockDeviceMappings:\n", &format!("blockDeviceMappings:\n{small}"));
+    let small_last = case.replace("volumeType: gp3}\n", &format!("volumeType: gp3}}\n{small}"));
+    let nodes = |text: String| column(&plan(&text, &["--region", "us-west-2"])["nodes"], "pool").len();
+    assert_eq!([case, small_first, small_last].map(nodes), [1, 1, 0]);
+}

@@ -2,4 +2,5 @@
 
 pub mod kube;
 pub mod process;
+pub mod proxy;
 pub mod wire;

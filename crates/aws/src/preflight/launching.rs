@@ -35,7 +35,7 @@ pub async fn starting(
         }
         return;
     };
-    let template = templates::creation(aws, &request.template).dry_run(true);
+    let template = templates::creation(aws, &request).dry_run(true);
     findings.of(LAUNCHING).dry_run(template.send().await, templates::CREATE);
     let stored = aws.templates(cluster).await.unwrap_or_default();
     let fleet = fleet::creation(aws, &request, stored.first().map_or(NO_TEMPLATE, |it| it.name.as_str()));

@@ -12,7 +12,7 @@ pub use label_rules::{check_label_key, check_label_value, kubelet_may_set};
 
 pub use registration::{NodeLaunch, Registration};
 
-use crate::model::{ImageFamily, LaunchTemplate, NodeClass, Pool, labels};
+use crate::model::{Disk, Image, ImageFamily, LaunchTemplate, NodeClass, Pool, labels};
 
 /// EC2's limit, before base64.
 const USER_DATA_LIMIT: usize = 16 * 1024;
@@ -42,9 +42,10 @@ pub fn node_template(launch: &NodeLaunch<'_>) -> Result<LaunchTemplate, String> 
         security_groups,
         instance_profile: resolved.instance_profile.clone(),
         user_data: user_data(launch).and_then(within_limit).map_err(in_class)?,
-        disks: class.disks_or_default(),
+        disks: disks(class, image),
         metadata: class.metadata.clone(),
         public_ip: class.public_ip,
+        ipv6: launch.info.is_ipv6(),
         efa_interfaces: if launch.labels.contains_key(labels::EFA) {
             instance_type.efa_interfaces
         } else {
@@ -59,6 +60,18 @@ impl Registration {
     pub fn from_user_data(user_data: &str) -> Result<Self, String> {
         if al2023::is_mime(user_data) { al2023::read(user_data) } else { bottlerocket::read(user_data) }
     }
+}
+
+/// A mapping under any name but the image's own would add a spare disk, and leave the root small and unencrypted.
+fn disks(class: &NodeClass, image: &Image) -> Vec<Disk> {
+    let mut disks = class.disks_or_default();
+    // A Custom class's user data may mount its disks by name.
+    if class.family != ImageFamily::Custom && disks.iter().all(|disk| disk.device != image.root_device) {
+        for root in disks.iter_mut().filter(|disk| disk.device == ImageFamily::Al2023.main_device()) {
+            root.device.clone_from(&image.root_device);
+        }
+    }
+    disks
 }
 
 /// Why nodes of this pool can never be launched, with the fix.

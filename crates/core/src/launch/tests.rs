@@ -125,8 +125,9 @@ fn the_image_matches_the_types_architecture_and_the_name_is_repeatable() {
     let class = class(ImageFamily::Al2023, "#!/bin/sh\ntrue\n");
     let first = template(&class, &[]).unwrap();
     assert_eq!(first.image.as_str(), "ami-amd");
-    assert_eq!(first.name(), template(&class, &[]).unwrap().name());
-    assert_ne!(first.name(), template(&class, &[("a", "b")]).unwrap().name());
+    let name = |it: &LaunchTemplate| it.name(&Default::default(), crate::model::CapacityType::Spot);
+    assert_eq!(name(&first), name(&template(&class, &[]).unwrap()));
+    assert_ne!(name(&first), name(&template(&class, &[("a", "b")]).unwrap()));
 }
 
 #[test]

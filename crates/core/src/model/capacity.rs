@@ -175,7 +175,11 @@ impl NodeClass {
             return gb as i64 * 1_000_000_000;
         }
         let marked = self.disks.iter().find(|disk| disk.holds_pods);
-        let disk = marked.or_else(|| self.disks.iter().find(|disk| disk.device == self.family.main_device()));
+        let disk = marked.or_else(|| match self.family {
+            // Its devices' names say nothing, so Karpenter takes the last.
+            ImageFamily::Custom => self.disks.last(),
+            _ => self.disks.iter().find(|disk| disk.device == self.family.main_device()),
+        });
         i64::from(disk.and_then(|disk| disk.size_gib).unwrap_or(DEFAULT_DISK_GIB)) * GIB
     }
 }

@@ -108,8 +108,7 @@ pub struct Disk {
     pub snapshot: Option<String>,
     /// The kubelet's data lives here.
     pub holds_pods: bool,
-    /// `deleteOnTermination: false`. Left out otherwise, so that templates keep their names.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    /// `deleteOnTermination: false`.
     pub outlives_instance: bool,
 }
 

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use spotlevel_core::model::{
     CapacityType, ClientToken, Evidence, FailureReason, InstanceId, LaunchSource, LaunchTemplate, Offering,
     PoolName, SubnetId, Tags, TemplateName, TypeName, ZoneName,
+    tags::{CLUSTER_TAG, POOL_TAG, is_reserved_tag},
 };
 
 use super::{CloudError, Ownership};
@@ -47,6 +48,19 @@ pub struct Refusal {
 }
 
 impl FleetRequest {
+    pub fn template_name(&self) -> TemplateName {
+        self.template.name(&self.template_tags(), self.capacity_type)
+    }
+
+    /// The tags that hold for every launch from its template.
+    pub fn template_tags(&self) -> Tags {
+        let mut tags = self.tags.clone();
+        tags.retain(|key, _| !is_reserved_tag(key));
+        tags.insert(CLUSTER_TAG.to_owned(), self.template.cluster.to_string());
+        tags.extend(self.template.pool.iter().map(|pool| (POOL_TAG.to_owned(), pool.to_string())));
+        tags
+    }
+
     pub fn offering(&self, instance_type: &TypeName) -> Offering {
         Offering {
             zone: self.zone.clone(),

@@ -77,9 +77,10 @@ impl Launcher<'_> {
         let arch = self.cx.arch_of(&offering.instance_type)?;
         let (class, tags, subnet) = self.network.subnet_in(&offering.zone, count)?;
         let now = self.cx.now();
+        let image = class.images.iter().find(|image| image.arch == arch)?;
         // Many accounts forbid unencrypted volumes.
         let disk = Disk {
-            device: "/dev/xvda".to_owned(),
+            device: image.root_device.clone(),
             volume_type: Some("gp3".to_owned()),
             encrypted: Some(true),
             ..Disk::default()
@@ -89,7 +90,7 @@ impl Launcher<'_> {
             token: format!("{purpose}-{:x}-{:016x}", now.as_millisecond(), random.random::<u64>()).into(),
             template: LaunchTemplate {
                 cluster: cluster.clone(),
-                image: class.images.iter().find(|image| image.arch == arch)?.id.clone(),
+                image: image.id.clone(),
                 security_groups: class.security_groups.clone(),
                 user_data,
                 disks: vec![disk],

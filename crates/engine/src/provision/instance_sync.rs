@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use spotlevel_core::model::{Evidence, FailureReason, LaunchSource, Node, Removal};
 
 use super::{
-    Context, Effects, Event, Intents, Launcher, Nodes, Phase,
-    launch::join,
+    Context, Effects, Event, Intents, Launcher, Nodes, OwnedInstance, Phase,
+    launch::{cooldown::Cooldowns, join},
     removal::{interruption::report_reclaim, terminate},
 };
 use crate::{
     cloud::{CloudResult, EndCause, Instance, InstanceFilter, InstanceState, Purpose},
-    status::ProblemKind,
+    status::{Action, ProblemKind},
 };
 
 const CALM_LISTING: Duration = Duration::from_secs(60);
@@ -134,7 +134,7 @@ fn take_instance(
     cx: &Context<'_>,
     fx: &mut Effects,
 ) {
-    let (id, state) = (instance.id.clone(), instance.state);
+    let (id, state, state_reason) = (instance.id.clone(), instance.state, instance.state_reason.clone());
     if nodes.get(&id).is_none() {
         let intent = instance.ownership.as_ref().and_then(|it| it.intent.as_ref());
         let awaited = intent.is_some_and(|intent| launcher.intents().awaits(intent, &id));
@@ -166,17 +166,35 @@ fn take_instance(
                     }]);
                 }
                 EndCause::Other if matches!(owned.phase(), Phase::Starting) => {
-                    join::note_failure(
-                        owned,
-                        "it ended while booting; check the class's disks and their keys",
-                        cooldowns,
-                        cx,
-                        fx,
-                    );
+                    note_early_end(owned, state_reason.as_deref(), cooldowns, cx, fx)
                 }
                 EndCause::Other => {}
             }
             terminate::confirm_end(&id, nodes, cx, fx);
         }
+    }
+}
+
+/// `state_reason` is often the only sign of the cause, such as a KMS key that may not be used.
+fn note_early_end(
+    owned: &OwnedInstance,
+    state_reason: Option<&str>,
+    cooldowns: &mut Cooldowns,
+    cx: &Context<'_>,
+    fx: &mut Effects,
+) {
+    let reason = state_reason.unwrap_or("EC2 gives no reason");
+    // EC2 blames the launch itself, and not whoever ended the instance, so another zone would do no better.
+    let is_refused = reason.starts_with("Client.") && !reason.contains("Initiated");
+    let fix = if is_refused {
+        "; check the class's disks, and that their KMS key admits spotlevel's role"
+    } else {
+        ""
+    };
+    let cause = format!("an instance ended while booting ({reason}){fix}");
+    fx.journal.record(cx.now, Action::LaunchFailed, owned.describe(), cause.clone());
+    join::note_failure(owned, &cause, cooldowns, cx, fx);
+    if is_refused && cooldowns.backoff_of(&owned.pool, cx.now).is_none() {
+        cooldowns.block_pool(&owned.pool, cause, cx.now);
     }
 }

@@ -58,7 +58,7 @@ impl Region {
     }
 
     pub(super) fn keep_template(&mut self, request: &FleetRequest) {
-        let (name, pool) = (request.template.name(), request.template.pool.clone());
+        let (name, pool) = (request.template_name(), request.template.pool.clone());
         let stored = StoredTemplate { name: name.clone(), pool, created: self.agenda.now };
         self.templates.entry(name).or_insert((request.template.cluster.clone(), stored));
     }

@@ -4,7 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use spotlevel_core::model::{
-    Disk, InstanceId, LaunchTemplate, MetadataOptions, Tags, TypeName,
+    Disk, InstanceId, LaunchTemplate, MetadataOptions, Tags, TemplateName, TypeName,
     tags::{CLUSTER_TAG, POOL_TAG},
 };
 use spotlevel_engine::cloud::{Cloud, CloudError, FleetRequest, Ownership, Refusal};
@@ -24,6 +24,8 @@ pub struct Template {
     content: LaunchTemplate,
     tags: Tags,
     created: Timestamp,
+    /// What the region calls it, once a fleet has used it.
+    in_region: Option<TemplateName>,
 }
 
 pub fn create_template(server: &Server, request: &Request) -> Answer {
@@ -36,7 +38,7 @@ pub fn create_template(server: &Server, request: &Request) -> Answer {
     if templates.contains_key(name) {
         return Err(refuse("InvalidLaunchTemplateName.AlreadyExistsException", "Name already in use."));
     }
-    templates.insert(name.to_owned(), Template { content, tags, created: Timestamp::now() });
+    templates.insert(name.to_owned(), Template { content, tags, created: Timestamp::now(), in_region: None });
     Ok(json!({"launchTemplate": {"launchTemplateName": name, "latestVersionNumber": 1}}))
 }
 
@@ -75,6 +77,7 @@ fn read_template(data: &Value, tags: &Tags) -> LaunchTemplate {
         efa_interfaces: (0_usize..)
             .take_while(|nth| data["NetworkInterface"][*nth]["InterfaceType"] == "efa")
             .count() as u32,
+        ipv6: interface["Ipv6AddressCount"] == "1" && interface["PrimaryIpv6"] == "true",
         detailed_monitoring: data["Monitoring"]["Enabled"] == "true",
     }
 }
@@ -85,24 +88,33 @@ pub async fn describe_templates(server: &Server, request: &Request) -> Answer {
     let templates = server.state().templates.clone().into_iter();
     let items = templates
         .filter(|(_, it)| request.admits(&format!("tag:{CLUSTER_TAG}"), it.content.cluster.as_str()))
+        .filter(|(name, _)| request.admits("launch-template-name", name))
         .map(|(name, it)| json!({"launchTemplateName": name, "createTime": it.created, "tagSet": tag_set(&it.tags)}));
     Ok(server.paged(request, "launchTemplates", 2, items.collect()))
 }
 
 pub async fn delete_template(server: &Server, request: &Request) -> Answer {
     let name = text(&request.params["LaunchTemplateName"]);
-    server.region.delete_template(&template(server, name)?.name()).await?;
+    server.region.delete_template(&template(server, name)?.in_region.unwrap_or_default()).await?;
     server.state().templates.remove(name);
     Ok(json!({"launchTemplate": {"launchTemplateName": name}}))
 }
 
-fn template(server: &Server, name: &str) -> Result<LaunchTemplate, CloudError> {
+fn template(server: &Server, name: &str) -> Result<Template, CloudError> {
     let missing = || refuse("InvalidLaunchTemplateName.NotFoundException", format!("{name} does not exist."));
-    server.state().templates.get(name).map(|it| it.content.clone()).ok_or_else(missing)
+    server.state().templates.get(name).cloned().ok_or_else(missing)
 }
 
 pub async fn create_fleet(server: &Server, request: &Request) -> Answer {
-    let fleet = read_fleet(server, request)?;
+    let name = text(
+        &request.params["LaunchTemplateConfigs"][0]["LaunchTemplateSpecification"]["LaunchTemplateName"],
+    );
+    let fleet = read_fleet(request, template(server, name)?.content)?;
+    server
+        .state()
+        .templates
+        .entry(name.to_owned())
+        .and_modify(|it| it.in_region = Some(fleet.template_name()));
     let reply = server.region.launch(&fleet).await?;
     let choice = |name: Option<&TypeName>| {
         let overrides =
@@ -132,7 +144,7 @@ pub async fn create_fleet(server: &Server, request: &Request) -> Answer {
     }))
 }
 
-fn read_fleet(server: &Server, request: &Request) -> Result<FleetRequest, CloudError> {
+fn read_fleet(request: &Request, template: LaunchTemplate) -> Result<FleetRequest, CloudError> {
     let invalid = |why: &str| refuse("InvalidParameterValue", why);
     let params = &request.params;
     let (config, target) = (&params["LaunchTemplateConfigs"][0], &params["TargetCapacitySpecification"]);
@@ -151,7 +163,7 @@ fn read_fleet(server: &Server, request: &Request) -> Result<FleetRequest, CloudE
     tags.retain(|key, _| !key.starts_with("spotlevel/"));
     Ok(FleetRequest {
         token: text(&params["ClientToken"]).into(),
-        template: template(server, text(&config["LaunchTemplateSpecification"]["LaunchTemplateName"]))?,
+        template,
         zone: text(&first["AvailabilityZone"]).into(),
         subnet: text(&first["SubnetId"]).into(),
         capacity_type: parsed(&target["DefaultTargetCapacityType"])

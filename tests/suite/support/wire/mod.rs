@@ -116,6 +116,15 @@ impl Wire {
         self.server.hold(when, Box::new(move |request| request.action == action))
     }
 
+    /// Each as a path and a name, oldest first.
+    pub fn set_instance_profiles(&self, profiles: &[(&'static str, &'static str)]) {
+        self.server.state().profiles = Some(profiles.to_vec());
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     /// The names of the launch templates that exist.
     pub fn templates(&self) -> Vec<String> {
         self.server.state().templates.keys().cloned().collect()

@@ -37,6 +37,8 @@ pub struct State {
     pub log: Vec<Request>,
     pub denials: Vec<Choice>,
     pub templates: BTreeMap<String, Template>,
+    /// The path and name of every role's profiles, oldest first. By default a role has one, of its own name.
+    pub profiles: Option<Vec<(&'static str, &'static str)>>,
     traps: Vec<Trap>,
     /// The pages that are still to be asked for, by token.
     pages: BTreeMap<String, Value>,

@@ -17,20 +17,24 @@ pub async fn answer(server: &Server, request: &Request) -> Answer {
         "ssm:GetParameter" => parameter(server, text(&params["Name"])),
         "eks:DescribeCluster" => {
             let info = region.cluster_info(&text(&params["name"]).into()).await?;
+            let cidr_field = if info.is_ipv6() { "serviceIpv6Cidr" } else { "serviceIpv4Cidr" };
             Ok(json!({"cluster": {
                 "name": params["name"],
                 "arn": info.zonal_shift_arn,
                 "endpoint": info.endpoint,
                 "version": info.version,
                 "certificateAuthority": {"data": info.certificate_authority},
-                "kubernetesNetworkConfig": {"serviceIpv4Cidr": info.service_cidr},
+                "kubernetesNetworkConfig": {cidr_field: info.service_cidr},
                 "zonalShiftConfig": {"enabled": info.zonal_shift_arn.is_some()},
             }}))
         }
         "iam:ListInstanceProfilesForRole" => {
-            let profile =
-                json!({"InstanceProfileName": params["RoleName"], "CreateDate": "2025-01-01T00:00:00Z"});
-            Ok(json!({"IsTruncated": false, "InstanceProfiles": [profile]}))
+            let given = server.state().profiles.clone();
+            let profiles = given.as_deref().map_or(vec![("/", text(&params["RoleName"]))], |it| it.to_vec());
+            let profiles = profiles.into_iter().zip(2020..).map(|((path, name), year)| {
+                json!({"Path": path, "InstanceProfileName": name, "CreateDate": format!("{year}-01-01T00:00:00Z")})
+            });
+            Ok(json!({"IsTruncated": false, "InstanceProfiles": profiles.collect::<Value>()}))
         }
         "sqs:GetQueueUrl" => {
             Ok(json!({"QueueUrl": format!("{}/000000000000/{}", server.url, text(&params["QueueName"]))}))

@@ -223,7 +223,7 @@ fn launch(run: Run, request: FleetRequest, cx: &Context) -> impl Future<Output =
         let Some(outcome) = instances::launch(cloud.as_ref(), clock, &gate, &request).await else {
             return Reply::Withheld(run);
         };
-        if let Err(error) = cloud.delete_template(&request.template.name()).await {
+        if let Err(error) = cloud.delete_template(&request.template_name()).await {
             tracing::debug!("a benchmark's launch template stays for now: {error}");
         }
         Reply::Launched(run, Box::new(request), outcome)
