@@ -217,8 +217,12 @@ fn thresholds(field: &Field<'_>) -> Result<BTreeMap<String, String>, Problem> {
     field.entries()?.into_iter().map(threshold).collect()
 }
 
-pub fn warn_of_overridden(field: &Field<'_>, family: &ImageFamily, user_data: &str) {
+/// The pool's taints would replace these, and the pods that they keep out would get in.
+pub fn report_own_taints(field: &Field<'_>, family: &ImageFamily, user_data: &str) {
     if *family == ImageFamily::Al2023 && user_data.contains("registerWithTaints") {
-        field.warn("its registerWithTaints is replaced by the pool's taints; move them there");
+        field.report(
+            &unhonoured::KUBELET_TAINTS,
+            "its registerWithTaints would be replaced; move the taints to the pool",
+        );
     }
 }

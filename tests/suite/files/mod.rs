@@ -3,10 +3,12 @@
 mod broken;
 mod check;
 mod corpus;
+mod daemon;
 mod eksctl;
 mod forms;
 mod fuzz;
 mod karpenter;
+mod min_values;
 mod mutation;
 mod plan;
 mod settings;

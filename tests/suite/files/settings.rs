@@ -95,6 +95,8 @@ async fn a_change_to_any_file_gives_one_reload_and_a_bad_one_gives_its_error() {
     folder.write("pools/new.yaml", node_pool("", "weight: high"));
     assert_has(next().await.unwrap().unwrap_err().to_string(), &["new.yaml:9"]);
     assert!(next().await.is_none());
+    folder.write("pools/new.yaml", node_pool("", "disruption: {budget: [{nodes: 0}]}"));
+    assert_has(next().await.unwrap().unwrap_err().to_string(), &["did you mean `budgets`?"]);
     folder.write("pools/new.yaml", "");
     assert_has(next().await.unwrap().unwrap_err().to_string(), &["new.yaml: this file is empty"]);
     std::fs::remove_file(added).unwrap();

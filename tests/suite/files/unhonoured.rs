@@ -96,6 +96,7 @@ fn each_value_that_is_not_honoured_has_the_effect_that_the_table_gives() {
         requiring("{key: eks.amazonaws.com/colour, operator: In, values: [red]}"),
         class("tags: {'aws:x': y}"),
         annotated("spotlevel/colour"),
+        class("") + "---\n{apiVersion: karpenter.sh/v1alpha1, kind: NodeOverlay, metadata: {name: o}, spec: {price: '1'}}",
     ]
     .into_iter()
     .map(|text| parsed(&text))
@@ -193,4 +194,27 @@ fn keys_that_only_look_like_well_known_labels_are_refused_with_the_one_meant() {
     ] {
         assert_eq!(parsed(&node_pool(&format!("{{key: {key}, operator: Exists}}"), "")).warnings, [""; 0]);
     }
+}
+
+#[test]
+fn an_unknown_name_among_known_ones_is_a_warning() {
+    let requirements = "{key: topology.kubernetes.io/zone, operator: In, values: [aa-east-2b, us-east-2a]}, \
+        {key: topology.k8s.aws/zone-id, operator: NotIn, values: [use2-az9]}, \
+        {key: karpenter.sh/capacity-type, operator: In, values: [spot, ondemand]}, \
+        {key: karpenter.k8s.aws/instance-family, operator: In, values: [m5, m99], minValues: 2}, \
+        {key: node.kubernetes.io/instance-type, operator: NotIn, values: [m5.lrage]}";
+    let report =
+        finish(Folder::new().command_on("check", node_pool(requirements, "")).args(["-o", "json"])).json();
+    assert_eq!(report["pools"][0]["zones"], json!(["us-east-2a"]));
+    assert_has(
+        report["warnings"].to_string(),
+        &["names aa-east-2b", "offer: use2-az9", "offer: ondemand", "offer: m99", "offer: m5.lrage"],
+    );
+}
+
+#[test]
+fn taints_that_user_data_would_lose_are_refused() {
+    let text =
+        with_class(&node_pool("", ""), "userData: 'apiVersion: node.eks.aws/v1alpha1 # registerWithTaints'");
+    assert_has(refusal(&parsed(&text).pools[0]).unwrap(), &["spec.userData", "move the taints"]);
 }

@@ -225,7 +225,7 @@ fn user_data(group: &Field<'_>, family: &mut Option<ImageFamily>) -> Result<Vec<
         if text.contains("/etc/eks/bootstrap.sh") {
             family.get_or_insert_with(|| ImageFamily::Unsupported("AmazonLinux2".to_owned()));
         }
-        common::warn_of_overridden(&bootstrap, &family.clone().unwrap_or_default(), &text);
+        common::report_own_taints(&bootstrap, &family.clone().unwrap_or_default(), &text);
         pieces.push(text);
     }
     Ok(pieces)

@@ -45,7 +45,7 @@ pub fn node_class(root: &Field<'_>) -> Result<WrittenClass, Problem> {
     read_images(&spec, &mut class)?;
     common::read_kubelet(&spec.get("kubelet"), &mut class.kubelet)?;
     if let Some(text) = &class.user_data {
-        common::warn_of_overridden(&spec.get("userData"), &class.family, text);
+        common::report_own_taints(&spec.get("userData"), &class.family, text);
     }
     for (key, field) in metadata.get("annotations").entries()? {
         field.refuse_slip(&key, &[RESERVED_INTERFACES_ANNOTATION, MEMORY_OVERHEAD_ANNOTATION])?;

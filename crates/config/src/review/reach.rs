@@ -40,7 +40,8 @@ impl<'a> Region<'a> {
             let message = "allows neither spot nor on-demand; allow one of them".to_owned();
             return Err(Finding::on(labels::CAPACITY_TYPE, message));
         }
-        let mut types = self.matching_types(pool, warnings)?;
+        let mut types = self.matching_types(pool)?;
+        warnings.extend(pool.requirements.iter().filter_map(|it| self.unknown_names(it)));
         let mut zones = self.usable_zones(pool, class, warnings)?;
 
         keep(&mut types, |it| pool.can_boot(it), "can boot its image; allow newer types")?;
@@ -62,7 +63,7 @@ impl<'a> Region<'a> {
                 "cannot use {zone}, which offers none of its types; allow more types"
             )));
         }
-        check_min_values(pool, &types)?;
+        check_min_values(pool, &types, warnings)?;
         Ok(Reach {
             name: pool.name.clone(),
             priority: pool.priority,
@@ -74,11 +75,7 @@ impl<'a> Region<'a> {
         })
     }
 
-    fn matching_types(
-        &self,
-        pool: &Pool,
-        warnings: &mut Vec<Finding>,
-    ) -> Result<Vec<&Labelled<'a>>, Finding> {
+    fn matching_types(&self, pool: &Pool) -> Result<Vec<&Labelled<'a>>, Finding> {
         let region = &self.catalogue.region;
         let mut types = self.types.iter().collect_vec();
         for requirement in pool.requirements_on(Origin::Type) {
@@ -89,7 +86,6 @@ impl<'a> Region<'a> {
                 let message = format!("matches no instance type in {region}: `{requirement}` {cause}");
                 return Err(Finding::on(&requirement.key, message));
             }
-            warnings.extend(self.unknown_names(requirement));
         }
         for pattern in &pool.type_patterns {
             keep(&mut types, |it| pattern.permits(&it.name), &format!("passes `{pattern}`; loosen it"))?;
@@ -97,18 +93,24 @@ impl<'a> Region<'a> {
         Ok(types)
     }
 
+    /// Names that match nothing, in a list that may also hold good ones.
     fn unknown_names(&self, Requirement { key, operator }: &Requirement) -> Option<Finding> {
-        let Operator::In(named) = operator else { return None };
-        let what = match key.as_str() {
-            labels::INSTANCE_TYPE => "types",
-            "karpenter.k8s.aws/instance-family" => "families",
+        let (Operator::In(named) | Operator::NotIn(named)) = operator else { return None };
+        let (is_wanted, zones) = (matches!(operator, Operator::In(_)), self.catalogue.zones.values());
+        let of_types = || self.types.iter().filter_map(|(_, it)| Some(it.get(key)?.as_str())).collect();
+        let (what, offered): (_, BTreeSet<&str>) = match key.as_str() {
+            labels::INSTANCE_TYPE => ("types", of_types()),
+            labels::ARCH => ("architectures", ["amd64", "arm64"].into()),
+            labels::CAPACITY_TYPE => ("capacity types", ["on-demand", "reserved", "spot"].into()),
+            labels::ZONE_ID => ("zones", zones.map(|it| it.id.as_str()).collect()),
+            labels::ZONE if !is_wanted => ("zones", zones.map(|it| it.name.as_str()).collect()),
+            "karpenter.k8s.aws/instance-family" if is_wanted => ("families", of_types()),
+            "karpenter.k8s.aws/instance-size" if is_wanted => ("sizes", of_types()),
             _ => return None,
         };
-        let offered: BTreeSet<_> = self.types.iter().filter_map(|(_, labels)| labels.get(key)).collect();
-        let (absent, region) =
-            (named.iter().filter(|it| !offered.contains(it)).join(", "), &self.catalogue.region);
-        (!absent.is_empty())
-            .then(|| Finding::on(key, format!("names {what} that {region} does not offer: {absent}")))
+        let absent = named.iter().filter(|it| !offered.contains(it.as_str())).join(", ");
+        let message = format!("names {what} that {} does not offer: {absent}", self.catalogue.region);
+        (!absent.is_empty()).then(|| Finding::on(key, message))
     }
 
     fn why_empty(&self, requirement: &Requirement, before: usize) -> String {
@@ -200,14 +202,33 @@ fn keep(
     Ok(())
 }
 
-fn check_min_values(pool: &Pool, types: &[&Labelled<'_>]) -> Result<(), Finding> {
+fn check_min_values(
+    pool: &Pool,
+    types: &[&Labelled<'_>],
+    warnings: &mut Vec<Finding>,
+) -> Result<(), Finding> {
     for (key, least) in pool.min_values.iter().filter(|(key, _)| labels::origin(key) == Origin::Type) {
         let found = types.iter().filter_map(|(_, labels)| labels.get(key)).unique().count();
-        if found < *least {
+        let named = |it: &Requirement| {
+            it.key == *key && matches!(&it.operator, Operator::In(all) if all.len() >= *least)
+        };
+        // Types that this catalogue lacks may make up the number.
+        if found < *least && !pool.requirements.iter().any(named) {
             let message = format!(
                 "needs {least} values of {key}, but its types have {found}; lower minValues or allow more types"
             );
             return Err(Finding::on(key, message));
+        }
+        let by_size = types
+            .iter()
+            .filter_map(|(it, labels)| Some(((it.arch, it.vcpus, pool.capacity(it).pods), labels.get(key)?)));
+        let most = by_size.unique().counts_by(|(size, _)| size).into_values().max().unwrap_or(0);
+        if most < *least {
+            let message = format!(
+                "launches nothing: it needs {least} values of {key}, but a launch offers types of one architecture and \
+                 size, which have at most {most}; lower minValues or allow more types"
+            );
+            warnings.push(Finding::on(key, message));
         }
     }
     Ok(())

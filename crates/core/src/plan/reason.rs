@@ -93,6 +93,9 @@ pub struct TypeReason {
     pub roomy: bool,
     /// Burstable, bare metal or accelerated, since no ordinary type suits the pods.
     pub special: bool,
+    /// A key of the pool's `minValues` that the launch falls short of, since too few types hold all of its pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub short_of_min_values: Option<String>,
 }
 
 impl fmt::Display for NodeReason {
@@ -146,6 +149,9 @@ impl fmt::Display for TypeReason {
         }
         if self.special {
             f.write_str(", and no ordinary type suits")?;
+        }
+        if let Some(key) = &self.short_of_min_values {
+            write!(f, ", and too few other types can take its place to meet minValues on {key}")?;
         }
         write!(f, " ({}{}", self.price, if self.modelled_price { " modelled" } else { "" })?;
         match self.work_per_vcpu {

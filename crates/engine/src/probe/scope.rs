@@ -70,6 +70,7 @@ impl Scope {
             let permitted =
                 labelled.iter().filter(|(_, labels)| requirements.iter().all(|it| it.matches(labels)));
             let mut types = permitted.map(|(it, _)| *it).collect_vec();
+            types.retain(|it| pool.type_patterns.iter().all(|pattern| pattern.permits(&it.name)));
             self.types.extend(types.iter().map(|it| it.name.clone()));
             // A pool that merely fails to rule out GPUs and bare metal does not run on them.
             if types.iter().any(|it| it.is_ordinary()) {

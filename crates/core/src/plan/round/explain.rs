@@ -65,7 +65,10 @@ impl Round<'_> {
             target.is_spot().then(|| snapshot.weights.offering(&target.supply.zone, &pool_type.info));
         let passed_over = launch.crowded.filter(|at| fleet.contains(at) && costs[*at] < costs[launch.at]);
         let quoted = snapshot.market.price(&target.supply.offering(&pool_type.info.name)).is_some();
+        let mut offered = target.pool_types.none();
+        offered.extend(fleet.iter().copied());
         TypeReason {
+            short_of_min_values: target.pool_types.short_of_values(&offered).map(|(key, _)| key.to_owned()),
             name: pool_type.info.name.clone(),
             price,
             modelled_price: snapshot.market.modelled || !quoted,

@@ -144,12 +144,13 @@ fn unlaunchable(
     for (arch, (_, types)) in Arch::ALL.iter().cartesian_product(&holding) {
         bootable.union_with(&(types & &pool_types.bootable(*arch, snapshot.class_of(&pool_types.pool))));
     }
-    match pool_types.short_of_values(&bootable).filter(|_| !bootable.is_clear()) {
-        Some((key, least)) => {
-            (Mismatch::Variety, format!("needs {least} values of {key}, and fewer suit the pod"))
-        }
-        None => (Mismatch::Image, "has no image for the types that suit the pod".to_owned()),
+    let asked = pool_types.pool.min_values.iter().filter(|(key, _)| pool_types.values_of(key).is_some());
+    let asked = asked.map(|(key, least)| format!("{least} values of {key}")).join(" and ");
+    if bootable.is_clear() || asked.is_empty() {
+        return (Mismatch::Image, "has no image for the types that suit the pod".to_owned());
     }
+    let cause = "a launch offers types of one zone, architecture and size, and too few of those suit the pod";
+    (Mismatch::Variety, format!("needs {asked}, but {cause}"))
 }
 
 fn unmet_selector(zones: &[Arc<ZoneSupply>], needs: &PodNeeds) -> String {

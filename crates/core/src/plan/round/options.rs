@@ -119,9 +119,6 @@ impl<'a> OptionCache<'a> {
                 }
             }
         }
-        if pool_types.short_of_values(&all).is_some() {
-            return Vec::new();
-        }
         let special = all.is_disjoint(&pool_types.usual);
         let discouraged = pool_types.pool.taints.iter().any(|taint| {
             taint.effect == TaintEffect::PreferNoSchedule
@@ -132,6 +129,7 @@ impl<'a> OptionCache<'a> {
             if !special {
                 types.intersect_with(&pool_types.usual);
             }
+            pool_types.narrow_to_min_values(&mut types);
             for (domains, types) in split_by_domain(pool_types, needs, &model.topology, types) {
                 options.extend(by_preference(&target, needs, types).map(|(preference, types)| {
                     Rc::new(LaunchOption {

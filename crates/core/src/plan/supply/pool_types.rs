@@ -149,6 +149,17 @@ impl PoolTypes {
         })
     }
 
+    /// Drops the types whose fleet could not offer the pool's `minValues`.
+    pub fn narrow_to_min_values(&self, types: &mut TypeSet) {
+        for members in self.fleets.iter().filter(|_| !self.pool.min_values.is_empty()) {
+            let mut fleet = self.none();
+            fleet.extend(members.iter().copied().filter(|at| types.contains(*at)));
+            if !fleet.is_clear() && self.short_of_values(&fleet).is_some() {
+                types.difference_with(&fleet);
+            }
+        }
+    }
+
     /// Whether one more type brings these closer to the pool's `minValues`.
     pub fn adds_value(&self, types: &TypeSet, added: TypeIndex) -> bool {
         self.pool.min_values.iter().any(|(key, least)| {
