@@ -70,6 +70,9 @@ impl OpenFile<'_> {
     fn object(&mut self, node: &Node) -> Result<(), Problem> {
         let text = |key| node.get(key).and_then(Node::text).map(|it| it.verbatim()).unwrap_or_default();
         let (version, kind) = (text("apiVersion"), text("kind"));
+        if let Some(problem) = yaml::joined_objects(node.entries()) {
+            return Err(problem);
+        }
         let list = if kind.ends_with("List") { node.get("items").unwrap_or(node) } else { node };
         if let Value::List(items) = &list.value {
             return items.iter().try_for_each(|item| self.object(item));
@@ -150,6 +153,10 @@ impl OpenFile<'_> {
     }
 
     fn fields<T>(&mut self, node: &Node, read: fn(&Field<'_>) -> Result<T, Problem>) -> Result<T, Problem> {
+        // A workload is read as kubectl reads it, where the last of two keys wins. Here the first may protect.
+        if let Some(problem) = yaml::repeated_key(node) {
+            return Err(problem);
+        }
         let (value, warnings) = yaml::read_fields(node, read)?;
         self.reader.warnings.extend(warnings.into_iter().map(|it| it.in_file(&self.name).to_string()));
         Ok(value)

@@ -39,17 +39,16 @@ impl Source {
         if read.map_err(|error| unreadable(path, error))? as u64 > limit {
             return Err(too_large());
         }
-        match String::from_utf8(bytes) {
-            Ok(text) => Ok(Self { name, text }),
-            Err(error) => {
-                let line =
-                    error.as_bytes()[..error.utf8_error().valid_up_to()].split(|it| *it == b'\n').count();
-                Err(ConfigError::at(
-                    format!("{name}:{line}"),
-                    "this is not UTF-8 text; save the file as UTF-8",
-                ))
-            }
+        // A byte-order mark selects UTF-16, which PowerShell writes and kubectl reads.
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if is_malformed {
+            let line = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default().split('\n').count();
+            return Err(ConfigError::at(
+                format!("{name}:{line}"),
+                "this is not UTF-8 text; save the file as UTF-8",
+            ));
         }
+        Ok(Self { name, text: text.into_owned() })
     }
 }
 

@@ -249,3 +249,15 @@ async fn each_fabric_adapter_is_on_a_network_card_of_its_own() {
         .map(|nth| ["NetworkCardIndex", "DeviceIndex"].map(|key| &data["NetworkInterface"][nth][key]));
     assert_eq!(places, [["0", "0"], ["1", "1"], ["2", "1"]]);
 }
+
+#[tokio::test]
+async fn a_disk_is_deleted_with_its_instance_unless_it_is_to_outlive_it() {
+    let (wire, mut request) = (consistent_wire(), fleet("a"));
+    let mut kept = request.template.disks[0].clone();
+    (kept.device, kept.outlives_instance) = ("/dev/xvdf".to_owned(), true);
+    request.template.disks.push(kept);
+    launched(&wire, &request).await;
+    let data = &wire.requests_for("ec2:CreateLaunchTemplate")[0].params["LaunchTemplateData"];
+    let deleted = [0, 1].map(|nth| data["BlockDeviceMapping"][nth]["Ebs"]["DeleteOnTermination"].as_str());
+    assert_eq!(deleted, [Some("true"), Some("false")]);
+}

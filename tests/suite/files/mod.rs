@@ -8,10 +8,12 @@ mod eksctl;
 mod forms;
 mod fuzz;
 mod karpenter;
+mod limits;
 mod min_values;
 mod mutation;
 mod plan;
 mod settings;
+mod syntax;
 mod unhonoured;
 
 use std::{path::PathBuf, process::Command};

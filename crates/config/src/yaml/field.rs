@@ -122,11 +122,11 @@ impl<'a> Field<'a> {
     }
 
     pub fn count(&self, most: u32) -> Result<Option<u32>, Problem> {
-        match self.optional::<u32>()? {
-            Some(count) if count > most => {
+        match self.optional::<f64>() {
+            Ok(Some(count)) if count > most.into() => {
                 Err(self.error(format!("{count} is too many; the most is {most}")))
             }
-            count => Ok(count),
+            _ => self.optional(),
         }
     }
 
@@ -215,7 +215,7 @@ impl<'a> Field<'a> {
 fn is_blank(node: &Node) -> bool {
     match &node.value {
         Value::Null => true,
-        Value::Plain(text) | Value::Quoted(text) => ["", "0", "false", "no", "off", "disabled"]
+        Value::Plain(text) | Value::Quoted(text) => ["", "0", "false", "no", "n", "off", "disabled"]
             .iter()
             .any(|it| text.verbatim().eq_ignore_ascii_case(it)),
         Value::List(items) => items.iter().all(is_blank),

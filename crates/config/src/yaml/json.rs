@@ -116,11 +116,11 @@ impl Conversion {
     }
 }
 
-/// The number or boolean that unquoted text stands for.
+/// The number or boolean that unquoted text stands for, in the YAML 1.1 that kubectl reads.
 pub(super) fn plain_value(text: &str) -> Option<Json> {
     match text {
-        "true" | "True" | "TRUE" => Some(true.into()),
-        "false" | "False" | "FALSE" => Some(false.into()),
+        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some(true.into()),
+        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Some(false.into()),
         _ if !text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => None,
         _ => match text.parse::<i64>() {
             Ok(whole) => Some(whole.into()),

@@ -2,16 +2,19 @@
 
 mod field;
 mod json;
+mod json_text;
 mod ledger;
 mod node;
 mod parse;
+mod slips;
 mod text;
 mod typed;
 
 pub use field::{Field, read_fields};
 use node::child_path;
 pub use node::{Node, Value};
-pub use parse::{Documents, lost_indentation};
+pub use parse::Documents;
+pub use slips::{joined_objects, lost_indentation, repeated_key};
 pub use text::{Text, prepare};
 
 use crate::error::{ConfigError, Problem};
@@ -29,6 +32,6 @@ pub fn only_document(text: &str) -> Result<Node, Problem> {
         Some(second) => {
             Err(Problem::new(second.line, "this file takes one document; move this one to a file of its own"))
         }
-        None => Ok(root),
+        None => repeated_key(&root).map_or(Ok(root), Err),
     }
 }

@@ -3,6 +3,13 @@
 use std::rc::Rc;
 
 use super::Text;
+use crate::error::Problem;
+
+pub(super) const MAX_DEPTH: usize = 64;
+
+pub(super) fn too_deep(line: u32) -> Problem {
+    Problem::new(line, format!("nested more than {MAX_DEPTH} levels deep; flatten it"))
+}
 
 /// Cheap to clone, so that an alias costs nothing until it is read.
 #[derive(Clone, Debug)]
@@ -21,7 +28,7 @@ impl Node {
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {
-        self.entries().iter().find(|(name, _)| name.is(key)).map(|(_, node)| node)
+        self.entries().iter().rfind(|(name, _)| name.is(key)).map(|(_, node)| node)
     }
 
     pub fn text(&self) -> Option<&Text> {

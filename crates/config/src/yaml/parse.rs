@@ -1,26 +1,54 @@
 //! From text to trees, within limits that a hostile file cannot get round.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::{BufReader, Chain, Read},
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
-use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+use libyaml_safer::{EventData, Parser, STR_TAG, ScalarStyle};
 
 use super::{
     Node, Text, Value,
+    json_text::JsonDocuments,
+    node::{MAX_DEPTH, too_deep},
     text::{TEMPLATE_PROBLEM, is_template},
 };
 use crate::error::Problem;
 
-const MAX_DEPTH: usize = 64;
 /// What all the aliases of one file may expand to.
 const MAX_ALIASED_MIB: usize = 16;
 /// Roughly what a value takes in memory, besides its text.
 const BYTES_PER_NODE: usize = 32;
 
 /// The documents of one file, parsed one at a time. Empty ones are left out.
-pub struct Documents<'a> {
+pub enum Documents<'a> {
+    Json(JsonDocuments<'a>),
+    Yaml(Box<YamlDocuments<'a>>),
+}
+
+impl<'a> Documents<'a> {
+    /// `source` comes from [`super::prepare`].
+    pub fn new(source: &'a str) -> Self {
+        JsonDocuments::new(source)
+            .map_or_else(|| Self::Yaml(Box::new(YamlDocuments::new(source))), Self::Json)
+    }
+
+    pub fn next_document(&mut self) -> Result<Option<Node>, Problem> {
+        match self {
+            Self::Json(documents) => documents.next_document(),
+            Self::Yaml(documents) => documents.next_document(),
+        }
+    }
+}
+
+/// The parser is a port of libyaml, as is kubectl's, so the two accept the same text.
+pub struct YamlDocuments<'a> {
     source: &'a str,
-    events: Parser<'a, StrInput<'a>>,
-    anchors: BTreeMap<usize, Measured>,
+    events: Parser<BufReader<Chain<&'a [u8], &'a [u8]>>>,
+    /// Of the last event.
+    line: u32,
+    anchors: BTreeMap<String, Measured>,
     aliased_bytes: usize,
 }
 
@@ -32,17 +60,20 @@ struct Measured {
     height: usize,
 }
 
-impl<'a> Documents<'a> {
-    /// `source` comes from [`super::prepare`].
-    pub fn new(source: &'a str) -> Self {
-        Self { source, events: Parser::new_from_str(source), anchors: BTreeMap::new(), aliased_bytes: 0 }
+impl<'a> YamlDocuments<'a> {
+    fn new(source: &'a str) -> Self {
+        let mut events = Parser::new();
+        // kubectl ends the last line too, and the parser cannot do without it.
+        let line_end = if source.ends_with('\n') { "" } else { "\n" };
+        events.set_input(BufReader::new(source.as_bytes().chain(line_end.as_bytes())));
+        Self { source, events, line: 1, anchors: BTreeMap::new(), aliased_bytes: 0 }
     }
 
-    pub fn next_document(&mut self) -> Result<Option<Node>, Problem> {
+    fn next_document(&mut self) -> Result<Option<Node>, Problem> {
         loop {
             match self.event()? {
-                (Event::StreamEnd, _) => return Ok(None),
-                (Event::DocumentStart(_), _) => {
+                EventData::StreamEnd => return Ok(None),
+                EventData::DocumentStart { .. } => {
                     if let Some(root) = self.node(0)?.filter(|root| !root.node.is_null()) {
                         return Ok(Some(root.node));
                     }
@@ -52,24 +83,41 @@ impl<'a> Documents<'a> {
         }
     }
 
-    fn event(&mut self) -> Result<(Event<'a>, u32), Problem> {
-        match self.events.next_event() {
-            None => Ok((Event::StreamEnd, 0)),
-            Some(Ok((event, span))) => Ok((event, span.start.line() as u32)),
-            Some(Err(error)) => Err(self.syntax_problem(error.marker().line() as u32, error.info())),
+    fn event(&mut self) -> Result<EventData, Problem> {
+        // The parser panics at a tag that a comma follows, as in `[!a, b]`. No file may end a daemon.
+        match catch_unwind(AssertUnwindSafe(|| self.events.parse())) {
+            Ok(Ok(event)) => {
+                self.line = event.start_mark.line as u32 + 1;
+                Ok(event.data)
+            }
+            Ok(Err(error)) => Err(self.syntax_problem(self.line_of(&error), error.problem())),
+            Err(_) => {
+                Err(Problem::new(self.line, "not valid YAML: `!` starts a tag; put the value in quotes"))
+            }
         }
+    }
+
+    fn line_of(&self, error: &libyaml_safer::Error) -> u32 {
+        let lines = self.source.lines().count().max(1);
+        let is_control = |c: char| c.is_control() && !"\t\r\u{85}".contains(c);
+        let index = match (error.problem_mark(), error.context_mark()) {
+            // What was left open is more use than the end of the file.
+            (Some(mark), Some(opened)) if mark.line as usize >= lines => opened.line as usize,
+            (Some(mark), _) => mark.line as usize,
+            (None, _) => self.source.lines().position(|line| line.contains(is_control)).unwrap_or_default(),
+        };
+        (index + 1).min(lines) as u32
     }
 
     /// `None` is the end of the enclosing collection.
     fn node(&mut self, depth: usize) -> Result<Option<Measured>, Problem> {
-        let (event, line) = self.event()?;
-        let too_deep = || Problem::new(line, format!("nested more than {MAX_DEPTH} levels deep; flatten it"));
+        let (event, line) = (self.event()?, self.line);
         if depth > MAX_DEPTH {
-            return Err(too_deep());
+            return Err(too_deep(line));
         }
         let (measured, anchor) = match event {
-            Event::Scalar(text, style, anchor, tag) => {
-                let plain = style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix != "str");
+            EventData::Scalar { value: text, style, anchor, tag, .. } => {
+                let plain = style == ScalarStyle::Plain && tag.is_none_or(|tag| tag != STR_TAG);
                 let value = match &*text {
                     "" | "~" | "null" | "Null" | "NULL" if plain => Value::Null,
                     text if plain => Value::Plain(Text::parsed(text)),
@@ -80,24 +128,27 @@ impl<'a> Documents<'a> {
                     anchor,
                 )
             }
-            Event::SequenceStart(anchor, _) => (self.collection(line, depth, Self::list)?, anchor),
-            Event::MappingStart(anchor, _) => (self.collection(line, depth, Self::map)?, anchor),
-            Event::Alias(anchor) => (self.alias(anchor, line)?, 0),
+            EventData::SequenceStart { anchor, .. } => (self.collection(line, depth, Self::list)?, anchor),
+            EventData::MappingStart { anchor, .. } => (self.collection(line, depth, Self::map)?, anchor),
+            EventData::Alias { anchor } => (self.alias(&anchor, line)?, None),
             _ => return Ok(None),
         };
         if depth + measured.height > MAX_DEPTH {
-            return Err(too_deep());
+            return Err(too_deep(line));
         }
-        if anchor != 0 {
+        if let Some(anchor) = anchor {
             self.anchors.insert(anchor, measured.clone());
         }
         Ok(Some(measured))
     }
 
-    fn alias(&mut self, anchor: usize, line: u32) -> Result<Measured, Problem> {
-        let target = self.anchors.get(&anchor).cloned();
-        let target =
-            target.ok_or_else(|| Problem::new(line, "this alias is inside its own anchor; move it out"))?;
+    fn alias(&mut self, anchor: &str, line: u32) -> Result<Measured, Problem> {
+        let target = self.anchors.get(anchor).cloned().ok_or_else(|| {
+            Problem::new(
+                line,
+                format!("no `&{anchor:.60}` ends before this alias; add one, or put the value in quotes"),
+            )
+        })?;
         self.aliased_bytes += target.bytes;
         if self.aliased_bytes > MAX_ALIASED_MIB << 20 {
             return Err(Problem::new(
@@ -129,7 +180,7 @@ impl<'a> Documents<'a> {
 
     fn map(&self, keys_and_values: Vec<Node>) -> Result<Value, Problem> {
         let mut entries = Vec::with_capacity(keys_and_values.len() / 2);
-        let (mut seen, mut merged) = (BTreeSet::new(), Vec::new());
+        let mut merged = Vec::new();
         let mut children = keys_and_values.into_iter();
         while let (Some(Node { line, value: key }), Some(node)) = (children.next(), children.next()) {
             match (key, node.value) {
@@ -137,14 +188,13 @@ impl<'a> Documents<'a> {
                     merged.extend_from_slice(&sources)
                 }
                 (Value::Plain(key), value) if key.is("<<") => merged.push(Node { line, value }),
-                (Value::Plain(key) | Value::Quoted(key), value) => {
-                    if !seen.insert(key.clone()) {
-                        return Err(self.as_template(line).unwrap_or_else(|| repeated(&key, line, &entries)));
-                    }
-                    entries.push((key, Node { line, value }));
-                }
+                (Value::Plain(key) | Value::Quoted(key), value) => entries.push((key, Node { line, value })),
                 _ => return Err(self.syntax_problem(line, "a key must be plain text")),
             }
+        }
+        let mut seen = BTreeSet::new();
+        if !merged.is_empty() {
+            seen.extend(entries.iter().map(|(key, _)| key.clone()));
         }
         for source in merged {
             let Value::Map(inherited) = source.value else {
@@ -175,31 +225,4 @@ impl<'a> Documents<'a> {
         let found = near.find(|(_, text)| is_template(text) && !text.trim_start().starts_with('#'));
         found.map(|(line, _)| Problem::new(line, TEMPLATE_PROBLEM))
     }
-}
-
-fn repeated(key: &Text, line: u32, earlier: &[(Text, Node)]) -> Problem {
-    let name = key.verbatim();
-    if !key.is("apiVersion") && !key.is("kind") {
-        return Problem::new(line, format!("`{name}` is given twice; keep one"));
-    }
-    let joined = format!("`{name}` at line {line} starts a second object; put a line of `---` before it");
-    match lost_indentation(earlier) {
-        Some(first) => Problem::new(first.line, format!("{}. Also, {joined}", first.message)),
-        None => Problem::new(line, joined),
-    }
-}
-
-/// Recognises an object whose fields have slipped out from under `metadata` or `spec`, as in a paste.
-pub fn lost_indentation(entries: &[(Text, Node)]) -> Option<Problem> {
-    entries.iter().zip(entries.iter().skip(1)).find_map(|((parent, empty), (child, stray))| {
-        let slipped = empty.is_null() && (parent.is("metadata") || parent.is("spec"));
-        (slipped && !["spec", "status", "apiVersion", "kind"].iter().any(|key| child.is(key))).then(|| {
-            let (parent, child) = (parent.verbatim(), child.verbatim());
-            let fix = format!("indent `{child}` and the lines that go with it under `{parent}:`");
-            Problem::new(
-                stray.line,
-                format!("`{parent}` is empty, so indentation was lost, as in a paste; {fix}"),
-            )
-        })
-    })
 }

@@ -5,7 +5,10 @@ use std::fmt;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 
 use super::{Node, Text, Value, child_path, json::plain_value};
-use crate::error::{Problem, suggestion};
+use crate::{
+    error::{Problem, suggestion},
+    limits::MOST_OF_ANYTHING,
+};
 
 impl Node {
     /// An unknown key is an error. `path` leads to this node, for messages.
@@ -23,6 +26,16 @@ impl Node {
 
     fn scalar(&self, what: &str) -> Result<String, Mismatch> {
         expanded(self.text().ok_or_else(|| self.expected(what))?)
+    }
+
+    fn check_size(&self) -> Result<(), Mismatch> {
+        match self.number::<f64>("a number") {
+            Ok(size) if size > MOST_OF_ANYTHING.into() => Err(de::Error::custom(format!(
+                "{} is too many; the most is {MOST_OF_ANYTHING}",
+                self.description()
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn number<T: std::str::FromStr>(&self, what: &str) -> Result<T, Mismatch> {
@@ -74,6 +87,7 @@ impl de::Error for Mismatch {
 macro_rules! whole_numbers {
     ($visit:ident, $what:literal: $($method:ident)+) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
+            self.check_size()?;
             visitor.$visit(self.number($what)?)
         }
     )+};
@@ -100,8 +114,8 @@ impl<'de> de::Deserializer<'de> for &Node {
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mismatch> {
         match self.scalar("true or false")?.to_lowercase().as_str() {
-            "true" | "yes" | "on" => visitor.visit_bool(true),
-            "false" | "no" | "off" => visitor.visit_bool(false),
+            "true" | "yes" | "y" | "on" => visitor.visit_bool(true),
+            "false" | "no" | "n" | "off" => visitor.visit_bool(false),
             _ => Err(self.expected("true or false")),
         }
     }
