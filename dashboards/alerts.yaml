@@ -28,6 +28,15 @@ groups:
           summary: "{{ $labels.zone }} is short of {{ $labels.arch }} Spot capacity."
           runbook_url: docs/runbook.md#spotlevelzoneshortofspot
 
+      - alert: SpotlevelNodesAtRisk
+        # Longer than a Spot warning, so that the reclaimed nodes alone do not fire it.
+        expr: max by (cluster, job, zone, instance_type, evidence) (spotlevel_at_risk_nodes) > 0
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} {{ $labels.instance_type }} Spot nodes in {{ $labels.zone }} may soon be reclaimed. Evidence: {{ $labels.evidence }}."
+          runbook_url: docs/runbook.md#spotlevelnodesatrisk
+
       - alert: SpotlevelPodsStuck
         # Pods that are left to another provisioner are not spotlevel's to serve.
         expr: |

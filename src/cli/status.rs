@@ -44,7 +44,11 @@ fn describe(overview: &Overview) -> String {
         let title = format!("Balance under spotlevel, at {}", dry_run.cluster_cost);
         parts.push(balance(&title, &dry_run.balance));
     }
-    parts.extend([weights(&status.capacity), probes(&status.capacity, status.now)]);
+    parts.extend([
+        weights(&status.capacity),
+        at_risk(&status.capacity),
+        probes(&status.capacity, status.now),
+    ]);
     if let Some(report) = &status.provisioner {
         parts.extend([
             pools(report),
@@ -129,6 +133,13 @@ fn weights(report: &CapacityReport) -> String {
         ]
     });
     section("Spot weights", &["ARCH", "ZONE", "WEIGHT", "HISTORY", "SCORES", "RECLAIMS"], rows)
+}
+
+fn at_risk(report: &CapacityReport) -> String {
+    let rows = report.at_risk.iter().filter(|row| row.nodes > 0).map(|row| {
+        vec![row.zone.to_string(), row.instance_type.to_string(), row.nodes.to_string(), row.risk.to_string()]
+    });
+    section("Nodes at risk", &["ZONE", "TYPE", "NODES", "EVIDENCE"], rows)
 }
 
 /// Each mark is the lowest weight of its stretch, so that a brief outage still shows.

@@ -100,11 +100,12 @@ fn row(cells: [&str; 6]) -> Result<Row, String> {
         return Err(format!("`{name}` is empty\n  fix: fill it in, or remove the row"));
     }
     let [time, zone, subject, signal, asked, value] = cells;
+    let signal = signal.to_lowercase().parse().map_err(|problem| format!("signal {problem}"))?;
     let row = Row {
         time: moment(time)?,
-        zone: zone.to_lowercase(),
-        subject: subject.to_lowercase(),
-        signal: signal.to_lowercase().parse().map_err(|problem| format!("signal {problem}"))?,
+        zone: aws_name("zone", zone)?,
+        subject: if signal == Signal::Score { subject.to_owned() } else { aws_name("type", subject)? },
+        signal,
         asked: count("asked", asked)?,
         value: count("value", value)?,
     };
@@ -118,6 +119,14 @@ fn row(cells: [&str; 6]) -> Result<Row, String> {
     Ok(row)
 }
 
+/// A stray character would make a series of its own.
+fn aws_name(column: &str, text: &str) -> Result<String, String> {
+    match text.chars().find(|c| !c.is_ascii_alphanumeric() && !".-".contains(*c)) {
+        Some(stray) => Err(format!("{column} {text:?} holds {stray:?}\n  fix: write it as AWS does")),
+        None => Ok(text.to_lowercase()),
+    }
+}
+
 /// A time with no offset is UTC.
 fn moment(text: &str) -> Result<Timestamp, String> {
     let plain = |_| Offset::UTC.to_timestamp(text.parse::<DateTime>()?);
@@ -126,10 +135,11 @@ fn moment(text: &str) -> Result<Timestamp, String> {
     })
 }
 
-/// Spreadsheets write 15 as 15.0 or 15,00. Three zeros could be a thousands group, and are refused.
+/// Spreadsheets write 15 as 15.0, 15,00 or 1.50E+01. Three last digits could be a thousands group, and are refused.
 fn count(column: &str, text: &str) -> Result<u32, String> {
-    let whole = text.split_once(['.', ',']).filter(|(_, zeros)| matches!(*zeros, "0" | "00"));
-    whole.map_or(text, |(digits, _)| digits).parse().map_err(|_| {
+    let is_grouped = text.rsplit_once(['.', ',']).is_some_and(|(_, last)| last.len() == 3);
+    let number = text.replace(',', ".").parse::<f64>().ok().filter(|_| !is_grouped);
+    number.map(|it| it as u32).filter(|whole| Some(f64::from(*whole)) == number).ok_or_else(|| {
         format!("{column} `{text}` is not a whole number\n  fix: write it in plain digits, like 1500")
     })
 }
@@ -147,7 +157,7 @@ mod tests {
     fn a_file_as_a_spreadsheet_saves_it_gives_the_clean_files_rows() {
         let saved = "My probes;;\r\n\r\nValue;Time;Zone;Type;Signal;Asked;Note\r\n\
                      0,00;2024-09-13T04:10:00+02:00;use1-az2;c7a.large;Launched;50;\"a; b\"\r\n;;;;;;\r\n\
-                     45.0; 2024-09-13 02:00 ;USE1-AZ2;c7a.large;launched;50\r\n";
+                     4.50E+01; 2024-09-13 02:00 ;USE1-AZ2;c7a.large;launched;50\r\n";
         let rows = parse(CLEAN).unwrap();
         assert_eq!(rows.iter().map(|it| (it.asked, it.value)).collect_vec(), [(50, 45), (50, 0)]);
         assert_eq!(parse(saved).unwrap(), rows);
@@ -161,6 +171,7 @@ mod tests {
             ("50,45", "1.000,45", "line 2: asked `1.000` is not a whole number"),
             ("50,45", "50,51", "line 2: this `launched` value goes from 0 to 50, not 51"),
             ("50,45", "50", "line 2: `value` is empty"),
+            ("use1-az2", "use1-az2*", "line 2: zone \"use1-az2*\" holds '*'"),
             ("50,0", "0,0", "line 3: `asked` is 0"),
             ("launched,50,0", "lunched,50,0", "line 3: signal `lunched` is not one of: launched"),
             ("02:10", "02:00", "lines 2 and 3 give different values"),

@@ -42,6 +42,22 @@ tests:
               summary: "a is short of arm64 Spot capacity."
               runbook_url: docs/runbook.md#spotlevelzoneshortofspot
 
+  - name: nodes that stay on an offering at risk fire, but not those that leave it or an offering with none
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_at_risk_nodes{zone="a",instance_type="c7g.large",evidence="depth"}', values: 4x10}
+      - {series: 'spotlevel_at_risk_nodes{zone="b",instance_type="c7g.large",evidence="reclaim"}', values: 4x3 0x7}
+      - {series: 'spotlevel_at_risk_nodes{zone="c",instance_type="c7g.large",evidence="score"}', values: 0x10}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: SpotlevelNodesAtRisk, exp_alerts: []}
+      - eval_time: 6m
+        alertname: SpotlevelNodesAtRisk
+        exp_alerts:
+          - exp_labels: {severity: info, zone: a, instance_type: c7g.large, evidence: depth}
+            exp_annotations:
+              summary: "4 c7g.large Spot nodes in a may soon be reclaimed. Evidence: depth."
+              runbook_url: docs/runbook.md#spotlevelnodesatrisk
+
   - name: a long wait fires, unless the pod is another provisioner's or the run is dry
     interval: 1m
     input_series:

@@ -46,7 +46,7 @@ pub struct LaunchProbeSettings {
     pub interval: Duration,
     /// Benchmark probes share it, and the network below.
     pub daily_budget_usd: Usd,
-    /// For each probe. More than one also shows how deep a pool is.
+    /// For each probe. A depth probe asks for at least two.
     pub instances: u32,
     /// Lends its subnets, security groups and tags. By default, the pools' classes do.
     pub node_class: Option<ClassName>,

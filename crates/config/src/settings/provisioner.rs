@@ -15,7 +15,7 @@ pub struct ProvisionerSettings {
     pub balance: BalanceMode,
     /// Whether running nodes are moved to level the zones.
     pub rebalance: bool,
-    /// Whether nodes are moved off a Spot offering that has run dry.
+    /// Whether nodes are moved off a Spot offering that is at risk.
     pub replace_at_risk: bool,
     /// How long a zone must have looked healthy before nodes are moved into it.
     #[serde(with = "duration")]

@@ -14,6 +14,7 @@ mod properties;
 mod resources;
 mod seeds;
 mod sizing;
+mod spot_price;
 mod trials;
 mod types;
 mod volumes;

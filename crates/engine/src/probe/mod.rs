@@ -44,8 +44,8 @@ use paid::{LaunchProbe, PaidProbe};
 pub use prober::Prober;
 use problems::ProblemKind;
 pub use report::{
-    CapacityReport, Forecast, HardwareRow, OfferingRow, ProbeKind, ProbeRecord, ProfileRow, ScoreState,
-    WeightRow,
+    AtRiskRow, CapacityReport, Forecast, HardwareRow, OfferingRow, ProbeKind, ProbeRecord, ProfileRow,
+    ScoreState, WeightRow,
 };
 use schedule::Task;
 pub use survey::Survey;

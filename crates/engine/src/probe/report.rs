@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spotlevel_core::{
     model::{
-        Arch, FailureReason, LaunchSource, Offering, ProfileName, TypeName, Usd, UsdPerHour, ZoneId, ZoneName,
+        Arch, FailureReason, GroupName, LaunchSource, Offering, ProfileName, Risk, TypeName, Usd, UsdPerHour,
+        ZoneId, ZoneName,
     },
     named_enum,
 };
@@ -24,6 +25,9 @@ pub struct CapacityReport {
     pub offerings: Vec<OfferingRow>,
     /// Offerings left out by that cap.
     pub offerings_omitted: u64,
+    /// Those with most nodes first, up to `metrics.maxOfferings`.
+    #[serde(default)]
+    pub at_risk: Vec<AtRiskRow>,
     /// Newest first.
     pub recent_probes: Vec<ProbeRecord>,
     /// `None` until the state has been read.
@@ -69,7 +73,7 @@ pub struct ProfileRow {
     /// Only while it is fresh.
     pub score: Option<u8>,
     pub score_state: ScoreState,
-    /// The zone's, for this architecture.
+    /// The zone's, for this profile's types.
     pub weight: f64,
     /// Of the profile's cheapest type.
     pub price_per_vcpu: Option<UsdPerHour>,
@@ -83,6 +87,9 @@ pub struct WeightRow {
     pub arch: Arch,
     pub weight: f64,
     pub short: bool,
+    /// The weight for the types of each balance group.
+    #[serde(default)]
+    pub groups: BTreeMap<GroupName, f64>,
     /// Oldest first, bounded.
     pub history: Vec<(Timestamp, f64)>,
     pub reclaims: u64,
@@ -134,4 +141,17 @@ pub struct HardwareRow {
     pub measured: bool,
     /// At its cheapest Spot price: reference vCPU-hours for a dollar.
     pub work_per_usd: Option<f64>,
+}
+
+/// A Spot offering whose nodes may soon be reclaimed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AtRiskRow {
+    pub zone: ZoneName,
+    pub arch: Arch,
+    pub instance_type: TypeName,
+    /// Ready ones, anyone's.
+    pub nodes: u32,
+    #[serde(flatten)]
+    pub risk: Risk,
 }

@@ -1,14 +1,17 @@
 //! Fills in the [`CapacityReport`].
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use jiff::Timestamp;
-use spotlevel_core::model::{CapacityType, Offering, TypeName, Usd, UsdPerHour, WorkMix};
+use spotlevel_core::model::{CapacityType, Offering, TypeName, TypeSubset, Usd, UsdPerHour, WorkMix};
 
 use super::{
-    CapacityReport, Context, Forecast, HardwareRow, Measurements, OfferingRow, ProbeKind, ProfileRow,
-    WeightRow, counters::LaunchCounts, launch::LaunchProbes, problems::Problems, score::ScoreProbes,
-    sweep::Sweeper,
+    AtRiskRow, CapacityReport, Context, Forecast, HardwareRow, Measurements, OfferingRow, ProbeKind,
+    ProfileRow, WeightRow, counters::LaunchCounts, launch::LaunchProbes, problems::Problems,
+    score::ScoreProbes, sweep::Sweeper,
 };
 
 /// What a report is made from.
@@ -40,6 +43,7 @@ impl Reporter<'_> {
                 .filter_map(|(offering, counts)| self.offering_row(offering, counts))
                 .collect(),
             offerings_omitted: omitted as u64,
+            at_risk: self.at_risk_rows(),
             recent_probes: self.launches.recent(),
             spent_today,
             overdue_probes: self.sweeper.overdue(),
@@ -74,7 +78,13 @@ impl Reporter<'_> {
                     profile: profile.name.clone(),
                     score,
                     score_state,
-                    weight: self.measurements.forecasts().latest().zone(&zone.name, *arch).weight,
+                    weight: self
+                        .measurements
+                        .forecasts()
+                        .latest()
+                        .zone(&zone.name, *arch)
+                        .of(&TypeSubset::Profile(profile.name.clone()))
+                        .weight,
                     price_per_vcpu: per_vcpu.reduce(f64::min).map(UsdPerHour),
                 });
             }
@@ -88,18 +98,37 @@ impl Reporter<'_> {
                 self.measurements.forecasts().latest().zone(zone, *arch),
                 self.measurements.counters().interruptions(place),
             );
+            let groups = outlook.subsets.iter().filter_map(|(subset, it)| match subset {
+                TypeSubset::Group(group) => Some((group.clone(), it.weight)),
+                TypeSubset::Profile(_) => None,
+            });
             Some(WeightRow {
                 zone: zone.clone(),
                 zone_id: self.cx.market.catalogue.zones.get(zone)?.id.clone(),
                 arch: *arch,
                 weight: outlook.weight,
                 short: outlook.short,
+                groups: groups.collect(),
                 history: self.measurements.forecasts().history(place),
                 reclaims: interruptions.reclaims,
                 rebalance_advisories: interruptions.advisories,
             })
         });
         rows.collect()
+    }
+
+    fn at_risk_rows(&self) -> Vec<AtRiskRow> {
+        let mut rows = Vec::new();
+        for ((zone, arch), outlook) in &self.measurements.forecasts().latest().zones {
+            rows.extend(outlook.types.iter().filter_map(|(name, it)| {
+                let risk = it.at_risk?;
+                let nodes = self.cx.activity.live_spot.get(&Offering::spot(zone, name)).copied().unwrap_or(0);
+                Some(AtRiskRow { zone: zone.clone(), arch: *arch, instance_type: name.clone(), nodes, risk })
+            }));
+        }
+        rows.sort_by_key(|row| Reverse(row.nodes));
+        rows.truncate(self.cx.config.settings.metrics.max_offerings);
+        rows
     }
 
     fn offering_row(&self, offering: &Offering, counts: &LaunchCounts) -> Option<OfferingRow> {

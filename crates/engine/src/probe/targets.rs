@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use spotlevel_config::profile::{across_families, oddness};
 use spotlevel_core::{
     estimate::TYPES_FOR_SHORTAGE,
-    model::{Arch, InstanceType, Offering, ZoneName, duration},
+    model::{Arch, InstanceType, Offering, RiskCause, ZoneName, duration},
 };
 
 use super::{
     Context, LaunchProbe, Launcher, Measurements, PaidProbe,
     launch::{LaunchProbes, round_interval},
-    paid::ProbeReason,
+    paid::{DEPTH_INSTANCES, ProbeReason},
 };
 
 /// A zone where nodes run, or an architecture that the cluster does not use, is probed this many times less often.
@@ -22,6 +22,11 @@ const QUIET_FACTOR: u32 = 3;
 const SHORTLIST: usize = 8;
 /// How much more a result is worth for a type that real launches use.
 const IN_USE_FACTOR: f64 = 2.0;
+/// Depth probes cost at most this part of what the nodes that they watch do.
+const DEPTH_PART_OF_NODES: f64 = 0.035;
+/// The rest of the daily budget is left for the other probes.
+const DEPTH_PART_OF_BUDGET: f64 = 0.8;
+const DAY: Duration = Duration::from_secs(24 * 3600);
 
 /// A zone that is due a probe. One with no reason is due only a depth probe.
 type DueZone = (ZoneName, Arch, Option<ProbeReason>);
@@ -53,15 +58,21 @@ impl Targets<'_> {
         });
         let (recheck, now) = (round_interval(self.cx), self.cx.now());
         let open = open.map(|(zone, arch)| (zone.clone(), *arch, self.reason(zone, *arch, recheck, now)));
-        open.filter(|(_, _, reason)| reason.is_some() || settings.instances > 1).collect()
+        let has_nodes = |zone: &ZoneName, arch| self.live_offerings(arch).any(|(it, _)| it.zone == *zone);
+        open.filter(|(zone, arch, reason)| reason.is_some() || has_nodes(zone, *arch)).collect()
     }
 
     /// The most pressing first, in case the budget runs out.
     pub fn choose(&self, due: Vec<DueZone>) -> Vec<LaunchProbe> {
         let (recheck, now) = (round_interval(self.cx), self.cx.now());
         let probes = due.into_iter().flat_map(|(zone, arch, reason)| {
-            let presence = reason.and_then(|reason| self.presence_probe(&zone, arch, reason, recheck, now));
-            presence.into_iter().chain(self.depth_probe(&zone, arch, now))
+            let depth = self.depth_probe(&zone, arch, now);
+            // A depth probe shows as much of the zone, and a failure brings the other kind anyway.
+            let reason = reason.filter(|reason| depth.is_none() || *reason == ProbeReason::Trouble);
+            reason
+                .and_then(|reason| self.presence_probe(&zone, arch, reason, recheck, now))
+                .into_iter()
+                .chain(depth)
         });
         probes.sorted_by_key(|probe| probe.reason).collect()
     }
@@ -158,19 +169,39 @@ impl Targets<'_> {
 
     /// A running node shows that its offering exists, but not whether it is about to run dry.
     fn depth_probe(&self, zone: &ZoneName, arch: Arch, now: Timestamp) -> Option<LaunchProbe> {
-        let settings = &self.cx.config.settings.probes.launch;
-        if settings.instances == 1 {
-            return None;
-        }
-        let outlooks = &self.measurements.forecasts().latest().zone(zone, arch).types;
-        let at_stake = self.live_offerings(arch).filter_map(|(offering, nodes)| {
-            let last = outlooks.get(&offering.instance_type).and_then(|it| it.last_evidence);
-            let age = last.map_or(Duration::MAX, |at| duration::between(at, now));
-            let is_due = offering.zone == *zone && age >= settings.interval && self.can_probe(offering);
-            is_due.then_some((age.saturating_mul(nodes), offering))
-        });
+        let (outlooks, stretch) =
+            (&self.measurements.forecasts().latest().zone(zone, arch).types, self.depth_stretch());
+        let at_stake =
+            self.live_offerings(arch).filter(|(it, _)| it.zone == *zone).filter_map(|(offering, nodes)| {
+                let outlook = outlooks.get(&offering.instance_type).copied().unwrap_or_default();
+                let age = outlook.last_evidence.map_or(Duration::MAX / 2, |at| duration::between(at, now));
+                // A probe can overrule a score, but not a reclaim or an earlier probe.
+                let is_due = match outlook.at_risk.map(|risk| risk.cause) {
+                    Some(RiskCause::Reclaim | RiskCause::Depth) => false,
+                    _ => {
+                        (age + round_interval(self.cx) / 2).div_duration_f64(self.depth_interval(nodes))
+                            >= stretch
+                    }
+                };
+                (is_due && self.can_probe(offering)).then_some((age.saturating_mul(nodes), offering))
+            });
         let (_, offering) = at_stake.max()?;
         LaunchProbe::new(zone, arch, vec![offering.instance_type.clone()], ProbeReason::Depth, self.cx)
+    }
+
+    /// An instance of a probe is billed for a minute, so an offering with few nodes is probed less often.
+    fn depth_interval(&self, nodes: u32) -> Duration {
+        let minutes = f64::from(DEPTH_INSTANCES) / (DEPTH_PART_OF_NODES * f64::from(nodes.max(1)));
+        self.cx.config.settings.probes.launch.interval.max(Duration::from_secs_f64(60.0 * minutes))
+    }
+
+    /// How many times longer the intervals must be for the budget to last the day.
+    fn depth_stretch(&self) -> f64 {
+        let watched = self.cx.activity.live_spot.iter().filter(|(_, nodes)| **nodes > 0);
+        let daily = watched
+            .map(|(it, nodes)| self.cx.probe_cost(it).0 * DAY.div_duration_f64(self.depth_interval(*nodes)));
+        let daily = daily.sum::<f64>() * f64::from(ProbeReason::Depth.instances(self.cx));
+        (daily / (DEPTH_PART_OF_BUDGET * self.cx.config.settings.probes.launch.daily_budget_usd.0)).max(1.0)
     }
 
     fn can_probe(&self, offering: &Offering) -> bool {

@@ -11,6 +11,7 @@ pub fn export(out: &mut Exposition, report: &CapacityReport, now: Timestamp) {
     weights(out, report);
     offerings(out, report);
     forecasts(out, report, now);
+    risks(out, report, now);
     probes(out, report, now);
     hardware(out, report);
 }
@@ -27,6 +28,12 @@ fn profiles(out: &mut Exposition, report: &CapacityReport) {
         "AWS's Spot placement score, from 1 to 10. Absent while unknown or stale.",
         labels,
         rows().filter_map(|(labels, row)| Some((labels, row.score?.into()))),
+    );
+    out.gauge(
+        "spotlevel_profile_weight",
+        "The zone's weight for the types of one profile.",
+        labels,
+        rows().map(|(labels, row)| (labels, row.weight)),
     );
     out.gauge(
         "spotlevel_placement_score_state",
@@ -54,6 +61,14 @@ fn weights(out: &mut Exposition, report: &CapacityReport) {
         "The chance, from 0 to 1, that the zone delivers a Spot node that lasts.",
         labels,
         rows().map(|(labels, row)| (labels, row.weight)),
+    );
+    out.gauge(
+        "spotlevel_group_weight",
+        "The zone's weight for the types of one balance group.",
+        ["zone", "zone_id", "arch", "group"],
+        rows().flat_map(|([zone, id, arch], row)| {
+            row.groups.iter().map(move |(group, weight)| ([zone, id, arch, group.as_str()], *weight))
+        }),
     );
     out.gauge(
         "spotlevel_zone_short",
@@ -163,6 +178,27 @@ fn forecasts(out: &mut Exposition, report: &CapacityReport, now: Timestamp) {
         "The estimated rate at which EC2 takes such Spot nodes back.",
         labels,
         rows().map(|(labels, forecast)| (labels, forecast.reclaims_per_node_hour)),
+    );
+}
+
+fn risks(out: &mut Exposition, report: &CapacityReport, now: Timestamp) {
+    let labels = ["zone", "arch", "instance_type", "evidence"];
+    let rows = || {
+        report.at_risk.iter().map(|row| {
+            ([row.zone.as_str(), row.arch.as_str(), row.instance_type.as_str(), row.risk.cause.as_str()], row)
+        })
+    };
+    out.gauge(
+        "spotlevel_at_risk_nodes",
+        "Ready nodes on each Spot offering that is at risk, which may be 0.",
+        labels,
+        rows().map(|(labels, row)| (labels, row.nodes.into())),
+    );
+    out.gauge(
+        "spotlevel_at_risk_evidence_age_seconds",
+        "The age of the evidence that put the offering at risk.",
+        labels,
+        rows().map(|(labels, row)| (labels, duration::between(row.risk.seen, now).as_secs_f64())),
     );
 }
 

@@ -20,6 +20,8 @@ use crate::{
 
 /// How long a surplus node is kept for balance's sake, in the hope that a fuller zone's can go instead.
 const BALANCE_HOLD: Duration = Duration::from_secs(5 * 60);
+/// A node with this load is as good as full.
+const FULL: f64 = 0.85;
 /// A smaller node must cost at most this part of the old one's price.
 const SMALLER_PRICE: f64 = 0.8;
 /// One of the same size must cost at most this part for each unit of work, which no wobble in prices or weights reaches.
@@ -31,7 +33,10 @@ impl<'a> MoveSearch<'a> {
     /// `members` are one group's nodes of one architecture, in the order of removal.
     pub(super) fn remove_surplus(&mut self, members: &[&RemovalCandidate<'a>]) {
         let mut queues: BTreeMap<_, VecDeque<&RemovalCandidate<'a>>> = BTreeMap::new();
-        for candidate in members {
+        // While a group still needs new nodes, the next pods would want the room that a full node's pods take up.
+        let last_launch = members.iter().map(|it| it.serving.launched).max();
+        let is_growing = last_launch.is_some_and(|at| !self.has_come(at + self.rules.steady_for));
+        for candidate in members.iter().filter(|it| !is_growing || it.load < FULL || it.risk.is_some()) {
             if (candidate.pods == 0 || consolidates_pods(candidate))
                 && candidate.consolidatable_at().is_some_and(|at| self.has_come(at))
             {

@@ -6,6 +6,7 @@ mod errors;
 mod leaks;
 mod pacing;
 mod rig;
+mod risk;
 mod scores;
 mod settings;
 mod sharing;

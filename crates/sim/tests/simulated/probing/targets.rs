@@ -36,7 +36,7 @@ async fn a_probe_borrows_a_pools_network_but_cannot_join_the_cluster() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_probe_repeats_what_a_live_node_or_a_real_launch_has_just_shown() {
+async fn no_probe_repeats_what_a_real_launch_has_just_shown_and_one_where_nodes_run_is_for_depth() {
     let mut rig = Rig::started(&with_pools(probing(), &[&ARM_TYPES])).await;
     rig.prober().set_activity(running(&[(A, "c6g.xlarge", 3)]));
     for _ in 0..36 {
@@ -45,8 +45,8 @@ async fn no_probe_repeats_what_a_live_node_or_a_real_launch_has_just_shown() {
     }
     let fleets = rig.fleets();
     let count = |zone| fleets.iter().filter(|it| it.zone.as_str() == zone).count();
-    assert_eq!((count(A), count(B), count(C)), (6, 0, 18), "with nodes, with launches, and with neither");
-    assert!(fleets.iter().all(|it| it.offering(&it.types[0]) != spot(A, "c6g.xlarge")));
+    assert_eq!((count(A), count(B), count(C)), (10, 0, 18), "with nodes, with launches, and with neither");
+    assert!(fleets.iter().all(|it| (it.offering(&it.types[0]) == spot(A, "c6g.xlarge")) == (it.count == 2)));
     assert!(
         ARM_TYPES.iter().all(|name| fleets.iter().any(|it| it.types[0].as_str() == *name)),
         "types rotate"
@@ -59,7 +59,8 @@ async fn an_unused_architecture_is_probed_rarely_until_it_is_wanted() {
     let mut activity = running(&[(A, "m6g.xlarge", 1), (B, "m6g.xlarge", 1), (C, "m6g.xlarge", 1)]);
     activity.wanted.insert((A.into(), Arch::Amd64));
     rig.prober().set_activity(activity);
-    let fleets = rig.fleets_during(hours(3) - minutes(1)).await;
+    let mut fleets = rig.fleets_during(hours(3) - minutes(1)).await;
+    fleets.retain(|it| it.types[0].as_str() == "m5.xlarge");
     let count = |zone| fleets.iter().filter(|it| it.zone.as_str() == zone).count();
     assert!(count(A) >= 3 * count(B) && count(B) > 0, "{} {}", count(A), count(B));
 }

@@ -188,13 +188,13 @@ async fn advice_a_shallow_pool_and_a_falling_score_each_raise_the_reclaim_risk()
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_low_score_still_counts_in_a_zone_where_nodes_run() {
+async fn a_low_score_counts_a_little_in_a_zone_where_nodes_run() {
     let mut rig = Rig::new();
     fix_scores(&rig, A, 1);
     rig.start(&observing()).await;
     rig.prober().set_activity(running(&[(A, "m6g.xlarge", 4), (B, "m6g.xlarge", 4)]));
     rig.run_for(hours(6)).await;
-    assert!(rig.arm_weight(A) < rig.arm_weight(B) - 0.1);
+    assert!((0.03..0.12).contains(&(rig.arm_weight(B) - rig.arm_weight(A))));
     assert!(!rig.zone(A, Arch::Arm64).short);
 }
 

@@ -112,6 +112,18 @@ async fn with_rebalancing_off_only_new_demand_repays_the_short_zone() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn no_node_is_moved_while_new_demand_is_closing_the_gap() {
+    let mut scene = Scene::new();
+    let _daemon = scene.start_unwatched();
+    after_an_outage(&scene, &big_pods("web", 8)).await;
+    for replicas in 9..=12 {
+        scene.wait(10 * MINUTE).await;
+        scene.run(&big_pods("web", replicas)).await;
+    }
+    assert_eq!((scene.zone_vcpus(), scene.world.cluster.tally().evicted), ([16, 16, 16], 0));
+}
+
+#[tokio::test(start_paused = true)]
 async fn no_pod_is_evicted_for_a_cheaper_node_that_never_launches() {
     let mut scene = Scene::new().with_sizes(&["2", "16"]);
     let small: Vec<_> =
@@ -145,6 +157,17 @@ async fn room_that_a_launch_left_for_the_next_pods_is_not_taken_back() {
     scene.run(&Workload::new("web", 1).with(|spec| spec.requests.cpu_millis = 1000)).await;
     scene.wait(HOUR).await;
     assert_eq!((scene.launched(), scene.zone_vcpus().iter().sum::<u32>()), (22, 22 * 8));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_node_is_emptied_into_scattered_room_only_once_launches_have_stopped() {
+    let mut scene = Scene::new().require(labels::ZONE, &ZONES[..1]);
+    let _daemon = scene.start_unwatched();
+    scene.run(&Workload::new("web", 4).with(|spec| spec.requests.cpu_millis = 900)).await;
+    scene.run(&Workload::new("large", 4).with(|spec| spec.requests.cpu_millis = 2500)).await;
+    scene.wait(10 * MINUTE).await;
+    assert_eq!((scene.instances().len(), scene.world.cluster.tally().evicted), (5, 0));
+    scene.expect("the full node goes", 10 * MINUTE, |it| it.instances().len() == 4).await;
 }
 
 #[tokio::test(start_paused = true)]

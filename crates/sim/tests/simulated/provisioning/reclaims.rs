@@ -68,6 +68,46 @@ async fn a_dry_offering_moves_nothing_unless_that_is_asked_for() {
     assert_eq!((scene.launched(), scene.world.cluster.tally().evicted), (1, 0));
 }
 
+/// Twelve nodes in one zone. One node of the type that has most is reclaimed. Gives that type and the nodes it has left.
+async fn after_a_siblings_reclaim(replace_at_risk: bool) -> (Scene, Replica, TypeName, usize) {
+    let mut scene = Scene::new().require(labels::ZONE, &ZONES[..1]);
+    scene.config.settings.provisioner.replace_at_risk = replace_at_risk;
+    let daemon = scene.start_unwatched();
+    scene.run(&big_pods("web", 12)).await;
+    let (name, nodes) =
+        nodes_by_type(&scene).into_iter().max_by_key(|(name, it)| (it.len(), name.clone())).unwrap();
+    scene.world.region.reclaim(&nodes[0].listed.id);
+    (scene, daemon, name, nodes.len() - 1)
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_reclaim_its_siblings_are_replaced_within_the_budget_at_no_cost_in_probes() {
+    let (scene, mut daemon, name, siblings) = after_a_siblings_reclaim(true).await;
+    let within_budget = |it: &Scene| {
+        assert!(it.nodes().iter().filter(|node| node.cordoned).count() <= 2);
+        !nodes_by_type(it).contains_key(&name)
+    };
+    scene.expect("the offering is empty", 12 * MINUTE, within_budget).await;
+    let replaced = decisions(&mut daemon, Action::Replace);
+    assert!(siblings >= 5 && replaced.len() == siblings, "{replaced:?}");
+    assert!(
+        replaced.iter().all(|it| it.reason.contains("EC2 reclaimed one of its nodes at 00:0")),
+        "{replaced:?}"
+    );
+    assert_eq!(scene.world.region.bill().probes.0, 0.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_new_nodes_avoid_an_offering_at_risk_and_scale_down_takes_its_nodes_first() {
+    let (scene, _daemon, name, siblings) = after_a_siblings_reclaim(false).await;
+    scene.wait(4 * HOUR).await;
+    scene.run(&big_pods("web", 20)).await;
+    assert_eq!(nodes_by_type(&scene)[&name].len(), siblings);
+    scene.world.cluster.deploy(big_pods("web", 20 - siblings as u32));
+    scene.wait(20 * MINUTE).await;
+    assert!(!nodes_by_type(&scene).contains_key(&name) && scene.instances().len() == 20 - siblings);
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_zone_that_loses_both_of_its_types_at_once_is_sent_no_replacement() {
     let (scene, _daemon) = with_settled_nodes(18).await;
