@@ -39,7 +39,7 @@ pub fn kubelet_settings(class: &NodeClass) -> (Option<UserDataKubelet>, BTreeSet
 fn node_configs(text: &str) -> Vec<Value> {
     let mut documents = Documents::new(text);
     let all = std::iter::from_fn(|| documents.next_document().ok().flatten()).map(|it| it.to_manifest().0);
-    all.filter(|it| it["kind"] == "NodeConfig").collect()
+    all.filter(|it| it["apiVersion"].as_str().is_some_and(|it| it.starts_with("node.eks.aws/"))).collect()
 }
 
 #[derive(Default)]

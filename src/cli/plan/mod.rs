@@ -11,8 +11,8 @@ use spotlevel_config::{Config, StateSettings, WINDOWS};
 use spotlevel_core::{
     Random,
     model::{
-        Arch, CapacityType, ClusterState, FailureReason, ImageFamily, Labels, Market, Node, Weights,
-        ZoneName, labels,
+        Arch, CapacityType, ClusterState, FailureReason, ImageFamily, Labels, Market, Node, Placement, Pod,
+        Weights, ZoneName, labels,
     },
     plan::{
         self, BalanceMode, Blocks, Exclusion, Machine, MachineId, OfferingGroup, Policy, Snapshot, Stage,
@@ -70,6 +70,13 @@ pub fn run(args: Args) -> Outcome {
     let cluster: ClusterState = objects.into_iter().collect();
     if cluster.pods.is_empty() {
         config.warnings.push("there is no pod to plan for; pass a workload with replicas to -f".to_owned());
+    }
+    let left_out = |pod: &&Arc<Pod>| matches!(pod.placement, Placement::Gated | Placement::OtherScheduler);
+    if let Some(first) = cluster.unbound_pods().find(left_out) {
+        let count = cluster.unbound_pods().filter(left_out).count();
+        config
+            .warnings
+            .push(format!("pods that are gated or Fargate's get no node: {count}, such as {}", first.key));
     }
     files::review(&mut config, &market.catalogue, &classes)?;
 

@@ -196,11 +196,12 @@ fn a_subnet_that_cannot_be_placed_is_refused_so_that_no_restriction_is_lost() {
 }
 
 #[test]
-fn a_pod_limit_in_a_groups_user_data_is_said_to_be_replaced() {
+fn a_pod_limit_in_a_groups_user_data_counts() {
     let node_config = "{apiVersion: node.eks.aws/v1alpha1, spec: {kubelet: {config: {maxPods: 99}}}}";
     let al2023 = parsed(&group(&format!("overrideBootstrapCommand: '{node_config}'")));
-    assert_has(al2023.warnings.join("\n"), &["overrideBootstrapCommand: its maxPods is replaced"]);
     let bottlerocket =
         parsed(&group("amiFamily: Bottlerocket, bottlerocket: {settings: {kubernetes: {max-pods: 99}}}"));
-    assert_has(bottlerocket.warnings.join("\n"), &["bottlerocket: its max-pods is replaced"]);
+    for inputs in [al2023, bottlerocket] {
+        assert_eq!(inputs.pools[0].class.as_ref().unwrap().effective_kubelet().max_pods, Some(99));
+    }
 }

@@ -5,13 +5,17 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value};
 use spotlevel_core::model::Namespace;
 
-const BUILT_IN_PRIORITIES: [(&str, i64); 2] =
+const BUILT_IN_PRIORITIES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
-#[derive(Clone, Default, PartialEq)]
+struct PriorityClass {
+    value: i32,
+    is_default: bool,
+}
+
+#[derive(Default)]
 pub struct Admission {
-    /// PriorityClasses and RuntimeClasses, by name.
-    priority_classes: BTreeMap<String, Value>,
+    priority_classes: BTreeMap<String, PriorityClass>,
     runtime_classes: BTreeMap<String, Value>,
     limit_ranges: BTreeMap<(Namespace, String), Value>,
 }
@@ -26,15 +30,19 @@ impl Admission {
 
     pub fn add(&mut self, namespace: Namespace, name: String, object: Value) -> Result<(), String> {
         match object["kind"].as_str() {
-            Some("PriorityClass") if object["value"].as_i64().is_none_or(|it| i32::try_from(it).is_err()) => {
-                return Err(
-                    "this PriorityClass has no usable value; give a whole number up to 1000000000".to_owned()
-                );
+            Some("PriorityClass") => {
+                // The reader of YAML makes text of whatever is called `value`.
+                let value =
+                    object["value"].as_str().map_or_else(|| object["value"].to_string(), str::to_owned);
+                let value = value.parse().map_err(
+                    |_| "this PriorityClass has no usable value; give a whole number up to 1000000000",
+                )?;
+                self.priority_classes
+                    .insert(name, PriorityClass { value, is_default: object["globalDefault"] == true });
             }
-            Some("PriorityClass") => self.priority_classes.insert(name, object),
-            Some("RuntimeClass") => self.runtime_classes.insert(name, object),
-            _ => self.limit_ranges.insert((namespace, name), object),
-        };
+            Some("RuntimeClass") => drop(self.runtime_classes.insert(name, object)),
+            _ => drop(self.limit_ranges.insert((namespace, name), object)),
+        }
         Ok(())
     }
 
@@ -64,13 +72,13 @@ impl Admission {
     }
 
     /// A pod that names no class gets the lowest of the global defaults.
-    fn priority(&self, class: &str) -> Option<i64> {
+    fn priority(&self, class: &str) -> Option<i32> {
         if class.is_empty() {
-            let defaults = self.priority_classes.values().filter(|it| it["globalDefault"] == true);
-            return defaults.filter_map(|it| it["value"].as_i64()).min();
+            let defaults = self.priority_classes.values().filter(|it| it.is_default);
+            return defaults.map(|it| it.value).min();
         }
         let built_in = BUILT_IN_PRIORITIES.iter().find(|(name, _)| *name == class).map(|(_, value)| *value);
-        built_in.or_else(|| self.priority_classes.get(class)?["value"].as_i64())
+        built_in.or_else(|| Some(self.priority_classes.get(class)?.value))
     }
 }
 

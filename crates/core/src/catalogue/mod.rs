@@ -77,6 +77,16 @@ mod tests {
     }
 
     #[test]
+    fn a_snapshot_is_completed_only_by_the_types_that_it_lacks() {
+        let whole = (*market("eu-south-1").catalogue).clone();
+        let (mut partial, mut other) = (whole.clone(), whole.clone());
+        partial.types.remove("m6g.large").unwrap();
+        std::sync::Arc::make_mut(other.types.get_mut("m5.large").unwrap()).vcpus = 99;
+        let completed = Snapshot::of(&[partial]).completed_by(&[other]);
+        assert!(completed.catalogue(&whole.region).unwrap() == whole);
+    }
+
+    #[test]
     fn every_region_has_several_zones_and_both_architectures() {
         assert!(embedded_regions().count() >= 30);
         for region in embedded_regions() {

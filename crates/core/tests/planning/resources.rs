@@ -149,6 +149,7 @@ fn a_type_that_cannot_boot_the_image_is_never_chosen() {
     };
     assert_eq!(["m1.small", "c1.medium", "m5.large"].map(|it| launched(it, ImageFamily::Al2023)), [0, 0, 1]);
     assert_eq!(launched("m1.small", ImageFamily::Custom), 0);
+    assert_eq!([ImageFamily::Al2023, ImageFamily::Bottlerocket].map(|it| launched("a1.large", it)), [0, 1]);
 }
 
 #[test]

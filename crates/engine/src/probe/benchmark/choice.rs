@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use spotlevel_config::Binary;
-use spotlevel_core::model::{InstanceType, Offering, TypeName, distance_from_compared_size};
+use spotlevel_core::model::{ImageFamily, InstanceType, Offering, TypeName, distance_from_compared_size};
 
 use super::holds::Holds;
 use crate::probe::{Context, Launcher, Measurements};
@@ -68,5 +68,9 @@ pub fn binary_for<'a>(instance_type: &TypeName, cx: &'a Context) -> Option<&'a B
 
 /// A short run on a burstable type would measure only its burst.
 fn is_worth_running(it: &InstanceType) -> bool {
-    it.supports_spot && it.is_ordinary() && !it.burstable && it.vcpus <= MOST_VCPUS
+    it.supports_spot
+        && it.is_ordinary()
+        && !it.burstable
+        && it.vcpus <= MOST_VCPUS
+        && ImageFamily::Al2023.boots_on(it)
 }

@@ -11,4 +11,5 @@ mod launch_errors;
 mod leaks;
 mod reclaims;
 mod reporting;
+mod resources;
 mod scene;
