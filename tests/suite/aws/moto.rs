@@ -109,10 +109,13 @@ async fn a_class_resolves_and_its_fleet_is_launched_listed_and_ended_in_moto() {
     request.template.image = resolved.images[0].id.clone();
     request.template.security_groups = resolved.security_groups;
     request.template.instance_profile = resolved.instance_profile;
-    let mut ids = Vec::new();
-    for capacity_type in CapacityType::ALL.iter().copied() {
-        let request = FleetRequest { capacity_type, token: capacity_type.as_str().into(), ..request.clone() };
-        // A new client each time, so that the second finds its template already there.
+    let (mut ids, mut names) = (Vec::new(), BTreeSet::new());
+    for (token, capacity_type) in
+        [("a", CapacityType::Spot), ("b", CapacityType::OnDemand), ("c", CapacityType::Spot)]
+    {
+        let request = FleetRequest { capacity_type, token: token.into(), ..request.clone() };
+        names.insert(request.template_name());
+        // A new client each time, so that the last finds its template already there.
         let reply = Aws::new(&moto.config).unwrap().launch(&request).await.unwrap();
         assert_eq!((reply.launched.len(), reply.refused.len()), (2, 0));
         ids.extend(reply.launched.into_iter().map(|(id, _)| id));
@@ -136,11 +139,13 @@ async fn a_class_resolves_and_its_fleet_is_launched_listed_and_ended_in_moto() {
     );
     cloud.terminate(&ids, Shutdown::Immediate).await.unwrap();
     let ended = cloud.instances(&InstanceFilter::Ids(ids)).await.unwrap();
-    assert_eq!(ended.iter().filter(|it| matches!(it.state, InstanceState::Ended(_))).count(), 4);
+    assert_eq!(ended.iter().filter(|it| matches!(it.state, InstanceState::Ended(_))).count(), 6);
 
     let templates = cloud.templates(&CLUSTER.into()).await.unwrap();
-    assert_eq!(templates.iter().map(|it| it.name.clone()).collect::<Vec<_>>(), [request.template_name()]);
-    cloud.delete_template(&request.template_name()).await.unwrap();
+    assert_eq!(templates.iter().map(|it| it.name.clone()).collect::<BTreeSet<_>>(), names);
+    for name in &names {
+        cloud.delete_template(name).await.unwrap();
+    }
     assert_eq!(cloud.templates(&CLUSTER.into()).await.unwrap(), []);
 }
 
