@@ -13,7 +13,7 @@ use spotlevel_core::model::{
 };
 use spotlevel_engine::cloud::{
     Cloud, CloudError, CloudResult, Datum, EndCause, FleetReply, FleetRequest, Instance, InstanceFilter,
-    Message, Notice, NoticeKind, Receipt, ScoreQuery, Shutdown, StoredTemplate,
+    Message, NO_ANSWER, Notice, NoticeKind, Receipt, ScoreQuery, Shutdown, StoredTemplate,
 };
 
 use super::{
@@ -41,6 +41,7 @@ impl SimRegion {
                 Some(CloudFault::LoseReply) => {
                     effect(region, fault).and(Err(operation.error("InternalError")))
                 }
+                Some(CloudFault::TimeOut) => effect(region, fault).and(Err(operation.error(NO_ANSWER))),
                 _ => effect(region, fault),
             };
             let error = outcome.as_ref().err().map(|error| error.code.clone());

@@ -65,6 +65,8 @@ pub enum CloudFault {
     Refuse(&'static str),
     /// The call takes effect, and then fails with `InternalError`.
     LoseReply,
+    /// The call takes effect, and no answer comes.
+    TimeOut,
     /// A listing shows the instances as they were this long ago.
     Stale(Duration),
     /// Terminate or acknowledge succeeds, and has no effect.
