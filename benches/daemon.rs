@@ -71,7 +71,14 @@ async fn full_world(config: &Config, pod_millis: i64) -> World {
             capacity_type: CapacityType::Spot,
             types: vec![instance_type.name.clone()],
             count: ((NODES + nth) / catalogue.zones.len()) as u32,
-            ownership: Ownership { cluster, purpose: Purpose::Node, pool, intent: None, deadline: None },
+            ownership: Ownership {
+                cluster,
+                cluster_uid: None,
+                purpose: Purpose::Node,
+                pool,
+                intent: None,
+                deadline: None,
+            },
             tags: Tags::new(),
         };
         world.region.launch(&request).await.unwrap();

@@ -52,7 +52,6 @@ impl From<DaemonError> for Failure {
     fn from(error: DaemonError) -> Self {
         match error {
             DaemonError::Cloud(error) => error.into(),
-            DaemonError::Cluster(error) => error.into(),
         }
     }
 }

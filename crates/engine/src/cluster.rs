@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
@@ -9,7 +10,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use spotlevel_config::WatchScope;
+use spotlevel_config::{WatchScope, kubernetes::Kind};
 use spotlevel_core::model::{
     Change, Node, NodeName, ObjectKey, Pod, PoolName, ReplicaName, Retirement, Revision, Stored, Taint, Uid,
 };
@@ -25,7 +26,14 @@ pub const LEASE: &str = "spotlevel";
 #[async_trait]
 pub trait Cluster: Send + Sync {
     /// Lists, then follows changes for ever, resuming after any drop. What vanished during a drop is reported as gone.
+    /// No kind is known until it has been reported as current.
     fn watch(&self, scope: WatchScope) -> BoxStream<'static, ClusterEvent>;
+
+    /// The UID of the namespace kube-system, which is the same by whatever address the cluster is reached.
+    async fn identity(&self) -> ClusterResult<Uid>;
+
+    /// The pods on a node by the API server's own word, which no watch can be behind.
+    async fn pods_on(&self, node: &NodeName) -> ClusterResult<Vec<Arc<Pod>>>;
 
     /// Gives the Node as patched. A patch that sets taints or finalizers conflicts if the Node has changed since `node`;
     /// any other only if it is no longer the same object.
@@ -71,10 +79,19 @@ pub enum ClusterEvent {
     Changed(Change),
     /// Why the brakes just reported are a full pause in place of what their ConfigMap holds.
     BrakesUnreadable(String),
-    /// Every kind has been listed and is being followed. Sent again after recovery from `Stale`.
-    Synced,
-    /// A watch is failing, so what is known may be out of date.
-    Stale(ClusterError),
+    /// Every object of the kind has been reported, and changes will follow.
+    Current(Kind),
+    /// Until the kind is current again, an object that is not known may still exist.
+    Unknown(Kind, Doubt),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// The list is being built, or built again.
+    Listing,
+    Failing(ClusterError),
+    /// The others are current, but the object that the text names cannot be read.
+    Unreadable(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,6 +1,10 @@
 //! Lists one kind of object, then follows it for ever.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    time::Duration,
+};
 
 use futures::StreamExt;
 use kube::api::{ListParams, WatchParams};
@@ -13,9 +17,13 @@ use spotlevel_config::{
 };
 use spotlevel_core::{
     Random,
-    model::{Change, Namespace, ObjectKey, ObjectName, Revision},
+    model::{Namespace, ObjectKey, ObjectName, Revision},
 };
-use spotlevel_engine::{clock::backoff, cluster::ClusterError};
+use spotlevel_engine::{
+    cause::excerpt,
+    clock::backoff,
+    cluster::{ClusterError, ClusterEvent, Doubt},
+};
 use tokio::{
     sync::mpsc,
     time::{Instant, sleep, sleep_until, timeout},
@@ -34,26 +42,23 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// Keeps a watch that ends at once from becoming a busy loop.
 const SHORTEST_WATCH: Duration = Duration::from_millis(250);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
-const LONGEST_RETRY: Duration = Duration::from_secs(10);
+const LONGEST_RETRY: Duration = Duration::from_secs(20);
+/// A watch that opens and then fails would otherwise cause a full list every time, so only this long counts as recovery.
+const STEADY: Duration = Duration::from_secs(90);
 /// How often to look for Karpenter's CRD while it is not installed.
 const CRD_INTERVAL: Duration = Duration::from_secs(3);
-
-pub enum Report {
-    Changed(Change),
-    BrakesUnreadable(String),
-    /// All that there is has been reported, and changes will follow.
-    Current(Kind),
-    Failing(Kind, ClusterError),
-}
 
 pub struct Follower {
     api: Api,
     kind: Kind,
     namespace: ControlNamespace,
-    reports: mpsc::Sender<Report>,
+    reports: mpsc::Sender<ClusterEvent>,
     known: BTreeSet<ObjectKey>,
     shared: Shared,
-    failures: u32,
+    /// The objects that cannot be read and have no careful stand-in, with the cause.
+    unreadable: BTreeMap<ObjectKey, String>,
+    /// What was last reported. `None` is current.
+    doubt: Option<Doubt>,
 }
 
 #[derive(Deserialize)]
@@ -71,14 +76,22 @@ struct Event<'a> {
     object: &'a RawValue,
 }
 
+/// What an `ERROR` event holds.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Failure {
+    code: u16,
+    message: String,
+}
+
 #[derive(Deserialize)]
-struct Identified {
-    metadata: Identity,
+pub struct Identified {
+    pub metadata: Identity,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Identity {
+pub struct Identity {
     namespace: Namespace,
     name: ObjectName,
     resource_version: Revision,
@@ -88,49 +101,61 @@ struct Identity {
 }
 
 impl Identity {
-    fn key(&self) -> ObjectKey {
+    pub fn key(&self) -> ObjectKey {
         ObjectKey::new(self.namespace.clone(), self.name.clone())
     }
 }
 
 impl Follower {
-    pub fn new(api: Api, kind: Kind, namespace: ControlNamespace, reports: mpsc::Sender<Report>) -> Self {
-        Self { api, kind, namespace, reports, known: BTreeSet::new(), shared: Shared::default(), failures: 0 }
+    pub fn new(
+        api: Api,
+        kind: Kind,
+        namespace: ControlNamespace,
+        reports: mpsc::Sender<ClusterEvent>,
+    ) -> Self {
+        Self {
+            api,
+            kind,
+            namespace,
+            reports,
+            known: BTreeSet::new(),
+            shared: Shared::default(),
+            unreadable: BTreeMap::new(),
+            doubt: Some(Doubt::Listing),
+        }
     }
 
     pub async fn run(mut self) {
         let mut random = Random::seed_from_u64(rand::random());
+        let mut failures = 0;
         loop {
-            let pause = match self.list_and_watch().await {
+            let began = Instant::now();
+            let doubt = match self.list_and_watch().await {
                 // The server no longer holds the changes since the last one seen.
-                Ok(()) | Err(Fault { code: Some(410), .. }) => FIRST_RETRY,
+                Err(Fault { code: Some(410), .. }) => Doubt::Listing,
                 Err(Fault { code: Some(404), .. }) if self.kind == Kind::KarpenterPool => {
                     self.keep_only(BTreeSet::new()).await;
-                    self.report(Report::Current(self.kind)).await;
-                    CRD_INTERVAL
+                    self.set_doubt(None).await;
+                    sleep(CRD_INTERVAL).await;
+                    continue;
                 }
-                Err(fault) => {
-                    self.failures += 1;
-                    self.report(Report::Failing(self.kind, fault.error)).await;
-                    backoff(FIRST_RETRY, LONGEST_RETRY, self.failures, &mut random)
-                }
+                Err(fault) => Doubt::Failing(fault.error),
             };
-            sleep(pause).await;
+            failures = if began.elapsed() < STEADY { failures + 1 } else { 1 };
+            self.set_doubt(Some(doubt)).await;
+            sleep(backoff(FIRST_RETRY, LONGEST_RETRY, failures, &mut random)).await;
         }
     }
 
     /// Returns when only a new list can say what there is.
-    async fn list_and_watch(&mut self) -> Result<(), Fault> {
+    async fn list_and_watch(&mut self) -> Result<Infallible, Fault> {
         let resource = self.served_resource().await?;
         let call = |verb| Right { resource, ..kind::right(self.kind, verb, &self.namespace) };
         let (list, watch) = (call(Verb::List), call(Verb::Watch));
         let mut revision = self.list(&list).await?;
         loop {
             let opened = Instant::now();
-            match self.watch(&watch, revision).await? {
-                Some(reached) => revision = reached,
-                None => return Ok(()),
-            }
+            revision = self.watch(&watch, revision).await?;
             sleep_until(opened + SHORTEST_WATCH).await;
         }
     }
@@ -167,23 +192,29 @@ impl Follower {
         }
     }
 
-    /// Gives the revision to resume from, or `None` if the server says that there is none.
-    async fn watch(&mut self, call: &Right, mut revision: Revision) -> Result<Option<Revision>, Fault> {
+    /// Gives the revision to resume from.
+    async fn watch(&mut self, call: &Right, mut revision: Revision) -> Result<Revision, Fault> {
         let options =
             WatchParams { field_selector: kind::field_selector(self.kind), ..WatchParams::default() };
         let mut lines = self.api.watch(call, &options.timeout(WATCH_SECONDS), &revision).await?;
-        self.failures = 0;
-        self.report(Report::Current(self.kind)).await;
         loop {
+            let unreadable = self.unreadable.values().next().cloned();
+            self.set_doubt(unreadable.map(Doubt::Unreadable)).await;
             let next = timeout(LONGEST_SILENCE, lines.next()).await;
             // A connection that closes, even halfway through an event, has lost nothing.
             let Some(Ok(line)) = next.map_err(|_| self.api.silent_for(LONGEST_SILENCE))? else {
-                return Ok(Some(revision));
+                return Ok(revision);
             };
             let event = match serde_json::from_str::<Event<'_>>(&line) {
-                Err(error) if error.is_eof() => return Ok(Some(revision)),
+                Err(error) if error.is_eof() => return Ok(revision),
+                Err(error) => {
+                    return Err(failed_watch(call, 0, &format!("a line that cannot be read: {error}")));
+                }
                 Ok(event) if event.kind != "ERROR" => event,
-                _ => return Ok(None),
+                Ok(event) => {
+                    let Failure { code, message } = self.api.parse(event.object.get())?;
+                    return Err(failed_watch(call, code, &format!("{code}: {message}")));
+                }
             };
             let identity = self.api.parse::<Identified>(event.object.get())?.metadata;
             match event.kind {
@@ -196,22 +227,37 @@ impl Follower {
     }
 
     async fn put(&mut self, key: ObjectKey, object: &RawValue) {
-        let read = self.kind.read(&key, object.get(), &mut self.shared);
-        let damage = read.as_ref().err().filter(|_| self.kind == Kind::Brakes).cloned();
-        let change = read.unwrap_or_else(|cause| {
-            tracing::warn!(kind = ?self.kind, object = %key.name, namespace = %key.namespace, "cannot read: {cause}");
-            self.kind.unreadable(&key, object.get())
-        });
-        self.known.insert(key);
-        self.report(Report::Changed(change)).await;
-        if let Some(cause) = damage {
-            self.report(Report::BrakesUnreadable(cause)).await;
+        self.unreadable.remove(&key);
+        self.known.insert(key.clone());
+        let cause = match self.kind.read(&key, object.get(), &mut self.shared) {
+            Ok(change) => return self.report(ClusterEvent::Changed(change)).await,
+            Err(cause) => excerpt(&cause),
+        };
+        let name = key.to_string().trim_start_matches('/').to_owned();
+        let Some(stand_in) = self.kind.unreadable(&key, object.get()) else {
+            return drop(self.unreadable.insert(key, format!("{name}: {cause}")));
+        };
+        tracing::warn!("cannot read {name}, one of {}: {cause}", self.kind.plural());
+        self.report(ClusterEvent::Changed(stand_in)).await;
+        if self.kind == Kind::Brakes {
+            self.report(ClusterEvent::BrakesUnreadable(cause)).await;
         }
     }
 
     async fn remove(&mut self, key: ObjectKey) {
         self.known.remove(&key);
-        self.report(Report::Changed(self.kind.gone(key))).await;
+        self.unreadable.remove(&key);
+        self.report(ClusterEvent::Changed(self.kind.gone(key))).await;
+    }
+
+    /// Reports only what is news.
+    async fn set_doubt(&mut self, doubt: Option<Doubt>) {
+        if self.doubt != doubt {
+            self.doubt.clone_from(&doubt);
+            let kind = self.kind;
+            self.report(doubt.map_or(ClusterEvent::Current(kind), |it| ClusterEvent::Unknown(kind, it)))
+                .await;
+        }
     }
 
     async fn keep_only(&mut self, present: BTreeSet<ObjectKey>) {
@@ -220,8 +266,13 @@ impl Follower {
         }
     }
 
-    async fn report(&self, report: Report) {
+    async fn report(&self, event: ClusterEvent) {
         // When the receiver goes, so does this task.
-        let _unheard = self.reports.send(report).await;
+        let _unheard = self.reports.send(event).await;
     }
+}
+
+fn failed_watch(call: &Right, code: u16, cause: &str) -> Fault {
+    let message = format!("`{call}` broke off with {}", excerpt(cause));
+    Fault { code: Some(code), error: ClusterError::Unavailable(message.clone()), message }
 }

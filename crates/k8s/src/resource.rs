@@ -67,6 +67,11 @@ impl Resource {
     }
 }
 
+/// The UID of kube-system identifies the cluster.
+pub fn identity_right() -> Right {
+    NAMESPACES.to(Verb::Get).named("kube-system")
+}
+
 impl Right {
     pub(super) fn within(self, namespace: &Namespace) -> Self {
         Self { namespace: Some(namespace.clone()), ..self }

@@ -10,7 +10,10 @@ use spotlevel_engine::cluster::{ClusterResult, INTENTS_CONFIG_MAP, LEASE, RETIRE
 use super::{
     api::{Api, ClusterChoice},
     kind,
-    resource::{ACCESS_REVIEWS, CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODES, PODS, Resource, Right, Verb},
+    resource::{
+        ACCESS_REVIEWS, CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODES, PODS, Resource, Right, Verb,
+        identity_right,
+    },
 };
 
 /// Asks the API server about each right that the daemon would use with this config. Changes nothing.
@@ -44,6 +47,7 @@ fn needed_rights(config: &Config, dry_run: bool) -> BTreeSet<Right> {
         rights.extend(to_keep(CONFIG_MAPS, &namespace.key(INTENTS_CONFIG_MAP)));
         rights.extend(to_keep(CONFIG_MAPS, &namespace.key(RETIREMENT_CONFIG_MAP)));
         rights.extend([
+            identity_right(),
             NODES.to(Verb::Patch),
             NODES.to(Verb::Delete),
             EVICTIONS.to(Verb::Create),

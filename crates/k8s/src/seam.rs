@@ -1,6 +1,6 @@
 //! The Cluster seam's calls.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -9,18 +9,21 @@ use kube::api::ListParams;
 use serde_json::{Value, json};
 use spotlevel_config::{
     ControlNamespace, WatchScope,
-    kubernetes::{ConfigMapObject, Named, NodeObject},
+    kubernetes::{ConfigMapObject, Kind, Named, NodeObject, Shared},
 };
-use spotlevel_core::model::{Namespace, Node, NodeName, ObjectKey, Pod, Revision, Stored, Taint, Uid};
+use spotlevel_core::model::{
+    Change, Namespace, Node, NodeName, ObjectKey, Pod, Revision, Stored, Taint, Uid,
+};
 use spotlevel_engine::cluster::{
     Cluster, ClusterError, ClusterEvent, ClusterResult, Eviction, KubeEvent, Lease, NodePatch, Subject,
 };
 
 use super::{
     api::{Api, ClusterChoice, Fault},
-    follow::Page,
+    follow::{Identified, Page},
+    kind,
     lease::LeaseObject,
-    resource::{CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODES, PODS, Resource, Verb},
+    resource::{CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODES, PODS, Resource, Verb, identity_right},
     watch,
 };
 
@@ -104,6 +107,25 @@ impl KubeCluster {
 impl Cluster for KubeCluster {
     fn watch(&self, scope: WatchScope) -> BoxStream<'static, ClusterEvent> {
         watch::start(&self.api, &self.namespace, scope)
+    }
+
+    async fn identity(&self) -> ClusterResult<Uid> {
+        Ok(self.api.parse::<Named>(&self.api.get(&identity_right()).await?)?.metadata.uid)
+    }
+
+    async fn pods_on(&self, node: &NodeName) -> ClusterResult<Vec<Arc<Pod>>> {
+        let selector =
+            format!("spec.nodeName={node},{}", kind::field_selector(Kind::Pod).unwrap_or_default());
+        let list = self.api.list(&PODS.to(Verb::List), &ListParams::default().fields(&selector)).await?;
+        let (mut pods, mut shared) = (Vec::new(), Shared::default());
+        for item in self.api.parse::<Page>(&list)?.items {
+            let key = self.api.parse::<Identified>(item.get())?.metadata.key();
+            let read = Kind::Pod.read(&key, item.get(), &mut shared);
+            if let Some(Change::Pod(_, pod)) = read.ok().or_else(|| Kind::Pod.unreadable(&key, item.get())) {
+                pods.extend(pod);
+            }
+        }
+        Ok(pods)
     }
 
     async fn patch_node(&self, node: &Node, patch: &NodePatch) -> ClusterResult<Node> {
@@ -194,8 +216,10 @@ fn merge_patch(node: &Node, patch: &NodePatch) -> Value {
         body["spec"]["unschedulable"] = cordoned.into();
     }
     if let Some(taints) = &patch.taints {
-        let object =
-            |Taint { key, value, effect }: &Taint| json!({"key": key, "value": value, "effect": effect});
+        let object = |taint: &Taint| {
+            let added = node.taints_added.get(taint);
+            json!({"key": taint.key, "value": taint.value, "effect": taint.effect, "timeAdded": added})
+        };
         body["spec"]["taints"] = taints.iter().map(object).collect();
     }
     if let Some(finalizers) = &patch.finalizers {

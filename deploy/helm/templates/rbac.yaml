@@ -32,6 +32,7 @@ rules:
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
   {{- end }}
   {{- if eq $access "provision" }}
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   - {apiGroups: [""], resources: [nodes], verbs: [patch, delete]}
   {{- /* Only a pool's terminationGracePeriod lets a drain pass over disruption budgets. */}}
   {{- if regexMatch `(?m)^[^#\n]*terminationGracePeriod["']?\s*:` (values .Values.pools | join "\n") }}

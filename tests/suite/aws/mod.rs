@@ -51,6 +51,7 @@ pub fn fleet(token: &str) -> FleetRequest {
         count: 2,
         ownership: Ownership {
             cluster: CLUSTER.into(),
+            cluster_uid: None,
             purpose: Purpose::Node,
             pool: Some("web".into()),
             intent: Some("intent-1".into()),

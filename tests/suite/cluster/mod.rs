@@ -6,6 +6,7 @@ mod commands;
 mod fixtures;
 mod levelling;
 mod manifests;
+mod marks;
 mod relisting;
 mod rig;
 mod seam;

@@ -25,6 +25,8 @@ fn the_seam_keeps_its_promises_on_a_real_api_server() {
     a_patch_of_a_list_conflicts_with_any_change_and_others_do_not(&plane, &cluster);
     a_node_that_reuses_a_name_is_left_alone(&plane, &cluster);
     a_budget_refuses_an_eviction_by_name_but_not_a_deletion(&plane, &cluster);
+    a_patch_of_taints_keeps_the_times_of_others(&plane, &cluster);
+    the_identity_and_a_nodes_pods_are_read_afresh(&plane, &cluster);
     a_denial_names_the_right(&plane, &cluster);
 }
 
@@ -61,6 +63,37 @@ fn the_lease_is_written_by_compare_and_swap(plane: &ControlPlane, cluster: &Kube
         assert_eq!(cluster.write_lease(&key, &held, Some(&first)).await, Err(ClusterError::Conflict));
         assert_eq!(cluster.read_lease(&key).await.unwrap().unwrap().value, released);
     });
+}
+
+fn a_patch_of_taints_keeps_the_times_of_others(plane: &ControlPlane, cluster: &KubeCluster) {
+    let theirs =
+        json!({"key": "example.com/theirs", "effect": "NoExecute", "timeAdded": "2026-01-02T03:04:05Z"});
+    let (created, path) = (created_node(plane, "tainted"), format!("{NODES}/tainted"));
+    plane.call(
+        "PATCH",
+        &path,
+        &json!({"spec": {"taints": [theirs, {"key": "ours", "effect": "NoSchedule"}]}}),
+    );
+    // The node controller may add a taint of its own meanwhile.
+    eventually("the patch", || {
+        let node = plane.block_on(cluster.patch_node(&created, &NodePatch::default())).unwrap();
+        let taints = Some(node.taints.iter().filter(|taint| taint.key != "ours").cloned().collect());
+        plane.block_on(cluster.patch_node(&node, &NodePatch { taints, ..NodePatch::default() })).ok()
+    });
+    let taints = plane.get(&path)["spec"]["taints"].take();
+    assert!(taints.as_array().unwrap().contains(&theirs) && !taints.to_string().contains("ours"), "{taints}");
+}
+
+fn the_identity_and_a_nodes_pods_are_read_afresh(plane: &ControlPlane, cluster: &KubeCluster) {
+    let uid = plane.block_on(cluster.identity()).unwrap();
+    assert_eq!(plane.get("/api/v1/namespaces/kube-system")["metadata"]["uid"], uid.as_str());
+
+    for (name, node) in [("here", "asked"), ("finished", "asked"), ("elsewhere", "another")] {
+        plane.call("POST", PODS, &pod(name, Some(node)));
+    }
+    plane.call("PATCH", &format!("{PODS}/finished/status"), &json!({"status": {"phase": "Succeeded"}}));
+    let pods = plane.block_on(cluster.pods_on(&"asked".into())).unwrap();
+    assert_eq!(pods.iter().map(|pod| pod.key.to_string()).collect::<Vec<_>>(), ["default/here"]);
 }
 
 fn created_node(plane: &ControlPlane, name: &str) -> Node {

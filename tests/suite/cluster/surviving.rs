@@ -6,11 +6,11 @@ use spotlevel_core::model::{FINALIZER, Node};
 use super::{
     commands::{assert_fails, unreachable_kubeconfig},
     fixtures::{node_pool, protect_web},
-    rig::{REGION, Replicas, Rig, provisioning, quick_failover, read_input, throughout, timed},
+    rig::{Daemon, REGION, Replicas, Rig, provisioning, quick_failover, read_input, throughout, timed},
 };
 use crate::support::{
     kube::ChartMode,
-    process::{finish, input},
+    process::{Running, eventually, finish, free_address, http_get, input},
     wire::{When, Wire},
 };
 
@@ -89,11 +89,15 @@ fn missing_rights_are_named_and_nothing_is_launched() {
     let rig = Rig::start(ChartMode::Observe);
     rig.configure(&provisioning(), &read_input("two-zone-pools.yaml"));
     rig.deploy(3);
-    assert_fails(
-        finish(&mut rig.command("run --listen 127.0.0.1:0")),
-        1,
-        &["Kubernetes denied `list", "fix:"],
-    );
+    let address = free_address();
+    let daemon =
+        Daemon { process: Running::start(&mut rig.command(&format!("run --listen {address}"))), address };
+    eventually("the denial", || {
+        let status = http_get(address, "/api/v1/status")?;
+        status.contains("Kubernetes denied `list pods`").then_some(())
+    });
+    assert!(!daemon.status().ready && daemon.metric("spotlevel_problems_by_kind", &["watch"]).is_some());
+    drop(daemon);
 
     let lacking = finish(&mut rig.command("check --live"));
     assert_eq!(lacking.code, Some(1));

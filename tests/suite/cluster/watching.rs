@@ -1,12 +1,12 @@
 //! Listing and watching a real API server, through everything that can happen to a watch.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::BoxStream};
 use serde_json::{Value, json};
-use spotlevel_config::WatchScope;
+use spotlevel_config::{WatchScope, kubernetes::Kind};
 use spotlevel_core::model::{ClusterState, ObjectKey, Pause, Placement};
-use spotlevel_engine::cluster::{Cluster, ClusterError, ClusterEvent};
+use spotlevel_engine::cluster::{Cluster, ClusterError, ClusterEvent, Doubt};
 
 use super::fixtures::{NODE_POOLS, PODS, ZONE_A, foreign_node, install_node_pool_crd, node_pool, pod};
 use crate::support::kube::{ChartMode, ControlPlane, NODES};
@@ -15,15 +15,21 @@ struct Watcher<'a> {
     plane: &'a ControlPlane,
     events: BoxStream<'static, ClusterEvent>,
     state: ClusterState,
-    synced: bool,
-    errors: Vec<ClusterError>,
+    behind: BTreeSet<Kind>,
+    errors: Vec<(Kind, ClusterError)>,
 }
 
 impl<'a> Watcher<'a> {
     fn start(plane: &'a ControlPlane, mode: ChartMode, scope: WatchScope) -> Self {
         let cluster = plane.seam(&plane.install_chart_rights(mode));
         let events = plane.block_on(async { cluster.watch(scope) });
-        Self { plane, events, state: ClusterState::default(), synced: false, errors: Vec::new() }
+        Self {
+            plane,
+            events,
+            state: ClusterState::default(),
+            behind: Kind::in_scope(scope).iter().copied().collect(),
+            errors: Vec::new(),
+        }
     }
 
     #[track_caller]
@@ -33,10 +39,12 @@ impl<'a> Watcher<'a> {
             match self.plane.block_on(next).ok().flatten() {
                 Some(ClusterEvent::Changed(change)) => self.state.apply(change),
                 Some(ClusterEvent::BrakesUnreadable(_)) => {}
-                Some(ClusterEvent::Synced) => self.synced = true,
-                Some(ClusterEvent::Stale(error)) => {
-                    self.synced = false;
-                    self.errors.push(error);
+                Some(ClusterEvent::Current(kind)) => drop(self.behind.remove(&kind)),
+                Some(ClusterEvent::Unknown(kind, doubt)) => {
+                    self.behind.insert(kind);
+                    if let Doubt::Failing(error) = doubt {
+                        self.errors.push((kind, error));
+                    }
                 }
                 None => panic!("gave up waiting for {what}; errors: {:?}", self.errors),
             }
@@ -49,16 +57,18 @@ impl<'a> Watcher<'a> {
 fn a_watch_follows_a_real_cluster_through_denials_new_crds_and_outages() {
     let plane = ControlPlane::start();
     let mut watcher = Watcher::start(&plane, ChartMode::Observe, WatchScope::Everything);
-    watcher.until("the denial", |it| !it.errors.is_empty());
-    assert!(matches!(&watcher.errors[..], [ClusterError::Denied(_)]), "{:?}", watcher.errors);
+    watcher.until("the Nodes, and the denial of pods", |it| {
+        let denied = it.errors.iter().any(|error| matches!(error, (Kind::Pod, ClusterError::Denied(_))));
+        denied && !it.behind.contains(&Kind::Node)
+    });
     plane.install_chart_rights(ChartMode::DryRun);
-    watcher.until("the rights to arrive", |it| it.synced);
+    watcher.until("the rights to arrive", |it| it.behind.is_empty());
 
     pods_are_followed_until_they_finish(&mut watcher);
     node_pools_are_found_when_their_crd_appears(&mut watcher);
     brakes_that_cannot_be_read_stop_everything(&mut watcher);
     what_vanishes_unseen_is_reported_gone(&mut watcher);
-    the_outage_was_told_once_for_each_cause_and_changes_flow_again(&mut watcher);
+    changes_flow_again(&mut watcher);
     drop(watcher);
     a_long_list_comes_whole_and_shares_its_specs(&plane);
 }
@@ -88,7 +98,9 @@ fn node_pools_are_found_when_their_crd_appears(watcher: &mut Watcher<'_>) {
     watcher.until("a pool being deleted to count as gone", |it| it.state.karpenter_pools.len() == 1);
     plane.call("PATCH", &format!("{NODE_POOLS}/held"), &json!({"metadata": {"finalizers": null}}));
     plane.kubectl("delete crd nodepools.karpenter.sh");
-    watcher.until("the pools to go with their CRD", |it| it.state.karpenter_pools.is_empty() && it.synced);
+    watcher.until("the pools to go with their CRD", |it| {
+        it.state.karpenter_pools.is_empty() && it.behind.is_empty()
+    });
 }
 
 fn brakes_that_cannot_be_read_stop_everything(watcher: &mut Watcher<'_>) {
@@ -101,19 +113,16 @@ fn brakes_that_cannot_be_read_stop_everything(watcher: &mut Watcher<'_>) {
 /// Without its rights the watcher cannot come back after the restart until the Node has gone.
 fn what_vanishes_unseen_is_reported_gone(watcher: &mut Watcher<'_>) {
     let plane = watcher.plane;
-    watcher.errors.clear();
     plane.kubectl("delete clusterrolebinding spotlevel");
-    plane.outage(|| watcher.until("the outage", |it| !it.synced));
+    plane.outage(|| watcher.until("the outage", |it| it.behind.contains(&Kind::Node)));
     plane.call("DELETE", &format!("{NODES}/first"), &Value::Null);
     plane.add_node(&foreign_node("second", ZONE_A));
     plane.install_chart_rights(ChartMode::DryRun);
-    watcher.until("the recovery", |it| it.synced);
+    watcher.until("the recovery", |it| it.behind.is_empty());
     assert_eq!(watcher.state.nodes.keys().map(|name| name.as_str()).collect::<Vec<_>>(), ["second"]);
 }
 
-fn the_outage_was_told_once_for_each_cause_and_changes_flow_again(watcher: &mut Watcher<'_>) {
-    let faults = watcher.errors.iter().filter(|error| matches!(error, ClusterError::Unavailable(_))).count();
-    assert!(faults <= 1 && watcher.errors.len() - faults <= 1, "{:?}", watcher.errors);
+fn changes_flow_again(watcher: &mut Watcher<'_>) {
     watcher.plane.add_node(&foreign_node("third", ZONE_A));
     watcher.until("a change after the outage", |it| it.state.nodes.contains_key("third"));
 }
@@ -124,7 +133,7 @@ fn a_long_list_comes_whole_and_shares_its_specs(plane: &ControlPlane) {
         plane.call("POST", PODS, &pod(&format!("web-{number}"), Some("second")));
     }
     let mut watcher = Watcher::start(plane, ChartMode::DryRun, WatchScope::Everything);
-    watcher.until("the list", |it| it.synced);
+    watcher.until("the list", |it| it.behind.is_empty());
     let pods: Vec<_> = watcher.state.pods.values().collect();
     assert_eq!(pods.len(), MORE_THAN_A_PAGE);
     assert!(

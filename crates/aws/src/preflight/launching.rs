@@ -83,7 +83,14 @@ fn trial_fleet(cluster: &ClusterName, class: &NodeClass, resolved: &ResolvedClas
         capacity_type: CapacityType::Spot,
         types: vec![if image.arch == Arch::Arm64 { "t4g.small" } else { "t3.small" }.into()],
         count: 1,
-        ownership: Ownership { cluster: cluster.clone(), purpose, pool: None, intent: None, deadline: None },
+        ownership: Ownership {
+            cluster: cluster.clone(),
+            cluster_uid: None,
+            purpose,
+            pool: None,
+            intent: None,
+            deadline: None,
+        },
         tags: class.tags.clone(),
     })
 }

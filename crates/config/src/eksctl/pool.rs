@@ -73,6 +73,7 @@ fn disruption(group: &Field<'_>, managed: bool) -> Result<Disruption, Problem> {
     let mut disruption = Disruption {
         consolidate_after: Some(CONSOLIDATE_AFTER),
         expire_after: lifetime.map(|seconds| Duration::from_secs(seconds.into())),
+        spares_local_storage: true,
         ..Disruption::default()
     };
     let update = group.get("updateConfig");

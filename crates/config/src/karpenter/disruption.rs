@@ -24,6 +24,7 @@ pub fn disruption(field: &Field<'_>, node: &Field<'_>, version: Version) -> Resu
     }
     let budgets = field.get("budgets");
     Ok(Disruption {
+        spares_local_storage: false,
         consolidation: consolidation(&field.get("consolidationPolicy"))?.unwrap_or(usual.consolidation),
         consolidate_after: field
             .get("consolidateAfter")

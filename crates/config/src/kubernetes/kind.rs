@@ -47,6 +47,38 @@ impl Kind {
         }
     }
 
+    pub fn of(change: &Change) -> Self {
+        match change {
+            Change::Node(..) => Self::Node,
+            Change::Pod(..) => Self::Pod,
+            Change::DaemonSet(..) => Self::DaemonSet,
+            Change::PodBudget(..) => Self::PodBudget,
+            Change::Claim(..) => Self::Claim,
+            Change::Volume(..) => Self::Volume,
+            Change::StorageClass(..) => Self::StorageClass,
+            Change::NodeDrivers(..) => Self::CsiNode,
+            Change::Namespace(..) => Self::Namespace,
+            Change::KarpenterPool(..) => Self::KarpenterPool,
+            Change::Brakes(_) => Self::Brakes,
+        }
+    }
+
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Node => "Nodes",
+            Self::Pod => "pods",
+            Self::DaemonSet => "DaemonSets",
+            Self::PodBudget => "PodDisruptionBudgets",
+            Self::Claim => "PersistentVolumeClaims",
+            Self::Volume => "PersistentVolumes",
+            Self::StorageClass => "StorageClasses",
+            Self::CsiNode => "CSINodes",
+            Self::Namespace => "Namespaces",
+            Self::KarpenterPool => "Karpenter's NodePools",
+            Self::Brakes => "the brakes",
+        }
+    }
+
     pub fn read(self, key: &ObjectKey, json: &str, shared: &mut Shared) -> Result<Change, String> {
         fn some<T>(value: T) -> Option<Arc<T>> {
             Some(Arc::new(value))
@@ -90,9 +122,9 @@ impl Kind {
         })
     }
 
-    /// The careful reading of an object that cannot be understood.
-    pub fn unreadable(self, key: &ObjectKey, json: &str) -> Change {
-        match self {
+    /// The careful reading of an object that cannot be understood, for the kinds that have one.
+    pub fn unreadable(self, key: &ObjectKey, json: &str) -> Option<Change> {
+        Some(match self {
             // It causes no launch, and its node is not taken for empty.
             Self::Pod => {
                 let object: Value = parse(json).unwrap_or_default();
@@ -112,8 +144,8 @@ impl Kind {
             }
             // Someone meant to stop something.
             Self::Brakes => Change::Brakes(Brakes { paused: Some(Pause::All), ..Brakes::default() }),
-            _ => self.gone(key.clone()),
-        }
+            _ => return None,
+        })
     }
 
     pub fn gone(self, key: ObjectKey) -> Change {

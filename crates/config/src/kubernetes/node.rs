@@ -1,5 +1,6 @@
 //! Nodes.
 
+use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 use spotlevel_core::model::{InstanceId, Node, Taint, TaintEffect};
 
@@ -28,6 +29,8 @@ struct TaintObject {
     #[serde(default)]
     value: String,
     effect: TaintEffect,
+    #[serde(rename = "timeAdded")]
+    added: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]
@@ -49,7 +52,8 @@ impl NodeObject {
         let created = metadata.creation_timestamp.unwrap_or_default();
         let ready = Condition::find(&status.conditions, "Ready");
         let (capacity, allocatable) = (status.capacity.as_ref(), status.allocatable.as_ref());
-        let taint = |TaintObject { key, value, effect }| Taint { key, value, effect };
+        let taint =
+            |it: &TaintObject| Taint { key: it.key.clone(), value: it.value.clone(), effect: it.effect };
         Node {
             name: metadata.name.into(),
             uid: metadata.uid,
@@ -59,7 +63,8 @@ impl NodeObject {
             labels: metadata.labels,
             annotations: metadata.annotations,
             finalizers: metadata.finalizers,
-            taints: spec.taints.into_iter().map(taint).collect(),
+            taints: spec.taints.iter().map(taint).collect(),
+            taints_added: spec.taints.iter().filter_map(|it| Some((taint(it), it.added?))).collect(),
             cordoned: spec.unschedulable,
             deleting: metadata.deletion_timestamp.is_some(),
             ready: ready.is_some_and(Condition::holds),

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 use spotlevel_core::model::{
-    Claim, HostPort, Namespace, ObjectKey, ObjectName, Placement, Pod, PodOwner, PodSpec, Selector, labels,
+    Claim, HostPort, Namespace, ObjectKey, ObjectName, Placement, Pod, PodOwner, PodSpec, Selector, duration,
+    labels,
 };
 
 use super::{
@@ -16,6 +18,8 @@ use super::{
 
 const DEFAULT_SCHEDULER: &str = "default-scheduler";
 const FARGATE_SCHEDULER: &str = "fargate-scheduler";
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+const EXPENDABLE_VOLUMES: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
 const DEFAULT_GRACE_SECONDS: i64 = 30;
 
 #[derive(Default, Deserialize)]
@@ -56,6 +60,14 @@ struct PodVolume {
     name: String,
     persistent_volume_claim: Option<ClaimReference>,
     ephemeral: Option<Ephemeral>,
+    host_path: Option<IgnoredAny>,
+    empty_dir: Option<EmptyDir>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct EmptyDir {
+    medium: String,
 }
 
 #[derive(Deserialize)]
@@ -74,6 +86,7 @@ struct Ephemeral {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
+    start_time: Option<Timestamp>,
     conditions: Vec<Condition>,
     nominated_node_name: String,
     container_statuses: Vec<ContainerStatus>,
@@ -100,6 +113,7 @@ impl PodObject {
             claims: self.named_claims().chain(self.ephemeral_claims(&key).map(|it| it.key.name)).collect(),
             placement,
             ready: Condition::find(&self.status.conditions, "Ready").is_some_and(Condition::holds),
+            started: self.status.start_time,
             terminating_until: self.metadata.deletion_timestamp,
             key,
         }))
@@ -135,6 +149,13 @@ impl PodObject {
             do_not_disrupt: labels::DO_NOT_DISRUPT_ANNOTATIONS
                 .iter()
                 .any(|key| self.metadata.annotations.get(*key).is_some_and(|value| value == "true")),
+            do_not_disrupt_for: labels::DO_NOT_DISRUPT_ANNOTATIONS
+                .iter()
+                .filter_map(|key| duration::parse(self.annotation(key)?).ok())
+                .filter(|span| !span.is_zero())
+                .max(),
+            unsafe_to_evict: self.annotation(SAFE_TO_EVICT) == Some("false"),
+            has_local_storage: self.has_local_storage(),
             // Bounded, so that adding it to a timestamp cannot overflow.
             grace_period: Duration::from_secs(grace.clamp(0, i32::MAX.into()).unsigned_abs()),
         })
@@ -186,6 +207,20 @@ impl PodObject {
                     .named(ObjectKey::new(pod.namespace.clone(), format!("{}-{}", pod.name, volume.name))),
             )
         })
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.get(key).map(String::as_str)
+    }
+
+    /// As cluster-autoscaler judges it.
+    fn has_local_storage(&self) -> bool {
+        let expendable = self.annotation(EXPENDABLE_VOLUMES).unwrap_or_default();
+        let is_kept = |volume: &PodVolume| {
+            let on_disk = volume.empty_dir.as_ref().is_some_and(|it| it.medium != "Memory");
+            (on_disk || volume.host_path.is_some()) && !expendable.split(',').any(|name| name == volume.name)
+        };
+        self.annotation(SAFE_TO_EVICT) != Some("true") && self.spec.volumes.iter().any(is_kept)
     }
 
     fn owner(&self) -> PodOwner {

@@ -1,6 +1,6 @@
 //! A Kubernetes Node, whoever launched it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
@@ -11,6 +11,8 @@ use super::{
 
 /// Holds a deleted Node until its instance has been drained and ended.
 pub const FINALIZER: &str = "spotlevel.io/termination";
+
+const SCALE_DOWN_DISABLED: &str = "cluster-autoscaler.kubernetes.io/scale-down-disabled";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -24,6 +26,8 @@ pub struct Node {
     pub annotations: Labels,
     pub finalizers: BTreeSet<String>,
     pub taints: Vec<Taint>,
+    /// The `timeAdded` of the taints that have one. Tolerations with a time limit count from it.
+    pub taints_added: BTreeMap<Taint, Timestamp>,
     pub cordoned: bool,
     pub deleting: bool,
     pub ready: bool,
@@ -72,6 +76,7 @@ impl Node {
     pub fn do_not_disrupt(&self) -> bool {
         labels::DO_NOT_DISRUPT_ANNOTATIONS
             .iter()
+            .chain([&SCALE_DOWN_DISABLED])
             .any(|key| self.annotations.get(*key).is_some_and(|it| it == "true"))
     }
 }

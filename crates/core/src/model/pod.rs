@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     Labels, Namespace, NodeName, ObjectKey, ObjectName, Resources, Selector, Toleration, Uid, VpcCni,
+    duration,
 };
 
 /// Finished pods hold nothing, and are left out of the model.
@@ -21,6 +22,8 @@ pub struct Pod {
     pub claims: Vec<ObjectName>,
     pub placement: Placement,
     pub ready: bool,
+    /// When its kubelet took it on.
+    pub started: Option<Timestamp>,
     /// Once deleted: when its grace period ends.
     pub terminating_until: Option<Timestamp>,
 }
@@ -74,6 +77,12 @@ pub struct PodSpec {
     /// The one that owns it, in the pod's namespace.
     pub daemon_set: Option<ObjectName>,
     pub do_not_disrupt: bool,
+    /// `do-not-disrupt` with a duration, which runs from the pod's start.
+    pub do_not_disrupt_for: Option<Duration>,
+    /// cluster-autoscaler's `safe-to-evict: "false"`.
+    pub unsafe_to_evict: bool,
+    /// It has a hostPath or an emptyDir on disk that no annotation says may be lost.
+    pub has_local_storage: bool,
     pub grace_period: Duration,
 }
 
@@ -126,6 +135,23 @@ impl Pod {
     /// Whether it needs another node when its own goes.
     pub fn is_movable(&self) -> bool {
         self.terminating_until.is_none() && matches!(self.spec.owner, PodOwner::Controller | PodOwner::Nobody)
+    }
+
+    pub fn do_not_disrupt(&self, now: Timestamp) -> bool {
+        let runs = |span| self.started.is_none_or(|started| duration::between(started, now) < span);
+        self.spec.do_not_disrupt || self.spec.do_not_disrupt_for.is_some_and(runs)
+    }
+
+    /// Why it is evicted only from a node that is going anyway, or not at all.
+    pub fn why_spared(&self, now: Timestamp) -> Option<&'static str> {
+        match () {
+            () if self.do_not_disrupt(now) => Some("is marked do-not-disrupt"),
+            () if self.spec.unsafe_to_evict => Some("is marked safe-to-evict: \"false\""),
+            () if self.spec.owner == PodOwner::Nobody => {
+                Some("has no controller, so evicting it would lose it")
+            }
+            () => None,
+        }
     }
 
     pub fn is_waiting(&self) -> bool {

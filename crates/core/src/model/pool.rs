@@ -13,8 +13,8 @@ use regex_lite::Regex;
 
 use super::{
     CapacityType, Catalogue, EFA, GroupName, ImageFamily, InstanceType, Labels, NodeClass, Offering,
-    Operator, Overlay, POD_ENI, PoolName, Requirement, ResourceName, Resources, Taint, TypeName, WorkMix,
-    Zone,
+    Operator, Overlay, POD_ENI, Pod, PoolName, Requirement, ResourceName, Resources, Taint, TypeName,
+    WorkMix, Zone,
     labels::{self, Origin},
 };
 use crate::named_enum;
@@ -107,6 +107,8 @@ pub struct Disruption {
     /// After this long, a drain deletes the pods that it could not evict.
     pub termination_grace_period: Option<Duration>,
     pub budgets: Vec<Budget>,
+    /// As cluster-autoscaler does, optional removals leave the pods that have local storage.
+    pub spares_local_storage: bool,
 }
 
 /// Karpenter's defaults.
@@ -118,6 +120,7 @@ impl Default for Disruption {
             expire_after: Some(Duration::from_secs(720 * 3600)),
             termination_grace_period: None,
             budgets: vec![Budget { nodes: Allowance::Percent(10), reasons: BTreeSet::new(), window: None }],
+            spares_local_storage: false,
         }
     }
 }
@@ -162,6 +165,11 @@ impl Window {
 }
 
 impl Disruption {
+    /// Why no optional removal evicts a pod that another pool's would.
+    pub fn spares(&self, pod: &Pod) -> Option<&'static str> {
+        (self.spares_local_storage && pod.spec.has_local_storage).then_some("has local storage")
+    }
+
     /// The smallest budget in force for a pool of `nodes`.
     pub fn allowed(&self, reason: BudgetReason, nodes: u32, now: Timestamp) -> u32 {
         self.budgets

@@ -1,5 +1,6 @@
 //! The reasons for which a node is removed.
 
+use super::BudgetReason;
 use crate::named_enum;
 
 named_enum! {
@@ -30,6 +31,15 @@ impl Removal {
             self,
             Self::Empty | Self::Underused | Self::Cheaper | Self::BackToSpot | Self::Rebalance | Self::AtRisk
         )
+    }
+
+    /// The pool's budgets that it keeps to, if it keeps to any.
+    pub fn budget_reason(self) -> Option<BudgetReason> {
+        match self {
+            Self::Empty => Some(BudgetReason::Empty),
+            Self::Drifted | Self::Expired | Self::Retired => Some(BudgetReason::Drifted),
+            other => other.is_optional().then_some(BudgetReason::Underutilized),
+        }
     }
 
     /// Whether a pod is evicted only once another node can take it.

@@ -1,6 +1,7 @@
 //! The EC2 tags that say whose an instance is.
 
 pub const CLUSTER_TAG: &str = "spotlevel/cluster";
+pub const CLUSTER_UID_TAG: &str = "spotlevel/cluster-uid";
 pub const PURPOSE_TAG: &str = "spotlevel/purpose";
 pub const POOL_TAG: &str = "spotlevel/pool";
 pub const INTENT_TAG: &str = "spotlevel/intent";

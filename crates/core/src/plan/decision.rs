@@ -60,6 +60,10 @@ named_enum! {
         /// A running node has room, so it is up to kube-scheduler.
         Scheduler = "scheduler",
         Paused = "paused",
+        /// A problem that the status lists stops its launch.
+        Halted = "halted",
+        /// The nodes that were launched for it did not take it.
+        BackOff = "back-off",
         LaunchCeiling = "launch-ceiling",
         OutOfScope = "out-of-scope",
         /// A live Karpenter NodePool can serve it too.

@@ -146,6 +146,8 @@ pub struct Blocks {
     pub pools: BTreeMap<PoolName, String>,
     /// These zones have no share either.
     pub zones: BTreeMap<ZoneName, Exclusion>,
+    /// These take room where there is some, but cause no launch.
+    pub pods: BTreeSet<ObjectKey>,
 }
 
 /// All of one pool's types of one architecture, in one zone, at one capacity type.

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use spotlevel_core::{
     model::{
-        ClusterName, ImageId, InstanceId, IntentId, Offering, PoolName, SubnetId, Tags,
-        tags::{CLUSTER_TAG, DEADLINE_TAG, INTENT_TAG, POOL_TAG, PURPOSE_TAG},
+        ClusterName, ImageId, InstanceId, IntentId, Offering, PoolName, SubnetId, Tags, Uid,
+        tags::{CLUSTER_TAG, CLUSTER_UID_TAG, DEADLINE_TAG, INTENT_TAG, POOL_TAG, PURPOSE_TAG},
     },
     named_enum,
 };
@@ -21,6 +21,8 @@ named_enum! {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ownership {
     pub cluster: ClusterName,
+    /// Of the namespace kube-system in the cluster that a node was launched for.
+    pub cluster_uid: Option<Uid>,
     pub purpose: Purpose,
     pub pool: Option<PoolName>,
     pub intent: Option<IntentId>,
@@ -32,6 +34,7 @@ impl Ownership {
     pub fn to_tags(&self) -> Tags {
         [
             (CLUSTER_TAG, Some(self.cluster.to_string())),
+            (CLUSTER_UID_TAG, self.cluster_uid.as_ref().map(ToString::to_string)),
             (PURPOSE_TAG, Some(self.purpose.to_string())),
             (POOL_TAG, self.pool.as_ref().map(ToString::to_string)),
             (INTENT_TAG, self.intent.as_ref().map(ToString::to_string)),
@@ -46,6 +49,7 @@ impl Ownership {
         let tag = |key: &str| tags.get(key).map(String::as_str);
         Some(Self {
             cluster: tag(CLUSTER_TAG)?.into(),
+            cluster_uid: tag(CLUSTER_UID_TAG).map(Into::into),
             purpose: tag(PURPOSE_TAG)?.parse().ok()?,
             pool: tag(POOL_TAG).map(Into::into),
             intent: tag(INTENT_TAG).map(Into::into),

@@ -10,7 +10,12 @@ use spotlevel_core::{
 use super::actuator::Actuator;
 use crate::probe::Activity;
 
-pub fn activity(snapshot: &Snapshot, balances: &[Balance], actuator: &Actuator, synced: bool) -> Activity {
+pub fn activity(
+    snapshot: &Snapshot,
+    balances: &[Balance],
+    actuator: &Actuator,
+    sees_brakes: bool,
+) -> Activity {
     let mut live_spot = BTreeMap::new();
     let offerings =
         snapshot.cluster.nodes.values().filter(|node| node.ready).filter_map(|node| node.offering());
@@ -30,7 +35,7 @@ pub fn activity(snapshot: &Snapshot, balances: &[Balance], actuator: &Actuator, 
         wanted: wanted.collect(),
         excluded_zones: snapshot.blocks.zones.keys().cloned().collect(),
         // A failing watch may be hiding a pause.
-        paused: brakes.paused == Some(Pause::All) || brakes.retire_all || !synced,
+        paused: brakes.paused == Some(Pause::All) || brakes.retire_all || !sees_brakes,
         ..actuator.activity(snapshot.now)
     }
 }

@@ -5,16 +5,15 @@ use rand::SeedableRng;
 use spotlevel_config::{Config, Settings};
 use spotlevel_core::{
     Random,
-    model::{Change, ClusterState, Evidence},
+    model::{Change, ClusterState, Evidence, FINALIZER},
     plan::Machine,
 };
 
 use crate::{
     clock::Clock,
-    cluster::ClusterResult,
-    probe::Activity,
+    probe::{Activity, ProbeRecord},
     provision::{Context, DryRun, Event, Io, Journal, Provisioner},
-    status::{DryRunReport, Problem, ProvisionerReport},
+    status::{DryRunReport, Problem, ProblemKind, ProvisionerReport},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,21 +42,21 @@ pub enum Run<Live, Dry> {
 
 impl Actuator {
     /// `io` is `None` without a cluster.
-    pub async fn start(
+    pub fn new(
         config: &Config,
         dry_run: bool,
         io: Option<Io>,
         random: &mut Random,
         journal: Journal,
-    ) -> ClusterResult<Self> {
-        Ok(match (Role::of(&config.settings, dry_run), io) {
+    ) -> Self {
+        match (Role::of(&config.settings, dry_run), io) {
             (Role::Provision, _) if dry_run => Self::Provision(Run::Dry(Box::new(DryRun::new(journal)))),
             (Role::Provision, Some(io)) => {
-                let provisioner = Provisioner::start(config, io, Random::from_rng(random), journal).await?;
+                let provisioner = Provisioner::new(config, io, Random::from_rng(random), journal);
                 Self::Provision(Run::Live(Box::new(provisioner)))
             }
             (Role::Provision, None) | (Role::Observe, _) => Self::Observe,
-        })
+        }
     }
 
     /// Whether it needs the classes' subnets, images and security groups.
@@ -86,19 +85,25 @@ impl Actuator {
         }
     }
 
-    /// The config or the state of the watch has changed.
-    pub fn wake(&mut self, now: Timestamp) {
+    /// The config, the brakes or the state of a watch has changed.
+    pub fn wake(&mut self, cx: &Context<'_>) {
         if let Some(provisioner) = self.provisioner_mut() {
-            provisioner.wake(now);
+            provisioner.wake(cx);
+        }
+    }
+
+    pub fn note_new_config(&mut self, now: Timestamp) {
+        if let Some(provisioner) = self.provisioner_mut() {
+            provisioner.note_new_config(now);
         }
     }
 
     /// A dry run makes no calls, so only the daemon's tick moves it on.
-    pub fn tick<'a>(&mut self, clock: Clock, context: impl FnOnce() -> Context<'a>) {
-        if let Self::Provision(Run::Dry(dry_run)) = self
-            && dry_run.is_due(clock.now())
-        {
-            dry_run.follow(&context(), clock);
+    pub fn tick(&mut self, clock: Clock, probes: &[ProbeRecord], cx: &Context<'_>) {
+        match self {
+            Self::Provision(Run::Live(provisioner)) => provisioner.note_probes(probes, cx),
+            Self::Provision(Run::Dry(dry_run)) if dry_run.is_due(cx.now) => dry_run.follow(cx, clock),
+            _ => {}
         }
     }
 
@@ -124,8 +129,18 @@ impl Actuator {
         })
     }
 
-    pub fn problems(&self, now: Timestamp) -> impl Iterator<Item = Problem> {
-        self.provisioner().into_iter().flat_map(move |provisioner| provisioner.problems(now))
+    pub fn problems(&self, cx: &Context<'_>) -> Vec<Problem> {
+        if let Some(provisioner) = self.provisioner() {
+            return provisioner.problems(cx.now).collect();
+        }
+        let unmanaged = cx.cluster.nodes.values().filter(|node| node.finalizers.contains(FINALIZER)).count();
+        let message = || {
+            format!(
+                "spotlevel launched {unmanaged} of the nodes, and this daemon neither drains nor ends them; unless another \
+             does, turn the provisioner on again, and run `spotlevel retire` before you turn it off"
+            )
+        };
+        (unmanaged > 0).then(|| ProblemKind::UnmanagedNodes.because(message())).into_iter().collect()
     }
 
     pub fn report(

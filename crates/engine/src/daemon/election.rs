@@ -12,6 +12,14 @@ use crate::{
     cluster::{Cluster, ClusterError, ClusterResult, LEASE, Lease},
 };
 
+/// What a follower knows of the Lease.
+#[derive(Clone, Default, PartialEq)]
+pub struct Candidacy {
+    pub holder: Option<ReplicaName>,
+    /// Why the last attempt to read or take it failed.
+    pub error: Option<ClusterError>,
+}
+
 pub struct Election {
     cluster: Arc<dyn Cluster>,
     key: ObjectKey,
@@ -46,17 +54,18 @@ impl Election {
         }
     }
 
-    /// Returns once this replica holds the Lease. Fails only if it has no right to.
-    pub async fn campaign(&mut self, holder: watch::Sender<Option<ReplicaName>>) -> ClusterResult<()> {
+    /// Returns once this replica holds the Lease. A denial can pass like any other fault, so none ends it.
+    pub async fn campaign(&mut self, known: watch::Sender<Candidacy>) {
         let mut unchanged = (None, self.clock.now());
         loop {
-            match self.try_to_take(&holder, &mut unchanged).await {
-                Ok(true) => return Ok(()),
-                Err(denied @ ClusterError::Denied(_)) => return Err(denied),
-                Err(ClusterError::Unavailable(cause)) => {
-                    tracing::warn!("cannot read or take the Lease: {cause}")
-                }
-                _ => {}
+            let error = match self.try_to_take(&known, &mut unchanged).await {
+                Ok(true) => return,
+                Err(error @ (ClusterError::Denied(_) | ClusterError::Unavailable(_))) => Some(error),
+                _ => None,
+            };
+            if known.borrow().error != error {
+                error.iter().for_each(|error| tracing::warn!("cannot read or take the Lease: {error}"));
+                known.send_modify(|known| known.error = error);
             }
             self.clock.sleep(self.duration / 7).await;
         }
@@ -64,19 +73,19 @@ impl Election {
 
     async fn try_to_take(
         &mut self,
-        holder: &watch::Sender<Option<ReplicaName>>,
+        known: &watch::Sender<Candidacy>,
         unchanged: &mut (Option<Revision>, Timestamp),
     ) -> ClusterResult<bool> {
         let stored = self.cluster.read_lease(&self.key).await?;
         self.revision = stored.as_ref().map(|stored| stored.revision.clone());
         // A deleted Lease is a change too: its holder may not know yet.
-        let vanished = stored.is_none() && holder.borrow().is_some();
+        let vanished = stored.is_none() && known.borrow().holder.is_some();
         if unchanged.0 != self.revision {
             *unchanged = (self.revision.clone(), self.clock.now());
         }
         let wait = match stored.map(|stored| stored.value) {
             Some(Lease { holder: Some(other), duration, .. }) if other != self.replica => {
-                holder.send_if_modified(|known| known.replace(other.clone()).as_ref() != Some(&other));
+                known.send_if_modified(|known| known.holder.replace(other.clone()).as_ref() != Some(&other));
                 duration
             }
             _ if vanished => self.duration,

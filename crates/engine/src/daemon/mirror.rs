@@ -1,36 +1,46 @@
 //! The daemon's copy of the cluster.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream::BoxStream};
-use spotlevel_config::Settings;
+use jiff::Timestamp;
+use spotlevel_config::{Settings, kubernetes::Kind};
 use spotlevel_core::model::{Change, ClusterState};
 
-use crate::cluster::{Cluster, ClusterError, ClusterEvent, ClusterResult};
+use crate::{
+    clock::Clock,
+    cluster::{Cluster, ClusterEvent, Doubt},
+    provision::Views,
+};
 
 /// Bounds the time for which a burst of changes keeps the daemon from its other work.
 const EVENTS_AT_ONCE: usize = 1024;
+const FIRST_LISTS: Duration = Duration::from_secs(15);
+/// Without these the daemon can show and do nothing.
+const ESSENTIAL: [Kind; 3] = [Kind::Node, Kind::Pod, Kind::Brakes];
 
 pub struct Mirror {
     /// Copied on write only while a planning round still reads it.
     pub state: Arc<ClusterState>,
-    /// Whole and current.
-    pub synced: bool,
-    pub fault: Option<ClusterError>,
+    pub views: Views,
     pub brakes_error: Option<String>,
-    ever_synced: bool,
+    was_whole: bool,
     events: BoxStream<'static, Vec<ClusterEvent>>,
 }
 
 impl Mirror {
-    pub fn new(cluster: Option<&dyn Cluster>, settings: &Settings, dry_run: bool) -> Self {
-        let watch = cluster.map(|cluster| cluster.watch(settings.watch_scope(dry_run)));
+    pub fn new(cluster: Option<&dyn Cluster>, settings: &Settings, dry_run: bool, now: Timestamp) -> Self {
+        let scope = settings.watch_scope(dry_run);
+        let watch = cluster.map(|cluster| cluster.watch(scope));
+        let mut views = Views::default();
+        for kind in Kind::in_scope(scope).iter().filter(|_| watch.is_some()) {
+            views.set(*kind, Some(Doubt::Listing), now);
+        }
         Self {
             state: Arc::default(),
-            synced: watch.is_none(),
-            fault: None,
+            views,
             brakes_error: None,
-            ever_synced: watch.is_none(),
+            was_whole: watch.is_none(),
             events: futures::stream::iter(watch)
                 .flatten()
                 .ready_chunks(EVENTS_AT_ONCE)
@@ -44,42 +54,46 @@ impl Mirror {
         self.events.next().await.unwrap_or_default()
     }
 
-    /// `notice` sees each change, and the state before it. Fails if the first listing is denied.
+    /// `notice` sees each change, and the state before it. Says whether the brakes or the state of a watch changed.
     pub fn apply(
         &mut self,
         events: Vec<ClusterEvent>,
+        now: Timestamp,
         mut notice: impl FnMut(&Change, &ClusterState),
-    ) -> ClusterResult<()> {
+    ) -> bool {
+        let (mut stirred, before) = (false, self.views.problems(now));
         for event in events {
             match event {
                 ClusterEvent::Changed(change) => {
                     notice(&change, &self.state);
                     if matches!(change, Change::Brakes(_)) {
-                        self.brakes_error = None;
+                        (self.brakes_error, stirred) = (None, true);
                     }
                     Arc::make_mut(&mut self.state).apply(change);
                 }
                 ClusterEvent::BrakesUnreadable(cause) => self.brakes_error = Some(cause),
-                ClusterEvent::Synced => (self.synced, self.ever_synced, self.fault) = (true, true, None),
-                ClusterEvent::Stale(denied @ ClusterError::Denied(_)) if !self.ever_synced => {
-                    return Err(denied);
-                }
-                ClusterEvent::Stale(error) => {
-                    if self.fault.is_none() {
-                        tracing::warn!("nothing is launched or removed until the watch recovers: {error}");
-                    }
-                    (self.synced, self.fault) = (false, Some(error));
-                }
+                ClusterEvent::Current(kind) => stirred |= self.views.set(kind, None, now),
+                ClusterEvent::Unknown(kind, doubt) => stirred |= self.views.set(kind, Some(doubt), now),
             }
         }
-        Ok(())
+        for problem in self.views.problems(now).iter().filter(|problem| !before.contains(problem)) {
+            tracing::warn!("{}", problem.message);
+        }
+        self.was_whole |= self.views.behind(&ESSENTIAL).is_none();
+        stirred
     }
 
-    pub async fn sync(&mut self) -> ClusterResult<()> {
-        while !self.ever_synced {
-            let events = self.next().await;
-            self.apply(events, |_, _| {})?;
+    /// Whether it has ever had what it cannot do without, which a daemon that lacks its rights never has.
+    pub fn is_ready(&self) -> bool {
+        self.was_whole
+    }
+
+    /// Waits for the first lists to come or to fail, but not for so long that a slow one would go unreported.
+    pub async fn await_first_lists(&mut self, clock: Clock) {
+        let deadline = clock.now() + FIRST_LISTS;
+        while !self.was_whole && ESSENTIAL.iter().any(|kind| self.views.is_listing(*kind)) {
+            let Some(events) = clock.before(deadline, self.next()).await else { return };
+            self.apply(events, clock.now(), |_, _| {});
         }
-        Ok(())
     }
 }

@@ -21,15 +21,24 @@ pub use replica::{Daemon, DaemonError};
 use tokio::sync::watch;
 
 use self::{
-    election::Election,
+    election::{Candidacy, Election},
     replica::Replica,
-    term::{Ending, Term},
+    term::Term,
 };
-use crate::status::Status;
+use crate::{
+    cluster::ClusterError,
+    status::{ProblemKind, Status},
+};
 
 /// After SIGTERM: how long probes get to end, and then the Lease to be handed on. Kubernetes allows 30 s in all.
 const STOP_PATIENCE: Duration = Duration::from_secs(22);
 const RESIGN_PATIENCE: Duration = Duration::from_secs(3);
+
+enum Ending {
+    Deposed,
+    Shutdown,
+    Failed(DaemonError),
+}
 
 impl Daemon {
     /// Runs until `shutdown`. Dropping the future is a crash.
@@ -41,7 +50,7 @@ impl Daemon {
             tokio::select! {
                 biased;
                 () = &mut shutdown => return Ok(()),
-                won = follow(&mut replica, election.as_mut()) => won?,
+                () = follow(&mut replica, election.as_mut()) => {}
             }
             let ending = tokio::select! {
                 biased;
@@ -65,26 +74,29 @@ impl Daemon {
 }
 
 /// Keeps the mirror and the config current until the replica leads.
-async fn follow(replica: &mut Replica, election: Option<&mut Election>) -> Result<(), DaemonError> {
-    let Some(election) = election else { return Ok(()) };
-    let (holder, mut holders) = watch::channel(None);
-    let mut campaign = pin!(election.campaign(holder));
+async fn follow(replica: &mut Replica, election: Option<&mut Election>) {
+    let Some(election) = election else { return };
+    let (known, mut candidacy) = watch::channel(Candidacy::default());
+    let mut campaign = pin!(election.campaign(known));
     loop {
-        replica.publish(Status {
-            ready: true,
-            lease_holder: holders.borrow().clone(),
-            ..replica.bare_status()
-        });
+        let Candidacy { holder, error } = candidacy.borrow().clone();
+        let problems =
+            error.iter().map(|it| ProblemKind::Lease.because(format!("cannot read or take the Lease: {it}")));
+        let ready = !matches!(error, Some(ClusterError::Denied(_)));
+        let status = Status { ready, lease_holder: holder, ..replica.bare_status() };
+        replica.publish(status.with_problems(problems.collect(), Vec::new()));
         loop {
             tokio::select! {
                 biased;
-                won = &mut campaign => return Ok(won?),
-                Ok(()) = holders.changed() => break,
+                () = &mut campaign => return,
+                Ok(()) = candidacy.changed() => break,
                 Some(reload) = replica.daemon.reloads.next() => {
                     replica.reload(reload);
                     break;
                 }
-                events = replica.mirror.next() => replica.mirror.apply(events, |_, _| {})?,
+                events = replica.mirror.next() => {
+                    replica.mirror.apply(events, replica.daemon.clock.now(), |_, _| {});
+                }
             }
         }
     }
@@ -105,7 +117,7 @@ async fn lead(replica: &mut Replica, mut shutdown: Pin<&mut (impl Future<Output 
     tokio::select! {
         biased;
         () = shutdown => {}
-        ending = term.run(replica) => return ending,
+        () = term.run(replica) => return Ending::Deposed,
     }
     replica.daemon.clock.within(STOP_PATIENCE, term.stop()).await;
     Ending::Shutdown

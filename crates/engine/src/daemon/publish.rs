@@ -63,18 +63,18 @@ impl Publisher {
         let pool_errors = self.pool_errors.get_or_insert_with(|| review(cx));
         let of_brakes = replica.mirror.brakes_error.as_deref().map(unreadable_brakes);
         let problems = itertools::chain!(
-            replica.mirror.fault.iter().map(|it| ProblemKind::Watch.because(it.to_string())),
+            cx.views.problems(cx.now),
             of_brakes.into_iter().chain(unknown_excluded_zones(cx)).map(|it| ProblemKind::Brakes.because(it)),
             pool_errors.iter().map(|it| ProblemKind::Pool.because(it)),
             cx.account.problems(),
-            actuator.problems(cx.now),
+            actuator.problems(cx),
             self.put_error.iter().map(|it| ProblemKind::CloudWatch.because(it)),
         );
         let status = Status {
             region: cx.market.catalogue.region.clone(),
             leader: true,
             lease_holder: Some(replica.daemon.replica.clone()),
-            ready: true,
+            ready: replica.mirror.is_ready(),
             capacity: Arc::new(prober.report()),
             cluster_cost: balance.is_some().then(|| cluster_cost(cx)),
             balance: balance.unwrap_or_default(),

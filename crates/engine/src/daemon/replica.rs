@@ -12,7 +12,7 @@ use super::{actuator::Role, election::Election, mirror::Mirror};
 use crate::{
     clock::Clock,
     cloud::{CallMeter, Cloud, CloudError, paced},
-    cluster::{Cluster, ClusterError},
+    cluster::Cluster,
     status::{Decision, Mode, ProblemKind, Status},
 };
 
@@ -37,8 +37,6 @@ pub struct Daemon {
 pub enum DaemonError {
     #[error(transparent)]
     Cloud(#[from] CloudError),
-    #[error(transparent)]
-    Cluster(#[from] ClusterError),
 }
 
 pub struct Replica {
@@ -56,7 +54,12 @@ impl Replica {
         Self {
             random: Random::seed_from_u64(daemon.seed),
             calls,
-            mirror: Mirror::new(daemon.cluster.as_deref(), &daemon.config.settings, daemon.dry_run),
+            mirror: Mirror::new(
+                daemon.cluster.as_deref(),
+                &daemon.config.settings,
+                daemon.dry_run,
+                daemon.clock.now(),
+            ),
             config_error: None,
             daemon,
         }

@@ -5,10 +5,9 @@ use std::{sync::Arc, time::Duration};
 use futures::StreamExt;
 use jiff::Timestamp;
 use rand::SeedableRng;
-use spotlevel_config::Config;
+use spotlevel_config::{Config, kubernetes::Kind};
 use spotlevel_core::{
     Random,
-    model::Change,
     plan::{self, SupplyCache},
 };
 
@@ -30,12 +29,6 @@ const WATCHED_TICK: Duration = Duration::from_secs(1);
 /// Only simulations run with nobody listening, and they must be fast.
 const UNWATCHED_TICK: Duration = Duration::from_secs(30);
 
-pub enum Ending {
-    Deposed,
-    Shutdown,
-    Failed(DaemonError),
-}
-
 pub struct Term {
     prober: Prober,
     account: Account,
@@ -48,11 +41,11 @@ pub struct Term {
 
 impl Term {
     pub async fn start(replica: &mut Replica) -> Result<Self, DaemonError> {
-        replica.mirror.sync().await?;
+        replica.mirror.await_first_lists(replica.daemon.clock).await;
         let Daemon { config, cloud, cluster, clock, dry_run, journal, .. } = &replica.daemon;
         let io = cluster.clone().map(|cluster| Io { cloud: cloud.clone(), cluster, clock: *clock });
         let journal = Journal::new(journal.clone());
-        let actuator = Actuator::start(config, *dry_run, io, &mut replica.random, journal).await?;
+        let actuator = Actuator::new(config, *dry_run, io, &mut replica.random, journal);
         let store = Store::new(&config.settings.state, cluster.clone());
         let store = if *dry_run { store.read_only() } else { store };
         let random = Random::from_rng(&mut replica.random);
@@ -72,13 +65,12 @@ impl Term {
         })
     }
 
-    pub async fn run(&mut self, replica: &mut Replica) -> Ending {
+    /// Returns when the term can no longer trust what it knows.
+    pub async fn run(&mut self, replica: &mut Replica) {
         // The prober must know of the brakes before its first step.
         self.tick(replica);
         while !self.actuator.is_deposed() {
-            if let Err(error) = self.step(replica).await {
-                return Ending::Failed(error);
-            }
+            self.step(replica).await;
             for evidence in self.actuator.take_evidence().into_iter().chain(self.foreign.take_evidence()) {
                 self.prober.observe(evidence);
             }
@@ -87,7 +79,6 @@ impl Term {
                 tokio::task::yield_now().await;
             }
         }
-        Ending::Deposed
     }
 
     /// Nodes are left as they are, for the next leader to adopt.
@@ -95,13 +86,13 @@ impl Term {
         self.prober.stop().await;
     }
 
-    async fn step(&mut self, replica: &mut Replica) -> Result<(), DaemonError> {
+    async fn step(&mut self, replica: &mut Replica) {
         let clock = replica.daemon.clock;
         tokio::select! {
             biased;
             () = clock.sleep_until(self.next_tick) => self.tick(replica),
             // Before the actuator, so that it never acts on less than has already arrived.
-            events = replica.mirror.next() => self.take_events(events, replica)?,
+            events = replica.mirror.next() => self.take_events(events, replica),
             event = self.actuator.next() => {
                 self.actuator.handle(event, &context(replica, &mut self.prober, &self.account, &self.supply_cache));
             }
@@ -112,25 +103,26 @@ impl Term {
             Some(reloaded) = replica.daemon.reloads.next() => {
                 if replica.reload(reloaded) {
                     self.reconfigure(&replica.daemon.config, clock.now());
+                    self.wake(replica);
                 }
             }
         }
-        Ok(())
     }
 
-    fn take_events(&mut self, events: Vec<ClusterEvent>, replica: &mut Replica) -> Result<(), DaemonError> {
-        let (now, was_synced) = (replica.daemon.clock.now(), replica.mirror.synced);
-        replica.mirror.apply(events, |change, before| {
+    fn take_events(&mut self, events: Vec<ClusterEvent>, replica: &mut Replica) {
+        let now = replica.daemon.clock.now();
+        let stirred = replica.mirror.apply(events, now, |change, before| {
             self.foreign.notice(change, before, now);
             self.actuator.notice(change, before, now);
-            if matches!(change, Change::Brakes(_)) {
-                self.next_tick = now;
-            }
-        })?;
-        if replica.mirror.synced != was_synced {
-            self.actuator.wake(now);
+        });
+        if stirred {
+            self.wake(replica);
+            self.tick(replica);
         }
-        Ok(())
+    }
+
+    fn wake(&mut self, replica: &Replica) {
+        self.actuator.wake(&context(replica, &mut self.prober, &self.account, &self.supply_cache));
     }
 
     fn reconfigure(&mut self, config: &Arc<Config>, now: Timestamp) {
@@ -139,28 +131,24 @@ impl Term {
         if self.actuator.needs_account() {
             self.account.reconfigure(config.clone());
         }
-        self.actuator.wake(now);
+        self.actuator.note_new_config(now);
     }
 
     fn tick(&mut self, replica: &Replica) {
         let now = replica.daemon.clock.now();
         self.next_tick = now + if replica.daemon.status.is_closed() { UNWATCHED_TICK } else { WATCHED_TICK };
         self.foreign.ask_about_departures(&replica.daemon.cloud, now);
-        if replica.mirror.synced {
-            self.actuator.tick(replica.daemon.clock, || {
-                context(replica, &mut self.prober, &self.account, &self.supply_cache)
-            });
-        }
         let cx = context(replica, &mut self.prober, &self.account, &self.supply_cache);
+        self.actuator.tick(replica.daemon.clock, &self.prober.recent_probes(), &cx);
         let snapshot = cx.snapshot(self.actuator.machines());
         let watching = cx.config.settings.watches_cluster() || replica.daemon.dry_run;
         let balance = watching.then(|| plan::balances(&snapshot));
-        // The prober learns of the brakes here, so a change to them brings the next tick forward.
+        // The prober learns of the brakes here, so a change to them brings a tick at once.
         self.prober.set_activity(activity(
             &snapshot,
             balance.as_deref().unwrap_or_default(),
             &self.actuator,
-            cx.synced,
+            cx.views.behind(&[Kind::Brakes]).is_none(),
         ));
         self.publisher.publish(replica, &mut self.prober, &self.actuator, &snapshot, balance, &cx);
     }
@@ -177,7 +165,7 @@ fn context<'a>(
         now: replica.daemon.clock.now(),
         config: &replica.daemon.config,
         cluster: &replica.mirror.state,
-        synced: replica.mirror.synced,
+        views: &replica.mirror.views,
         account,
         market: prober.market(),
         weights: prober.weights(),

@@ -104,6 +104,7 @@ impl Launcher<'_> {
             count,
             ownership: Ownership {
                 cluster,
+                cluster_uid: None,
                 purpose,
                 pool: None,
                 intent: None,

@@ -13,7 +13,7 @@ use spotlevel_core::{
 
 use super::{
     Activity, CapacityReport, Context, Effect, Effects, LaunchGate, Launcher, Measurements, Observation,
-    PaidProbe, ProbeKind, ProblemKind, Task,
+    PaidProbe, ProbeKind, ProbeRecord, ProblemKind, Task,
     benchmark::{self, BenchmarkProbes, types_to_price},
     budget::Budget,
     instances,
@@ -35,6 +35,7 @@ use crate::{
     cloud::{Cloud, CloudError},
     jobs::Jobs,
     state::{Document, Loaded, QueryLog, Reservation, Store},
+    status::{self, Problem},
 };
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
@@ -188,6 +189,16 @@ impl Prober {
         }
         self.cx.gate.set(activity.paused, activity.excluded_zones.clone());
         self.cx.activity = activity;
+    }
+
+    pub fn problems(&self) -> Vec<Problem> {
+        let of_profiles = self.cx.scope.problems.iter().map(|it| status::ProblemKind::Scores.because(it));
+        of_profiles.chain(self.problems.typed()).collect()
+    }
+
+    /// Newest first.
+    pub fn recent_probes(&self) -> Vec<ProbeRecord> {
+        self.launches.recent()
     }
 
     pub fn market(&self) -> Arc<Market> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use spotlevel_core::model::Arch;
 
-use super::{Prober, schedule::Task};
+use super::schedule::Task;
 use crate::status::{self, Problem};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,14 +32,6 @@ impl ProblemKind {
     }
 }
 
-impl Prober {
-    pub fn problems(&self) -> Vec<Problem> {
-        let reporter = self.reporter();
-        let of_profiles = reporter.cx.scope.problems.iter().map(|it| status::ProblemKind::Scores.because(it));
-        of_profiles.chain(reporter.problems.0.iter().map(|(kind, it)| kind.stops().because(it))).collect()
-    }
-}
-
 #[derive(Default)]
 pub struct Problems(BTreeMap<ProblemKind, String>);
 
@@ -55,6 +47,10 @@ impl Problems {
 
     pub fn get(&self, kind: ProblemKind) -> Option<&String> {
         self.0.get(&kind)
+    }
+
+    pub fn typed(&self) -> impl Iterator<Item = Problem> {
+        self.0.iter().map(|(kind, message)| kind.stops().because(message))
     }
 
     pub fn messages(&self) -> impl Iterator<Item = &String> {

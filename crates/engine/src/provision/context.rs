@@ -12,14 +12,14 @@ use spotlevel_core::{
     plan::{Blocks, Exclusion, Machine, Policy, Snapshot, SupplyCache},
 };
 
-use super::Account;
+use super::{Account, Views};
 
 pub struct Context<'a> {
     pub now: Timestamp,
     pub config: &'a Config,
     pub cluster: &'a Arc<ClusterState>,
-    /// False while a watch is failing.
-    pub synced: bool,
+    /// Which parts of `cluster` can be trusted.
+    pub views: &'a Views,
     pub account: &'a Account,
     pub market: Arc<Market>,
     pub weights: Arc<Weights>,

@@ -16,7 +16,7 @@ use spotlevel_core::{
     },
 };
 
-use super::{Context, Journal, report};
+use super::{Context, Journal, report, views::PLANNING};
 use crate::{
     clock::Clock,
     status::{Action, DryRunReport, ProvisionerReport, WaitingReport},
@@ -45,6 +45,9 @@ impl DryRun {
     }
 
     pub fn follow(&mut self, cx: &Context<'_>, clock: Clock) {
+        if cx.views.behind(PLANNING).is_some() {
+            return;
+        }
         self.mirror(cx);
         self.place(cx);
         let candidates: Vec<_> = self.nodes.values().map(|(_, candidate)| candidate.clone()).collect();

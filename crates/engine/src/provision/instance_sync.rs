@@ -1,17 +1,20 @@
-//! Squaring the records with EC2's listings: adopting instances, and noticing those that have ended.
+//! Squaring the records with EC2's listings and the Nodes: adopting instances, and noticing their ends.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
-use spotlevel_core::model::{Evidence, FailureReason, LaunchSource, Node, Removal};
+use spotlevel_config::kubernetes::Kind;
+use spotlevel_core::model::{
+    Evidence, FINALIZER, FailureReason, LaunchSource, Node, Offering, PoolName, labels,
+};
 
 use super::{
-    Context, Effects, Event, Intents, Launcher, Nodes, OwnedInstance, Phase,
-    launch::{cooldown::Cooldowns, join},
+    Context, Cooldowns, Effects, Event, Intents, Launcher, Nodes, OwnedInstance, Phase,
+    launch::join,
     removal::{interruption::report_reclaim, terminate},
 };
 use crate::{
-    cloud::{CloudResult, EndCause, Instance, InstanceFilter, InstanceState, Purpose},
+    cloud::{CloudResult, EndCause, Instance, InstanceFilter, InstanceState, Ownership, Purpose},
     status::{Action, ProblemKind},
 };
 
@@ -28,11 +31,16 @@ pub struct InstanceSync {
     listing: bool,
     failures: u32,
     hurried: bool,
+    has_listed: bool,
 }
 
 impl InstanceSync {
     pub fn hurry(&mut self) {
         self.hurried = true;
+    }
+
+    pub fn has_listed(&self) -> bool {
+        self.has_listed
     }
 
     pub fn list(&mut self, nodes: &Nodes, intents: &Intents, cx: &Context<'_>, fx: &mut Effects) {
@@ -63,6 +71,10 @@ impl InstanceSync {
     ) -> bool {
         self.listing = false;
         fx.pass_by(cx.now + EAGER_LISTING);
+        if nodes.known_since().is_none() {
+            nodes.note_known(cx.now);
+            fx.replan_by(cx.now);
+        }
         let instances = match listing {
             Ok(instances) => instances,
             Err(error) => {
@@ -76,6 +88,7 @@ impl InstanceSync {
             }
         };
         self.failures = 0;
+        fx.problems.clear(ProblemKind::InstanceListing);
         let (began, cluster) = (self.last_began.unwrap_or(cx.now), cx.cluster_name());
         let mut listed = BTreeSet::new();
         for instance in instances {
@@ -88,40 +101,102 @@ impl InstanceSync {
                 take_instance(instance, nodes, launcher, cx, fx);
             }
         }
-        let mut gone = Vec::new();
+        nodes.link(cx, fx);
+        let knows_nodes = cx.views.incomplete(&[Kind::Node]).is_none();
+        let (mut gone, mut lags) = (Vec::new(), false);
         for owned in nodes.iter_mut().filter(|owned| !owned.has_ended()) {
             if listed.contains(&owned.id) {
                 owned.missing_since = None;
                 continue;
             }
             let long_missing = began >= *owned.missing_since.get_or_insert(began) + ABSENCE;
-            let alive = owned.node(cx).is_some_and(|node| node.ready) || !cx.synced;
-            if long_missing && !alive && began >= owned.launched + LISTING_LAG {
-                gone.push(owned.id.clone());
+            let alive = owned.node(cx).is_some_and(|node| node.ready) || !knows_nodes;
+            if began < owned.launched + LISTING_LAG {
+                lags |= began >= owned.launched + ABSENCE;
+            } else if long_missing && !(alive && owned.confirmed) {
+                gone.push((owned.id.clone(), owned.confirmed));
             }
         }
-        for id in gone {
-            terminate::confirm_end(&id, nodes, cx, fx);
+        for (id, confirmed) in gone {
+            if confirmed {
+                terminate::confirm_end(&id, nodes, cx, fx);
+            }
             // It may only have lost its tag, so its Node is left to the check for orphans, which asks by ID.
             nodes.remove(&id);
         }
-        let were_uncertain = launcher.settle_by_listing(began);
-        let first = nodes.note_listing(cx.now);
-        if first {
-            nodes.link(cx, fx);
-        }
-        if first || were_uncertain {
+        let first = !std::mem::replace(&mut self.has_listed, true);
+        self.adopt_from_nodes(nodes, launcher, cx, fx);
+        // A listing that lacks an instance known to exist cannot show that there are no others.
+        let is_whole = !lags && cx.views.behind(&[Kind::Node]).is_none();
+        if launcher.settle_uncertain(is_whole.then_some(began)) || first {
             fx.replan_by(cx.now);
         }
         first
     }
+
+    /// Takes the Nodes' word for the instances that listings fail to show, or are slow to.
+    pub fn adopt_from_nodes(
+        &self,
+        nodes: &mut Nodes,
+        launcher: &mut Launcher,
+        cx: &Context<'_>,
+        fx: &mut Effects,
+    ) {
+        let may_be_unlisted = |node: &Node| !self.has_listed || cx.now < node.created + LISTING_LAG;
+        let mut adopted = false;
+        for node in cx.cluster.nodes.values().filter(|node| may_be_unlisted(node)) {
+            if node.instance.as_ref().is_some_and(|id| nodes.get(id).is_none())
+                && let Some(instance) = instance_behind(node, launcher.intents(), cx)
+            {
+                let mut owned = OwnedInstance::new(instance, cx.now);
+                owned.confirmed = false;
+                launcher.adopt(owned, nodes, cx);
+                adopted = true;
+            }
+        }
+        if adopted {
+            nodes.link(cx, fx);
+            fx.replan_by(cx.now);
+        }
+    }
+}
+
+/// For a Node that spotlevel has registered, or that a launch with no known outcome would explain.
+fn instance_behind(node: &Node, intents: &Intents, cx: &Context<'_>) -> Option<Instance> {
+    let pool = PoolName::from(node.label(labels::POOL)?);
+    let mut offering = node.offering().filter(|_| cx.pool(&pool).is_some())?;
+    let mut intent = None;
+    if !node.finalizers.contains(FINALIZER) {
+        let (id, launched) = intents.that_explains(node, &pool)?;
+        offering = Offering { capacity_type: launched.offering.capacity_type, ..offering };
+        intent = Some(id.clone());
+    }
+    Some(Instance {
+        id: node.instance.clone()?,
+        offering,
+        subnet: None,
+        image: Default::default(),
+        launched: node.created,
+        state: InstanceState::Live,
+        state_reason: None,
+        ownership: Some(Ownership {
+            cluster: cx.cluster_name(),
+            cluster_uid: None,
+            purpose: Purpose::Node,
+            pool: Some(pool),
+            intent,
+            deadline: None,
+        }),
+    })
 }
 
 fn expects_news(nodes: &Nodes, intents: &Intents, cx: &Context<'_>) -> bool {
     let just_failed = |node: &Node| !node.ready && cx.now < node.ready_changed + 2 * CALM_LISTING;
     intents.are_uncertain()
         || nodes.iter().any(|owned| match owned.phase() {
-            Phase::Starting | Phase::Ended(_) => false,
+            Phase::Ended(_) => false,
+            _ if !owned.confirmed => true,
+            Phase::Starting => false,
             Phase::Terminating(_) => true,
             _ => owned.node(cx).is_none_or(|node| just_failed(node)),
         })
@@ -135,43 +210,61 @@ fn take_instance(
     fx: &mut Effects,
 ) {
     let (id, state, state_reason) = (instance.id.clone(), instance.state, instance.state_reason.clone());
-    if nodes.get(&id).is_none() {
+    let is_new = nodes.get(&id).is_none();
+    if is_new {
         let intent = instance.ownership.as_ref().and_then(|it| it.intent.as_ref());
         let awaited = intent.is_some_and(|intent| launcher.intents().awaits(intent, &id));
-        // Ended instances stay listed for an hour. Any Node that one left is released as an orphan.
-        if state.end_cause().is_some() && !awaited {
+        let has_node = || cx.cluster.nodes.values().any(|node| node.instance.as_ref() == Some(&id));
+        // Ended instances stay listed for an hour. One whose Node is left still takes up its pool's budget.
+        if state.end_cause().is_some() && !awaited && !has_node() {
             return;
         }
-        launcher.adopt(instance, nodes, cx.now);
         fx.replan_by(cx.now);
     }
+    launcher.take_named(instance, nodes, cx);
+    if is_new && state.end_cause().is_some() {
+        // Its Node says why it is going.
+        nodes.link(cx, fx);
+    }
     let Some(owned) = nodes.get_mut(&id).filter(|owned| !owned.has_ended()) else { return };
-    match state {
-        InstanceState::Live => {}
-        InstanceState::Stopped => {
-            terminate::begin(&id, Removal::Vanished, "it has been stopped".to_owned(), nodes, cx, fx)
+    if std::mem::replace(&mut owned.stopped, state == InstanceState::Stopped) != owned.stopped {
+        fx.pass_by(cx.now);
+    }
+    if let Some(cause) = state.end_cause().filter(|_| owned.end_cause.is_none()) {
+        owned.end_cause = Some(cause);
+        learn_from_end(owned, cause, state_reason.as_deref(), launcher.cooldowns_mut(), cx, fx);
+        terminate::note_shutdown(&id, nodes, cx, fx);
+    }
+    // Until then its pods may still run, so its Node must stay.
+    if matches!(state, InstanceState::Ended(_)) {
+        terminate::confirm_end(&id, nodes, cx, fx);
+    }
+}
+
+fn learn_from_end(
+    owned: &mut OwnedInstance,
+    cause: EndCause,
+    state_reason: Option<&str>,
+    cooldowns: &mut Cooldowns,
+    cx: &Context<'_>,
+    fx: &mut Effects,
+) {
+    match cause {
+        EndCause::Reclaimed => report_reclaim(owned, cooldowns, cx, fx),
+        EndCause::NoCapacity => {
+            cooldowns.block_offering(&owned.offering, cx.now);
+            let (offering, failure) = (owned.offering.clone(), Some(FailureReason::Capacity));
+            fx.observe([Evidence::Launch {
+                offering,
+                source: LaunchSource::Provision,
+                launched: 0,
+                failure,
+            }]);
         }
-        InstanceState::ShuttingDown(cause) | InstanceState::Ended(cause) => {
-            let (offering, cooldowns) = (owned.offering.clone(), launcher.cooldowns_mut());
-            match cause {
-                EndCause::Reclaimed => report_reclaim(owned, cooldowns, cx, fx),
-                EndCause::NoCapacity => {
-                    cooldowns.block_offering(&offering, cx.now);
-                    let failure = Some(FailureReason::Capacity);
-                    fx.observe([Evidence::Launch {
-                        offering,
-                        source: LaunchSource::Provision,
-                        launched: 0,
-                        failure,
-                    }]);
-                }
-                EndCause::Other if matches!(owned.phase(), Phase::Starting) => {
-                    note_early_end(owned, state_reason.as_deref(), cooldowns, cx, fx)
-                }
-                EndCause::Other => {}
-            }
-            terminate::confirm_end(&id, nodes, cx, fx);
+        EndCause::Other if matches!(owned.phase(), Phase::Starting) => {
+            note_early_end(owned, state_reason, cooldowns, cx, fx)
         }
+        EndCause::Other => {}
     }
 }
 

@@ -12,6 +12,7 @@ mod dry_run;
 mod effects;
 mod event;
 mod fingerprint;
+mod identity;
 mod instance_sync;
 mod journal;
 mod launch;
@@ -21,6 +22,7 @@ mod provisioner;
 mod removal;
 mod report;
 mod rounds;
+mod views;
 mod waiting;
 
 pub use account::Account;
@@ -30,6 +32,7 @@ pub use effects::Io;
 pub use event::Event;
 pub use journal::Journal;
 pub use provisioner::Provisioner;
+pub use views::Views;
 
 use self::{
     effects::Effects,

@@ -22,6 +22,11 @@ impl Problems {
         }
     }
 
+    /// The work has succeeded.
+    pub fn clear(&mut self, kind: ProblemKind) {
+        self.0.remove(&kind);
+    }
+
     pub fn current(&self, now: Timestamp) -> impl Iterator<Item = Problem> {
         let current = self.0.iter().filter(move |(_, (_, at))| now < *at + PROBLEM_LIFE);
         current.map(|(kind, (message, _))| kind.because(message))

@@ -3,40 +3,44 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use spotlevel_config::Config;
+use spotlevel_config::{Config, kubernetes::Kind};
 use spotlevel_core::{
     Random,
-    model::{Change, ClusterState, Evidence, QuotaClass},
-    plan::Machine,
+    model::{Change, ClusterState, Evidence, QuotaClass, Uid},
+    plan::{Machine, WaitReason},
 };
 
 use super::{
     Context, Effects, Event, Intents, Io, Journal, Launcher, Nodes, Phase,
     effects::PROMPT_PASS,
+    identity::Identity,
     instance_sync::InstanceSync,
     launch::{join::Joins, registration},
     removal::{
         drainer,
+        gate::RemovalGate,
         health::Health,
-        interruption::{self, InterruptionQueue},
+        interruption::{self, Interruptions, Warnings},
         moves,
         release::{self, OrphanedNodes},
-        retire::RetirementProgress,
+        retire::{self, RetirementProgress},
         templates::TemplateCleaner,
-        terminate,
+        terminate::Terminator,
     },
     report,
     rounds::{self, Round, Rounds},
+    views::PLANNING,
     waiting::Waiting,
 };
 use crate::{
-    cluster::ClusterResult,
+    probe::ProbeRecord,
     status::{PoolState, Problem, ProvisionerReport},
 };
 
 /// Exists only on the leader. Dropping it stops all of its calls.
 pub struct Provisioner {
     effects: Effects,
+    identity: Identity,
     nodes: Nodes,
     instance_sync: InstanceSync,
     rounds: Rounds,
@@ -44,18 +48,19 @@ pub struct Provisioner {
     launcher: Launcher,
     joins: Joins,
     health: Health,
-    interruptions: InterruptionQueue,
+    interruptions: Interruptions,
+    terminator: Terminator,
     orphans: OrphanedNodes,
     templates: TemplateCleaner,
     retirement: RetirementProgress,
 }
 
 impl Provisioner {
-    /// Takes over the intents, which keeps any earlier leader from recording another.
-    pub async fn start(config: &Config, io: Io, mut random: Random, journal: Journal) -> ClusterResult<Self> {
-        let intents = Intents::take_over(&config.settings.cluster.namespace, &io, &mut random).await?;
-        Ok(Self {
+    pub fn new(config: &Config, io: Io, mut random: Random, journal: Journal) -> Self {
+        let intents = Intents::new(&config.settings.cluster.namespace, &mut random);
+        Self {
             effects: Effects::new(io, random, journal),
+            identity: Identity::default(),
             nodes: Nodes::default(),
             instance_sync: InstanceSync::default(),
             rounds: Rounds::default(),
@@ -63,11 +68,12 @@ impl Provisioner {
             launcher: Launcher::new(intents),
             joins: Joins::default(),
             health: Health::default(),
-            interruptions: InterruptionQueue::default(),
+            interruptions: Interruptions::default(),
+            terminator: Terminator::default(),
             orphans: OrphanedNodes::default(),
             templates: TemplateCleaner::default(),
             retirement: RetirementProgress::default(),
-        })
+        }
     }
 
     /// Waits for a call to finish or a pass to fall due. Safe to cancel.
@@ -79,21 +85,22 @@ impl Provisioner {
         let Self { effects: fx, nodes, launcher, .. } = self;
         match event {
             Event::PassDue => self.pass(cx),
+            Event::IntentsClaimed(result) => launcher.take_claimed(result, cx, fx),
+            Event::IdentityRead(result) => self.identity.take_read(result, cx, fx),
             Event::InstancesListed(listing) => {
                 if self.instance_sync.take_listing(listing, nodes, launcher, cx, fx) {
                     let serving = nodes.iter().filter(|owned| matches!(owned.phase(), Phase::Serving));
                     serving.for_each(|owned| self.joins.learn_allocatable(owned, cx));
                 }
+                self.review_standing(cx);
             }
             Event::NodePatched(id, result) => nodes.take_patched(&id, result, cx, fx),
             Event::KubeEventPublished(result) => fx.take_announced(result),
 
             Event::LaunchesPlanned(plan) => {
-                if self.rounds.take_plan(&plan, nodes, cx) {
-                    let allowed =
-                        if cx.is_frozen() { 0 } else { launcher.allowance(cx).min(plan.nodes.len()) };
-                    launcher.launch(&plan.nodes[..allowed], cx, fx);
-                    self.waiting.explain(&plan, allowed, nodes, cx, fx);
+                if self.rounds.take_plan(&plan, nodes) {
+                    let launches = launcher.launch(&plan.nodes, cx, fx);
+                    self.waiting.explain(&plan, &launches, launcher, nodes, cx, fx);
                 }
                 self.plan_and_launch(cx);
             }
@@ -103,30 +110,38 @@ impl Provisioner {
             }
 
             Event::MovesChosen(chosen) => {
-                for chosen in self.rounds.take_moves(*chosen, cx) {
-                    moves::begin(chosen, nodes, launcher, self.health.may_disrupt(cx), cx, fx);
+                let gate = self.removal_gate(cx);
+                for chosen in self.rounds.take_moves(*chosen) {
+                    moves::begin(chosen, &mut self.nodes, &mut self.launcher, &gate, cx, &mut self.effects);
                 }
                 self.plan_and_launch(cx);
             }
             Event::MessagesReceived(queue, received) => {
                 let cooldowns = launcher.cooldowns_mut();
                 let warnings = self.interruptions.take_received(queue, received, nodes, cooldowns, cx, fx);
-                if warnings.reclaim {
-                    // Warnings come in bursts, and only the whole burst tells one type's end from a zone's.
-                    self.rounds.note_new_demand(cx.now);
-                }
-                if warnings.stopping {
-                    self.instance_sync.hurry();
-                }
+                self.take_warnings(&warnings, cx);
+            }
+            Event::SpotRequestsRead(polled) => {
+                let warnings =
+                    self.interruptions.take_polled(polled, nodes, launcher.cooldowns_mut(), cx, fx);
+                self.take_warnings(&warnings, cx);
             }
             Event::MessagesDeleted(result) => interruption::take_deleted(result, cx, fx),
             Event::PodsRemoved(id, results) => drainer::take_removed(&id, results, nodes, cx, fx),
+            Event::LastChecked(check) => {
+                check.identity.iter().for_each(|uid| self.identity.confirm(uid));
+                let gate = self.removal_gate(cx);
+                self.terminator.take_checked(check, &mut self.nodes, &gate, cx, &mut self.effects);
+            }
             Event::TerminationAnswered(batch, result) => {
-                if terminate::take_reply(&batch, result, nodes, cx, fx) {
+                if self.terminator.take_reply(&batch, result, nodes, cx, fx) {
                     self.instance_sync.hurry();
                 }
             }
-            Event::OrphansListed(orphans, listing) => release::release_orphans(orphans, listing, cx, fx),
+            Event::OrphansListed(orphans, listing) => {
+                let gate = self.removal_gate(cx);
+                release::release_orphans(orphans, listing, &gate, cx, &mut self.effects);
+            }
             Event::NodeDeleted(result) => release::take_deleted(result, cx, fx),
             Event::TemplatesCleared(brakes, found) => self.templates.take_cleared(brakes, found, cx, fx),
             Event::RetirementReported(result) => self.retirement.take_reported(result, cx, fx),
@@ -134,36 +149,65 @@ impl Provisioner {
     }
 
     fn pass(&mut self, cx: &Context<'_>) {
-        let Self { effects: fx, nodes, launcher, health, .. } = self;
+        let Self { effects: fx, nodes, launcher, .. } = self;
         fx.begin_pass(cx.now);
+        self.identity.read(cx, fx);
+        launcher.take_over(cx, fx);
         nodes.link(cx, fx);
-        self.instance_sync.list(nodes, launcher.intents(), cx, fx);
-        // Until both views are whole, anything missing from them would look gone.
-        if nodes.first_listed().is_none() || !cx.synced {
-            return;
+        let sees_nodes = cx.views.behind(&[Kind::Node]).is_none();
+        // The first listing is read together with the intents and the Nodes.
+        if nodes.known_since().is_some() || launcher.intents().are_held() && sees_nodes {
+            self.instance_sync.list(nodes, launcher.intents(), cx, fx);
         }
-        self.interruptions.receive(cx, fx);
-        registration::patch_nodes(nodes, cx, fx);
-        self.joins.follow(nodes, launcher, health, cx, fx);
-        health.check(nodes, launcher.intents(), cx, fx);
-        moves::follow_replacements(nodes, launcher.intents(), health.may_disrupt(cx), cx, fx);
-        drainer::follow(nodes, health.may_disrupt(cx), self.rounds.placed(), cx, fx);
-        terminate::send_due(nodes, cx, fx);
-        release::release_ended(nodes, cx, fx);
-        self.orphans.check(nodes, cx, fx);
-        self.templates.clear(launcher.intents(), cx, fx);
-        self.retirement.follow(nodes, launcher, &mut self.templates, self.rounds.held(), cx, fx);
+        if nodes.known_since().is_some() && sees_nodes {
+            self.instance_sync.adopt_from_nodes(nodes, launcher, cx, fx);
+            self.health.count_failures(nodes, launcher.intents(), cx);
+        }
+        self.review_standing(cx);
+        if self.standing().is_ok() {
+            self.tend_nodes(cx);
+            self.remove_nodes(cx);
+        }
         self.plan_and_launch(cx);
+    }
+
+    fn tend_nodes(&mut self, cx: &Context<'_>) {
+        let Self { effects: fx, nodes, launcher, health, .. } = self;
+        self.interruptions.receive(nodes, cx, fx);
+        if cx.views.behind(&[Kind::Node]).is_none() {
+            registration::patch_nodes(nodes, cx, fx);
+            self.joins.follow(nodes, launcher, health, cx, fx);
+            health.check(nodes, cx, fx);
+            self.orphans.check(nodes, cx, fx);
+        }
+    }
+
+    fn remove_nodes(&mut self, cx: &Context<'_>) {
+        let gate = &self.removal_gate(cx);
+        let Self { effects: fx, nodes, launcher, .. } = self;
+        retire::end_unjoined(nodes, gate, cx, fx);
+        moves::follow_replacements(nodes, launcher.intents(), gate, cx, fx);
+        drainer::follow(nodes, gate, self.rounds.placed(), cx, fx);
+        self.terminator.check_due(nodes, gate, cx, fx);
+        release::release_ended(nodes, gate, cx, fx);
+        // `spotlevel retire` must not hear that nothing is left while something may be.
+        if self.instance_sync.has_listed() && cx.views.incomplete(&[Kind::Node, Kind::Brakes]).is_none() {
+            self.templates.clear(launcher.intents(), cx, fx);
+            self.retirement.follow(nodes, launcher, &mut self.templates, self.rounds.held(), cx, fx);
+        }
     }
 
     fn plan_and_launch(&mut self, cx: &Context<'_>) {
         let Self { effects: fx, nodes, launcher, rounds, .. } = self;
-        if !rounds.is_running() {
+        if let Some((WaitReason::Halted, why)) = launcher.gate().hold() {
+            self.waiting.explain_halt(&why, cx, fx);
+        } else if !rounds.is_running() {
             let has_demand = rounds::has_demand(nodes, cx);
             if !has_demand {
                 self.waiting.clear();
             }
-            let due = rounds.due(has_demand, self.health.may_disrupt(cx), launcher.held_until(), cx, fx);
+            let may_move = self.health.may_disrupt(cx) && cx.views.incomplete(PLANNING).is_none();
+            let due = rounds.due(has_demand, may_move, launcher.held_until(), cx, fx);
             let mut snapshot = || rounds::snapshot(nodes, launcher, &self.joins, cx);
             match due {
                 Some(Round::Launches) => rounds.plan_launches(snapshot(), cx, fx),
@@ -172,6 +216,40 @@ impl Provisioner {
             }
         }
         launcher.follow_intents(nodes, cx, fx);
+    }
+
+    fn take_warnings(&mut self, warnings: &Warnings, cx: &Context<'_>) {
+        if warnings.reclaim {
+            // Warnings come in bursts, and only the whole burst tells one type's end from a zone's.
+            self.rounds.note_new_demand(cx.now);
+        }
+        if warnings.stopping {
+            self.instance_sync.hurry();
+        }
+        if self.standing().is_ok() {
+            self.interruptions.receive(&self.nodes, cx, &mut self.effects);
+        }
+    }
+
+    /// The cluster's identity, or why this leader may do nothing.
+    fn standing(&self) -> Result<Uid, String> {
+        let intents = self.launcher.intents();
+        match (self.identity.doubt(), self.identity.uid()) {
+            (None, Some(uid)) if intents.are_held() => Ok(uid.clone()),
+            (doubt, _) => {
+                let unheld = intents.error().filter(|_| !intents.are_held()).cloned();
+                Err(unheld.or(doubt).unwrap_or_else(|| "another leader has taken over".to_owned()))
+            }
+        }
+    }
+
+    fn review_standing(&mut self, cx: &Context<'_>) {
+        self.identity.compare(&self.nodes, self.launcher.intents(), cx);
+        self.launcher.gate().set(self.standing(), cx);
+    }
+
+    fn removal_gate(&self, cx: &Context<'_>) -> RemovalGate {
+        RemovalGate::new(self.standing().err(), self.health.may_disrupt(cx), &self.nodes, cx)
     }
 
     /// Sees each change just before `cluster` does.
@@ -193,25 +271,37 @@ impl Provisioner {
                     self.nodes.note_pods_changed(node, now);
                 }
             }
-            Change::Node(..) | Change::Brakes(_) | Change::KarpenterPool(..) => {
-                self.effects.pass_by(now + PROMPT_PASS)
-            }
+            Change::Node(..) | Change::KarpenterPool(..) => self.effects.pass_by(now + PROMPT_PASS),
             _ => {}
         }
     }
 
-    /// The config, the account or the state of the watch has changed.
-    pub fn wake(&mut self, now: Timestamp) {
-        self.effects.replan_by(now);
+    /// The config, the brakes or the state of a watch has changed. Calls that wait for their turn must know at once.
+    pub fn wake(&mut self, cx: &Context<'_>) {
+        self.launcher.gate().set(self.standing(), cx);
+        self.rounds.discard_running();
+        self.effects.replan_by(cx.now);
+    }
+
+    pub fn note_new_config(&mut self, now: Timestamp) {
+        self.rounds.note_new_config(now);
+    }
+
+    pub fn note_probes(&mut self, probes: &[ProbeRecord], cx: &Context<'_>) {
+        for probe in probes.iter().filter(|probe| probe.launched > 0 && probe.failure.is_none()) {
+            if self.launcher.cooldowns_mut().note_good_probe(&probe.offering, probe.at, cx) {
+                self.effects.replan_by(cx.now);
+            }
+        }
     }
 
     pub fn take_evidence(&mut self) -> Vec<Evidence> {
         self.effects.take_evidence()
     }
 
-    /// Another leader has taken the intents over.
+    /// Another leader has taken the intents over, or another cluster answers.
     pub fn is_deposed(&self) -> bool {
-        self.launcher.intents().are_taken_over()
+        self.launcher.intents().are_taken_over() || self.identity.has_changed()
     }
 
     /// Every node that spotlevel has or has asked for.
@@ -220,7 +310,12 @@ impl Provisioner {
     }
 
     pub fn problems(&self, now: Timestamp) -> impl Iterator<Item = Problem> {
-        self.effects.problems.current(now).chain(self.health.problem())
+        self.effects
+            .problems
+            .current(now)
+            .chain(self.identity.problem())
+            .chain(self.health.problem())
+            .chain(self.launcher.unused().problem(&self.nodes, now))
     }
 
     pub fn is_launching(&self, now: Timestamp) -> bool {

@@ -1,18 +1,22 @@
 //! When to plan, and on what. One round runs at a time, so no two can launch for one pod.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use jiff::Timestamp;
+use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::{
-    model::PoolName,
+    model::{InstanceId, ObjectKey, PoolName},
     plan::{
-        self, Plan, Snapshot,
+        self, MachineId, Plan, Snapshot, Stage, WaitReason,
         moves::{self, BlockedRemoval, Levelling, Move, Moves, ServingNode},
     },
 };
 
 use super::{
-    Context, Effects, Event, Launcher, Nodes, Phase, launch::join::Joins, removal::drain::PlacedPods,
+    Context, Effects, Event, Launcher, Nodes, Phase,
+    launch::{gate::Hold, join::Joins},
+    removal::{drain::PlacedPods, health::is_stray},
+    views::read_to_place,
 };
 
 /// Pods that arrive together are planned together, which packs them better.
@@ -23,6 +27,8 @@ const REPLAN_CHANGED: Duration = Duration::from_secs(3);
 const REPLAN_UNCHANGED: Duration = Duration::from_secs(15);
 const MOVES_CHANGED: Duration = Duration::from_secs(10);
 const MOVES_UNCHANGED: Duration = Duration::from_secs(120);
+/// A file that is still being written can be valid and lack a line, so no move is chosen on a config younger than this.
+const CONFIG_SETTLE: Duration = Duration::from_secs(15);
 
 pub enum Round {
     Launches,
@@ -32,6 +38,9 @@ pub enum Round {
 #[derive(Default)]
 pub struct Rounds {
     running: bool,
+    /// What the running round read has since changed beyond the usual.
+    outdated: bool,
+    reconfigured: Timestamp,
     /// When the first and the latest unplanned pod arrived.
     batch: Option<(Timestamp, Timestamp)>,
     hurried: bool,
@@ -53,6 +62,20 @@ impl Rounds {
 
     pub fn note_new_demand(&mut self, now: Timestamp) {
         self.batch = Some((self.batch.map_or(now, |(first, _)| first), now));
+    }
+
+    pub fn discard_running(&mut self) {
+        self.outdated = self.running;
+    }
+
+    pub fn note_new_config(&mut self, now: Timestamp) {
+        self.reconfigured = now;
+    }
+
+    /// Whether the round's result still holds.
+    fn finish(&mut self) -> bool {
+        self.running = false;
+        !std::mem::take(&mut self.outdated)
     }
 
     pub fn is_running(&self) -> bool {
@@ -92,7 +115,9 @@ impl Rounds {
             self.held.clear();
             return None;
         }
-        (self.batch.is_none() && fx.is_due(self.moves_due().max(held_until), cx)).then_some(Round::Moves)
+        (self.batch.is_none()
+            && fx.is_due(self.moves_due().max(held_until).max(self.reconfigured + CONFIG_SETTLE), cx))
+        .then_some(Round::Moves)
     }
 
     pub fn plan_launches(&mut self, snapshot: Snapshot, cx: &Context<'_>, fx: &mut Effects) {
@@ -102,14 +127,14 @@ impl Rounds {
     }
 
     /// Whether the plan may be acted on.
-    pub fn take_plan(&mut self, plan: &Plan, nodes: &Nodes, cx: &Context<'_>) -> bool {
-        self.running = false;
-        if cx.synced {
+    pub fn take_plan(&mut self, plan: &Plan, nodes: &Nodes) -> bool {
+        let holds = self.finish();
+        if holds {
             let placed = plan.expected.iter().filter(|(_, host)| nodes.is_serving(host));
             self.placed =
                 PlacedPods { pods: placed.map(|(pod, _)| pod.clone()).collect(), began: self.last_plan };
         }
-        cx.synced
+        holds
     }
 
     pub fn plan_moves(
@@ -131,9 +156,8 @@ impl Rounds {
     }
 
     /// Gives the moves that may be started.
-    pub fn take_moves(&mut self, chosen: Moves, cx: &Context<'_>) -> Vec<Move> {
-        self.running = false;
-        if !cx.synced {
+    pub fn take_moves(&mut self, chosen: Moves) -> Vec<Move> {
+        if !self.finish() {
             return Vec::new();
         }
         (self.held, self.levelling, self.next_moves) = (chosen.held, chosen.levelling, chosen.look_again);
@@ -172,9 +196,37 @@ pub fn has_demand(nodes: &Nodes, cx: &Context<'_>) -> bool {
         || cx.pools().any(|pool| pool.min_nodes > 0 && staying(&pool.name) < pool.min_nodes as usize)
 }
 
+/// The pods that no node is launched for just now, whatever a plan would make of them.
+pub fn held_pods(nodes: &Nodes, launcher: &Launcher, cx: &Context<'_>) -> BTreeMap<ObjectKey, Hold> {
+    let mut held: BTreeMap<_, _> =
+        launcher.unused().holds(nodes, cx.now).map(|(pod, hold)| (pod.clone(), hold)).collect();
+    if !cx.views.are_all_current() {
+        let leaving = nodes.iter().filter(|owned| owned.removal().is_some() || owned.has_ended());
+        let displaced =
+            leaving.filter_map(|owned| owned.node.as_ref()).flat_map(|node| cx.cluster.pods_on(node));
+        for pod in cx.cluster.unbound_pods().chain(displaced) {
+            held.extend(
+                cx.views.behind(read_to_place(pod)).map(|why| (pod.key.clone(), (WaitReason::Halted, why))),
+            );
+        }
+    }
+    held
+}
+
 pub fn snapshot(nodes: &Nodes, launcher: &mut Launcher, joins: &Joins, cx: &Context<'_>) -> Snapshot {
     let mut snapshot = cx.snapshot(launcher.machines(nodes));
+    if cx.views.incomplete(&[Kind::Node]).is_some() {
+        // An instance that has long had no Node may have the one that cannot be read, so its room is unknown.
+        let is_hidden =
+            |id: &InstanceId| nodes.get(id).is_some_and(|owned| is_stray(owned, nodes, launcher.intents()));
+        for machine in &mut snapshot.machines {
+            if matches!(&machine.id, MachineId::Instance(id) if is_hidden(id)) {
+                machine.stage = Stage::Draining;
+            }
+        }
+    }
     snapshot.observed_allocatable = joins.observed_allocatable(cx);
+    snapshot.blocks.pods = held_pods(nodes, launcher, cx).into_keys().collect();
     launcher.cooldowns_mut().add_to(&mut snapshot.blocks, cx.now);
     for pool in cx.pools().filter(|pool| cx.brakes().retires(&pool.name)) {
         let cause = "it is being retired; `spotlevel resume` with `--pool` or `--retirement` lifts that";

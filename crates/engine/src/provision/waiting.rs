@@ -2,18 +2,20 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use jiff::Timestamp;
 use spotlevel_core::{
-    model::ObjectKey,
+    model::{IntentId, ObjectKey},
     plan::{MachineId, NodeRef, Plan, WaitReason},
 };
 
-use super::{Context, Effects, Nodes};
+use super::{Context, Effects, Launcher, Nodes, launch::gate::Hold, rounds::held_pods, views::SLOW_LIST};
 use crate::{cluster::Subject, status::WaitingReport};
 
 #[derive(Default)]
 pub struct Waiting {
     reports: Arc<Vec<WaitingReport>>,
     announced: BTreeMap<ObjectKey, WaitReason>,
+    halted_since: Option<Timestamp>,
 }
 
 impl Waiting {
@@ -22,34 +24,40 @@ impl Waiting {
     }
 
     pub fn clear(&mut self) {
+        self.halted_since = None;
         if !self.reports.is_empty() {
             self.reports = Arc::default();
             self.announced.clear();
         }
     }
 
-    /// The first `launched` of the plan's nodes are on their way.
+    /// For when no plan can be made. A short halt is routine, and leaves the last reasons in place.
+    pub fn explain_halt(&mut self, why: &str, cx: &Context<'_>, fx: &mut Effects) {
+        if fx.is_due(*self.halted_since.get_or_insert(cx.now) + SLOW_LIST, cx) {
+            let pods = cx.cluster.unbound_pods().filter(|pod| cx.settings().scope.covers(pod));
+            self.publish(pods.map(|pod| (&pod.key, WaitReason::Halted, why.to_owned())), cx, fx);
+        }
+    }
+
+    /// `launches` has the outcome for each of the plan's nodes.
     pub fn explain(
         &mut self,
         plan: &Plan,
-        launched: usize,
+        launches: &[Result<IntentId, Hold>],
+        launcher: &Launcher,
         nodes: &Nodes,
         cx: &Context<'_>,
         fx: &mut Effects,
     ) {
+        self.halted_since = None;
         let stuck = plan.waiting.iter().map(|it| (&it.pod, it.reason, it.message.clone()));
-        let planned = plan.nodes.iter().enumerate().flat_map(|(nth, node)| {
-            let (reason, message) = match () {
-                () if nth < launched => {
+        let planned = plan.nodes.iter().zip(launches).flat_map(|(node, launch)| {
+            let (reason, message) = match (launch, launcher.intents().error()) {
+                (Err(hold), _) => hold.clone(),
+                (Ok(_), Some(error)) => (WaitReason::Halted, error.clone()),
+                (Ok(_), None) => {
                     (WaitReason::NodeStarting, format!("a node is being launched for it: {}", node.reason))
                 }
-                () if cx.is_frozen() => {
-                    (WaitReason::Paused, "spotlevel is paused; run `spotlevel resume`".to_owned())
-                }
-                () => (
-                    WaitReason::LaunchCeiling,
-                    "provisioner.maxLaunchesPerMinute holds its node back".to_owned(),
-                ),
             };
             node.pods.iter().map(move |pod| (pod, reason, message.clone()))
         });
@@ -65,7 +73,22 @@ impl Waiting {
                 format!("it should fit {}, which is starting", name_of(host, nodes)),
             ),
         });
-        let reports = stuck.chain(planned).chain(expected).filter_map(|(key, reason, message)| {
+        let held = held_pods(nodes, launcher, cx);
+        let others = stuck.chain(planned).chain(expected).filter(|(pod, ..)| !held.contains_key(*pod));
+        self.publish(
+            held.iter().map(|(pod, (reason, why))| (pod, *reason, why.clone())).chain(others),
+            cx,
+            fx,
+        );
+    }
+
+    fn publish<'a>(
+        &mut self,
+        reasons: impl Iterator<Item = (&'a ObjectKey, WaitReason, String)>,
+        cx: &Context<'_>,
+        fx: &mut Effects,
+    ) {
+        let reports = reasons.filter_map(|(key, reason, message)| {
             let pod = cx.cluster.pods.get(key).filter(|pod| pod.is_waiting())?;
             Some(WaitingReport { pod: key.clone(), since: pod.created, reason, message })
         });

@@ -35,6 +35,9 @@ fn identity(out: &mut Exposition, status: &Status) {
         "How many problems the status page lists.",
         status.all_problems().count() as f64,
     );
+}
+
+pub fn problems(out: &mut Exposition, status: &Status) {
     out.gauge(
         "spotlevel_problems_by_kind",
         "How many problems stop each kind of work.",

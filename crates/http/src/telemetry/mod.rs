@@ -17,9 +17,10 @@ pub fn metric_families(status: &Status) -> Vec<MetricFamily> {
     let mut out = Exposition::new(status.simulated);
     out.value(
         "spotlevel_leader",
-        "1 on the replica that does the work. The others export nothing else.",
+        "1 on the replica that does the work. The others export only this and their own problems.",
         flag(status.leader),
     );
+    daemon::problems(&mut out, status);
     if status.leader {
         daemon::export(&mut out, status);
         capacity::export(&mut out, &status.capacity, status.now);

@@ -1,13 +1,11 @@
 //! The Cluster seam: latency, faults, and each call's meaning.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use spotlevel_config::WatchScope;
-use spotlevel_core::model::{
-    Change, ClusterState, Labels, Node, NodeName, ObjectKey, Pod, Revision, Stored, Uid,
-};
+use spotlevel_core::model::{Labels, Node, NodeName, ObjectKey, Pod, Revision, Stored, Uid};
 use spotlevel_engine::cluster::{
     Cluster, ClusterError, ClusterEvent, ClusterResult, Eviction, KubeEvent, Lease, NodePatch,
 };
@@ -15,30 +13,11 @@ use tokio::sync::mpsc;
 
 use super::{
     Kubernetes, SimCluster,
-    calls::{ClusterFault, ClusterOp, Write, covers},
+    calls::{ClusterFault, ClusterOp, Write},
 };
 
-fn listing(state: &ClusterState) -> impl Iterator<Item = Change> {
-    fn each<K: Clone, V: Clone>(
-        objects: &BTreeMap<K, V>,
-        change: fn(K, Option<V>) -> Change,
-    ) -> impl Iterator<Item = Change> {
-        objects.iter().map(move |(key, value)| change(key.clone(), Some(value.clone())))
-    }
-    itertools::chain!(
-        [Change::Brakes(state.brakes.clone())],
-        each(&state.nodes, Change::Node),
-        each(&state.pods, Change::Pod),
-        each(&state.daemon_sets, Change::DaemonSet),
-        each(&state.pod_budgets, Change::PodBudget),
-        each(&state.claims, Change::Claim),
-        each(&state.volumes, Change::Volume),
-        each(&state.storage_classes, Change::StorageClass),
-        each(&state.node_drivers, Change::NodeDrivers),
-        each(&state.namespaces, Change::Namespace),
-        each(&state.karpenter_pools, Change::KarpenterPool),
-    )
-}
+/// What a ConfigMap can hold.
+const LONGEST_DOCUMENT: usize = 1 << 20;
 
 fn merge(labels: &mut Labels, patch: &BTreeMap<String, Option<String>>) {
     for (key, value) in patch {
@@ -127,15 +106,16 @@ impl SimCluster {
 impl Cluster for SimCluster {
     fn watch(&self, scope: WatchScope) -> BoxStream<'static, ClusterEvent> {
         let (watcher, events) = mpsc::unbounded_channel();
-        self.0.look(|cluster| {
-            // During a stall, what is withheld is older than the listing, and must not pass for current.
-            let synced = cluster.withheld.is_none().then_some(ClusterEvent::Synced);
-            let listed = listing(&cluster.state).map(ClusterEvent::Changed).chain(synced);
-            if listed.filter(|event| covers(scope, event)).all(|event| watcher.send(event).is_ok()) {
-                cluster.watchers.push((scope, watcher));
-            }
-        });
+        self.0.look(|cluster| cluster.add_watcher(scope, watcher));
         self.0.follow(events)
+    }
+
+    async fn identity(&self) -> ClusterResult<Uid> {
+        self.call(ClusterOp::Identity, |cluster| Ok(cluster.identity.clone())).await
+    }
+
+    async fn pods_on(&self, node: &NodeName) -> ClusterResult<Vec<Arc<Pod>>> {
+        self.call(ClusterOp::ListPods, |cluster| Ok(cluster.state.pods_on(node).cloned().collect())).await
     }
 
     async fn patch_node(&self, node: &Node, patch: &NodePatch) -> ClusterResult<Node> {
@@ -199,6 +179,9 @@ impl Cluster for SimCluster {
         expected: Option<&Revision>,
     ) -> ClusterResult<Revision> {
         self.call(ClusterOp::WriteDocument, |cluster| {
+            if text.len() > LONGEST_DOCUMENT {
+                return Err(ClusterError::Unavailable(format!("the ConfigMap {key} is too long")));
+            }
             let new = Stored { value: text.to_owned(), revision: cluster.new_revision() };
             swap(&mut cluster.documents, key, expected, new)
                 .inspect(|_| cluster.log(ClusterOp::WriteDocument, key))

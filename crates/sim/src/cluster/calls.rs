@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use spotlevel_config::WatchScope;
-use spotlevel_core::model::Change;
-use spotlevel_engine::cluster::{ClusterError, ClusterEvent};
+use spotlevel_engine::cluster::ClusterError;
 
 /// A method of the Cluster seam.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClusterOp {
+    Identity,
+    ListPods,
     PatchNode,
     DeleteNode,
     Evict,
@@ -37,13 +37,4 @@ pub struct Write {
     pub operation: ClusterOp,
     /// A node's name, or `namespace/name`.
     pub subject: String,
-}
-
-pub fn covers(scope: WatchScope, event: &ClusterEvent) -> bool {
-    match event {
-        ClusterEvent::Changed(Change::Brakes(_)) => true,
-        ClusterEvent::Changed(Change::Node(..)) => scope != WatchScope::Brakes,
-        ClusterEvent::Changed(_) => scope == WatchScope::Everything,
-        ClusterEvent::BrakesUnreadable(_) | ClusterEvent::Synced | ClusterEvent::Stale(_) => true,
-    }
 }

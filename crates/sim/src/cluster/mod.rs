@@ -5,6 +5,8 @@ mod calls;
 mod nodes;
 mod pods;
 mod scheduler;
+mod watcher;
+mod watches;
 mod workload;
 mod workloads;
 
@@ -17,16 +19,15 @@ use std::{
 pub use calls::{ClusterFault, ClusterOp, Write};
 use jiff::Timestamp;
 use rand::SeedableRng;
-use spotlevel_config::WatchScope;
+use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::{
     Random,
     model::{Change, ClusterState, NodeName, ObjectKey, Resources, Revision, Stored, Uid, duration},
 };
 use spotlevel_engine::{
     clock::Clock,
-    cluster::{ClusterError, ClusterEvent, KubeEvent, Lease},
+    cluster::{KubeEvent, Lease},
 };
-use tokio::sync::mpsc;
 pub use workload::{Protection, Workload};
 
 use super::{
@@ -72,9 +73,9 @@ struct Kubernetes {
     state: ClusterState,
     /// The source of every UID and revision.
     serial: u64,
-    watchers: Vec<(WatchScope, mpsc::UnboundedSender<ClusterEvent>)>,
-    /// Changes that a stalled watch has yet to deliver.
-    withheld: Option<Vec<Change>>,
+    identity: Uid,
+    watchers: Vec<watcher::Watcher>,
+    stalls: BTreeMap<Kind, watcher::Stall>,
     workloads: BTreeMap<ObjectKey, workload::Replicas>,
     /// The workload of each pod that is not terminating.
     owners: BTreeMap<ObjectKey, ObjectKey>,
@@ -102,7 +103,7 @@ enum Event {
     PodStarts(ObjectKey, Uid),
     PodExits(ObjectKey, Uid),
     TolerationEnds(NodeName),
-    WatchResumes,
+    WatchResumes(Kind),
 }
 
 impl Timed for Kubernetes {
@@ -122,12 +123,7 @@ impl Timed for Kubernetes {
             Event::PodStarts(key, uid) => self.start_pod(&key, &uid),
             Event::PodExits(key, uid) => self.exit_pod(&key, &uid),
             Event::TolerationEnds(node) => self.end_toleration(&node),
-            Event::WatchResumes => {
-                if let Some(withheld) = self.withheld.take() {
-                    withheld.into_iter().for_each(|change| self.broadcast(&ClusterEvent::Changed(change)));
-                    self.broadcast(&ClusterEvent::Synced);
-                }
-            }
+            Event::WatchResumes(kind) => self.resume_watch(kind),
         }
     }
 }
@@ -135,19 +131,11 @@ impl Timed for Kubernetes {
 impl Kubernetes {
     /// Every change to an object goes through here.
     fn commit(&mut self, change: Change) {
-        match &mut self.withheld {
-            Some(withheld) => withheld.push(change.clone()),
-            None => self.broadcast(&ClusterEvent::Changed(change.clone())),
-        }
+        self.deliver(&change);
         self.state.apply(change);
         if !std::mem::replace(&mut self.pass_due, true) {
             self.agenda.after(self.timing.scheduling, Event::Pass);
         }
-    }
-
-    fn broadcast(&mut self, event: &ClusterEvent) {
-        self.watchers
-            .retain(|(scope, watcher)| !calls::covers(*scope, event) || watcher.send(event.clone()).is_ok());
     }
 
     fn new_uid(&mut self) -> Uid {
@@ -169,8 +157,9 @@ impl SimCluster {
             timing: ClusterTiming::default(),
             state: ClusterState::default(),
             serial: 0,
+            identity: format!("cluster-{seed}").into(),
             watchers: Vec::new(),
-            withheld: None,
+            stalls: BTreeMap::new(),
             workloads: BTreeMap::new(),
             owners: BTreeMap::new(),
             recreated: BTreeSet::new(),
@@ -242,16 +231,14 @@ impl SimCluster {
         self.0.look(|cluster| cluster.faults = Faults::default());
     }
 
-    /// Watches deliver nothing for `span`, and then catch up. Unless it is `silent`, they say that they are stale.
-    pub fn stall_watches(&self, span: Duration, silent: bool) {
-        self.0.edit(|cluster| {
-            if !silent {
-                let error = ClusterError::Unavailable("the simulated watch is stalled".to_owned());
-                cluster.broadcast(&ClusterEvent::Stale(error));
-            }
-            cluster.withheld.get_or_insert_default();
-            cluster.agenda.after(span, Event::WatchResumes);
-        });
+    /// From now on it answers as another cluster would, like a proxy that has been pointed elsewhere.
+    pub fn set_identity(&self, identity: Uid) {
+        self.0.look(|cluster| cluster.identity = identity);
+    }
+
+    /// What a ConfigMap holds, whatever faults there are.
+    pub fn document(&self, key: &ObjectKey) -> Option<String> {
+        self.0.look(|cluster| Some(cluster.documents.get(key)?.value.clone()))
     }
 
     /// The latest writes that took effect, oldest first, without those to Leases.

@@ -31,7 +31,7 @@ impl Kubernetes {
     pub(super) fn bind(&mut self, pod: Pod, node: NodeName) {
         *self.requested.entry(node.clone()).or_default() += &pod.spec.requests;
         self.hand_to_kubelet(&pod);
-        self.commit(Pod { placement: Placement::Bound(node), ..pod }.into());
+        self.commit(Pod { placement: Placement::Bound(node), started: Some(self.agenda.now), ..pod }.into());
     }
 
     /// Sets the timer for whatever the pod does next. Nothing comes of it while its node is NotReady.

@@ -130,7 +130,14 @@ impl Rival {
             capacity_type: choice.offering.capacity_type,
             types: listed.map(|it| it.instance_type.name.clone()).collect(),
             count: 1,
-            ownership: Ownership { cluster, purpose: Purpose::Node, pool, intent: None, deadline: None },
+            ownership: Ownership {
+                cluster,
+                cluster_uid: None,
+                purpose: Purpose::Node,
+                pool,
+                intent: None,
+                deadline: None,
+            },
             tags: Tags::new(),
         })
     }

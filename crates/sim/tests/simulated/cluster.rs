@@ -1,5 +1,5 @@
 use futures::StreamExt;
-use spotlevel_config::WatchScope;
+use spotlevel_config::{WatchScope, kubernetes::Kind};
 use spotlevel_core::model::*;
 use spotlevel_engine::{clock::Clock, cluster::*};
 use spotlevel_sim::*;
@@ -105,8 +105,10 @@ async fn a_stalled_watch_says_so_and_then_catches_up() {
     let watch = cluster.watch(WatchScope::Nodes);
     cluster.stall_watches(30 * SECOND, false);
     cluster.remove_node(&"a1".into());
-    let events: Vec<_> = watch.skip(3).take(3).collect().await;
-    let [ClusterEvent::Stale(_), ClusterEvent::Changed(gone), ClusterEvent::Synced] = &events[..] else {
+    let events: Vec<_> = watch.skip(4).take(4).collect().await;
+    use ClusterEvent::{Changed, Current, Unknown};
+    let [Unknown(Kind::Node, _), Unknown(Kind::Brakes, _), Changed(gone), Current(Kind::Node)] = &events[..]
+    else {
         panic!("{events:?}")
     };
     assert_eq!(*gone, Change::Node("a1".into(), None));

@@ -23,7 +23,14 @@ fn fleet(token: &str, types: &[&str], count: u32) -> FleetRequest {
         capacity_type: CapacityType::Spot,
         types: types.iter().map(|name| (*name).into()).collect(),
         count,
-        ownership: Ownership { cluster: "test".into(), purpose, pool: None, intent: None, deadline: None },
+        ownership: Ownership {
+            cluster: "test".into(),
+            cluster_uid: None,
+            purpose,
+            pool: None,
+            intent: None,
+            deadline: None,
+        },
         tags: Tags::new(),
     }
 }

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use crate::{
     model::{
-        CapacityType, GroupName, InstanceType, Namespace, Node, Pod, PodBudget, PodOwner, Pool, Removal,
-        Resources, Risk, UsdPerHour, ZoneName, group_of,
+        CapacityType, GroupName, InstanceType, Namespace, Node, Pod, PodBudget, Pool, Removal, Resources,
+        Risk, UsdPerHour, ZoneName, group_of,
     },
     plan::{Exclusion, Machine, MachineId, Snapshot},
 };
@@ -52,6 +52,8 @@ pub enum RemovalBlocker {
     /// It may allow evictions again soon, and does not cover every pod.
     Budget(String),
     Lasting(String),
+    /// It holds only optional removals.
+    LocalStorage,
 }
 
 type BudgetsByNamespace<'a> = BTreeMap<&'a Namespace, Vec<&'a PodBudget>>;
@@ -91,8 +93,13 @@ impl<'a> RemovalCandidate<'a> {
             () if shifted => Some(RemovalBlocker::Lasting("its zone is under a zonal shift".to_owned())),
             () => pods
                 .iter()
-                .find_map(|pod| lasting_blocker(pod))
-                .or_else(|| pods.iter().find_map(|pod| budget_blocker(pod, budgets))),
+                .find_map(|pod| lasting_blocker(pod, snapshot.now))
+                .or_else(|| pods.iter().find_map(|pod| budget_blocker(pod, budgets)))
+                .or_else(|| {
+                    pods.iter()
+                        .find_map(|pod| pool?.disruption.spares(pod))
+                        .map(|_| RemovalBlocker::LocalStorage)
+                }),
         };
         let instance_type = snapshot.market.catalogue.types.get(&machine.offering.instance_type)?;
         let is_spot = machine.offering.capacity_type == CapacityType::Spot;
@@ -142,13 +149,8 @@ impl<'a> RemovalCandidate<'a> {
     }
 }
 
-fn lasting_blocker(pod: &Pod) -> Option<RemovalBlocker> {
-    let why = match () {
-        () if pod.spec.do_not_disrupt => "is marked do-not-disrupt",
-        () if pod.spec.owner == PodOwner::Nobody => "has no controller, so evicting it would lose it",
-        () => return None,
-    };
-    Some(RemovalBlocker::Lasting(format!("pod {} {why}", pod.key)))
+fn lasting_blocker(pod: &Pod, now: Timestamp) -> Option<RemovalBlocker> {
+    Some(RemovalBlocker::Lasting(format!("pod {} {}", pod.key, pod.why_spared(now)?)))
 }
 
 fn budget_blocker(pod: &Pod, budgets: &BudgetsByNamespace<'_>) -> Option<RemovalBlocker> {

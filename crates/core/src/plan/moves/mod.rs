@@ -17,9 +17,7 @@ use jiff::Timestamp;
 use self::candidate::RemovalCandidate;
 pub use self::candidate::ServingNode;
 use super::{Balance, MachineId, PlannedNode, RemovalSimulation, Replacement, Snapshot, Stage};
-use crate::model::{
-    Arch, BudgetReason, Disruption, GroupName, NodeName, ObjectKey, PoolName, Removal, ZoneName,
-};
+use crate::model::{Arch, Disruption, GroupName, NodeName, ObjectKey, PoolName, Removal, ZoneName};
 
 /// Bounds the time spent on nodes whose pods have nowhere better to go.
 const FAILED_TRIES: usize = 200;
@@ -140,11 +138,7 @@ impl<'a> MoveSearch<'a> {
     }
 
     fn has_budget(&self, candidate: &RemovalCandidate<'a>, reason: Removal) -> bool {
-        let charged_as = match reason {
-            Removal::Empty => BudgetReason::Empty,
-            Removal::Drifted | Removal::Expired | Removal::Retired => BudgetReason::Drifted,
-            _ => BudgetReason::Underutilized,
-        };
+        let Some(charged_as) = reason.budget_reason() else { return true };
         let counts = self.pool_counts[&candidate.machine.pool];
         let allowed =
             |disruption: &Disruption| disruption.allowed(charged_as, counts.joined, self.snapshot.now);

@@ -37,6 +37,7 @@ impl<'a> PodsToPlace<'a> {
             };
             list.extend(snapshot.movable_pods(machine));
         }
+        all.room_only.extend(all.may_launch.extract_if(.., |pod| snapshot.blocks.pods.contains(&pod.key)));
         all
     }
 

@@ -7,7 +7,9 @@ use std::{
 
 use jiff::Timestamp;
 use spotlevel_core::{
-    model::{Arch, CapacityType, FailureReason, Offering, PoolName, QuotaClass, SubnetId, TypeName},
+    model::{
+        Arch, CapacityType, FailureReason, Offering, PoolName, QuotaClass, SubnetId, TypeName, ZoneName,
+    },
     plan::{Blocks, OfferingGroup},
 };
 
@@ -89,6 +91,35 @@ impl Cooldowns {
         self.offerings.set(offering.clone(), FailureReason::Capacity, now + SHORT);
     }
 
+    /// A probe got Spot in this zone at `at`, so the shortages that were seen there before are over.
+    /// Says whether that lifted anything.
+    pub fn note_good_probe(&mut self, probed: &Offering, at: Timestamp, cx: &Context<'_>) -> bool {
+        let arch_of =
+            |offering: &Offering| cx.market.catalogue.types.get(&offering.instance_type).map(|it| it.arch);
+        let Some(arch) = arch_of(probed) else { return false };
+        let before = self.offerings.0.len() + self.offering_groups.0.len();
+        self.offerings.0.retain(|offering, (why, until)| {
+            let alike = offering.zone == probed.zone && offering.capacity_type == probed.capacity_type;
+            !(alike
+                && *why == FailureReason::Capacity
+                && *until < at + SHORT
+                && arch_of(offering) == Some(arch))
+        });
+        self.lift_dry_zone(&probed.zone, arch, probed.capacity_type, at);
+        self.offerings.0.len() + self.offering_groups.0.len() < before
+    }
+
+    fn lift_dry_zone(&mut self, zone: &ZoneName, arch: Arch, capacity_type: CapacityType, at: Timestamp) {
+        self.offering_groups.0.retain(|group, (why, until)| {
+            let alike = (&group.zone, group.arch, group.capacity_type) == (zone, arch, capacity_type);
+            let lifted = alike && *why == FailureReason::Capacity && *until < at + SHORT;
+            if lifted {
+                self.empty_fleets.remove(group);
+            }
+            !lifted
+        });
+    }
+
     pub fn block_pool(&mut self, pool: &PoolName, cause: String, now: Timestamp) {
         self.pools.set(pool.clone(), cause, now + SHORT);
     }
@@ -146,6 +177,7 @@ impl Cooldowns {
         };
         if launched > 0 {
             self.empty_fleets.remove(&offering_group);
+            self.lift_dry_zone(&request.zone, arch, request.capacity_type, cx.now);
         } else if failures.is_empty() {
             failures.push((None, FailureReason::Unknown));
         }

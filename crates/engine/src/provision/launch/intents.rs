@@ -7,53 +7,37 @@ use std::{
 
 use jiff::Timestamp;
 use rand::RngExt;
-use serde::{Deserialize, Serialize};
 use spotlevel_config::ControlNamespace;
 use spotlevel_core::{
     Random,
-    model::{InstanceId, IntentId, Labels, ObjectKey, Offering, PoolName, Revision, SubnetId},
+    model::{InstanceId, IntentId, Node, ObjectKey, PoolName, Revision, labels},
     plan::{Machine, MachineId, Stage},
 };
 
+use super::{
+    intent_store::{Claimed, Intent, claim, replace},
+    send::Certainty,
+};
 use crate::{
     clock::backoff,
     cloud::FleetRequest,
-    cluster::{Cluster, ClusterError, ClusterResult, INTENTS_CONFIG_MAP},
-    provision::{Context, Effects, Event, Fingerprint, Io, OwnedInstance},
+    cluster::{ClusterResult, INTENTS_CONFIG_MAP},
+    provision::{Context, Effects, Event, OwnedInstance},
     status::ProblemKind,
 };
 
-const FORMAT_VERSION: u32 = 1;
-/// How long after an earlier leader's intent its instances may still be missing from listings.
-const INHERITED_LIFE: Duration = Duration::from_secs(150);
-/// How long after a send whose outcome is unknown its instances may take to be listed.
-const LISTING_LAG: Duration = Duration::from_secs(30);
-const WRITE_RETRY: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Intent {
-    pub pool: PoolName,
-    /// The first choice of type.
-    pub offering: Offering,
-    pub subnet: SubnetId,
-    pub count: u32,
-    pub custom_labels: Labels,
-    pub fingerprint: Fingerprint,
-    pub created: Timestamp,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Document {
-    version: u32,
-    /// New for each term of leadership, so that taking over always changes the revision.
-    writer: String,
-    intents: BTreeMap<IntentId, Intent>,
-}
+/// Kubernetes takes 1 MiB in a ConfigMap.
+const ROOM_BYTES: usize = 1_000_000;
+/// How long instances may take to be listed when nobody heard the reply, as with an earlier leader's intent.
+const UNHEARD_LIFE: Duration = Duration::from_secs(150);
+/// The same when EC2 answered each send with a fault of its own, which seldom hides a launch.
+const FAULTED_LIFE: Duration = Duration::from_secs(30);
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+const LONGEST_RETRY: Duration = Duration::from_secs(15);
 
 struct Open {
     intent: Intent,
+    stored_bytes: usize,
     found: BTreeSet<InstanceId>,
     progress: Progress,
     /// The pods that each node was planned for, in the order in which instances are found.
@@ -76,6 +60,11 @@ enum Progress {
 }
 
 impl Open {
+    fn new(id: &IntentId, intent: Intent, progress: Progress, pods: Vec<Vec<ObjectKey>>) -> Self {
+        let stored_bytes = serde_json::to_string(&(id, &intent)).expect("plain data always serialises").len();
+        Self { intent, stored_bytes, found: BTreeSet::new(), progress, pods }
+    }
+
     fn unaccounted(&self) -> u32 {
         self.intent.count.saturating_sub(self.found.len() as u32)
     }
@@ -91,50 +80,88 @@ pub struct Intents {
     deposed: bool,
     key: ObjectKey,
     writer: String,
-    revision: Revision,
+    /// `None` until they have been taken over.
+    revision: Option<Revision>,
     stored: BTreeMap<IntentId, Intent>,
     /// What is being written.
     writing: Option<BTreeMap<IntentId, Intent>>,
     next_write: Timestamp,
+    failures: u32,
+    /// Why the last write failed.
+    error: Option<String>,
 }
 
 impl Intents {
-    pub async fn take_over(
-        namespace: &ControlNamespace,
-        io: &Io,
-        random: &mut Random,
-    ) -> ClusterResult<Self> {
-        let key = namespace.key(INTENTS_CONFIG_MAP);
-        let writer = format!("{:016x}", random.random::<u64>());
-        let mut failures = 0;
-        let (stored, revision) = loop {
-            match claim(io.cluster.as_ref(), &key, &writer).await {
-                Ok(claimed) => break claimed,
-                Err(denied @ ClusterError::Denied(_)) => return Err(denied),
-                Err(error) => tracing::warn!("cannot take over {key} yet: {error}"),
+    pub fn new(namespace: &ControlNamespace, random: &mut Random) -> Self {
+        Self {
+            open: BTreeMap::new(),
+            deposed: false,
+            key: namespace.key(INTENTS_CONFIG_MAP),
+            writer: format!("{:016x}", random.random::<u64>()),
+            revision: None,
+            stored: BTreeMap::new(),
+            writing: None,
+            next_write: Timestamp::default(),
+            failures: 0,
+            error: None,
+        }
+    }
+
+    /// Whether they are this leader's, which keeps any earlier one from recording another.
+    pub fn are_held(&self) -> bool {
+        self.revision.is_some() && !self.deposed
+    }
+
+    /// Why the last attempt to take them over or to record them failed.
+    pub fn error(&self) -> Option<&String> {
+        self.error.as_ref()
+    }
+
+    pub fn take_over(&mut self, cx: &Context<'_>, fx: &mut Effects) {
+        if self.revision.is_some() || self.writing.is_some() || !fx.is_due(self.next_write, cx) {
+            return;
+        }
+        self.writing = Some(BTreeMap::new());
+        let (cluster, key, writer) = (fx.io.cluster.clone(), self.key.clone(), self.writer.clone());
+        fx.call(async move { Event::IntentsClaimed(claim(cluster.as_ref(), &key, writer).await) });
+    }
+
+    pub fn take_claimed(&mut self, result: Result<Claimed, String>, cx: &Context<'_>, fx: &mut Effects) {
+        self.writing = None;
+        let (stored, revision) = match result {
+            Ok(claimed) => claimed,
+            Err(cause) => {
+                return self.fail(
+                    format!("nothing is launched or removed until {} is taken over: {cause}", self.key),
+                    cx,
+                    fx,
+                );
             }
-            failures += 1;
-            io.clock.sleep(backoff(Duration::from_secs(1), Duration::from_secs(15), failures, random)).await;
         };
         // The earlier leader may have sent an intent at any time up to now.
-        let progress = || Progress::Uncertain(io.clock.now() + INHERITED_LIFE);
-        let inherit = |intent: &Intent| Open {
-            intent: intent.clone(),
-            found: BTreeSet::new(),
-            progress: progress(),
-            pods: Vec::new(),
+        let inherit = |(id, intent): (&IntentId, &Intent)| {
+            (
+                id.clone(),
+                Open::new(id, intent.clone(), Progress::Uncertain(cx.now + UNHEARD_LIFE), Vec::new()),
+            )
         };
-        let open = stored.iter().map(|(id, intent)| (id.clone(), inherit(intent))).collect();
-        Ok(Self {
-            open,
-            deposed: false,
-            key,
-            writer,
-            revision,
-            stored,
-            writing: None,
-            next_write: io.clock.now(),
-        })
+        self.open = stored.iter().map(inherit).collect();
+        self.succeed(stored, revision, fx);
+        fx.pass_by(cx.now);
+    }
+
+    fn succeed(&mut self, stored: BTreeMap<IntentId, Intent>, revision: Revision, fx: &mut Effects) {
+        (self.stored, self.revision, self.failures) = (stored, Some(revision), 0);
+        if self.error.take().is_some() {
+            fx.problems.clear(ProblemKind::Intents);
+        }
+    }
+
+    fn fail(&mut self, error: String, cx: &Context<'_>, fx: &mut Effects) {
+        self.failures += 1;
+        self.next_write = cx.now + backoff(FIRST_RETRY, LONGEST_RETRY, self.failures, &mut fx.random);
+        fx.pass_by(self.next_write);
+        fx.problems.raise(ProblemKind::Intents, self.error.insert(error).clone(), cx.now);
     }
 
     /// A node for each that was asked for and has no instance yet.
@@ -157,9 +184,26 @@ impl Intents {
         self.open.values().any(|open| matches!(open.progress, Progress::Uncertain(_)))
     }
 
-    pub fn settle_by_listing(&mut self, began: Timestamp) {
+    /// The uncertain launch that this Node may have come from, unless such launches differ in what they would pay.
+    pub fn that_explains(&self, node: &Node, pool: &PoolName) -> Option<(&IntentId, &Intent)> {
+        let awaiting = self.open.iter().filter(|(_, open)| {
+            matches!(open.progress, Progress::Sent | Progress::Uncertain(_)) && open.unaccounted() > 0
+        });
+        let mut fitting = awaiting.map(|(id, open)| (id, &open.intent)).filter(|(_, intent)| {
+            intent.pool == *pool
+                && node.label(labels::ZONE) == Some(intent.offering.zone.as_str())
+                && intent.custom_labels.iter().all(|(key, value)| node.label(key) == Some(value))
+        });
+        let first = fitting.next()?;
+        fitting
+            .all(|(_, other)| other.offering.capacity_type == first.1.offering.capacity_type)
+            .then_some(first)
+    }
+
+    /// Settles those whose instances have all been found, and those that would have shown by `seen_until`.
+    pub fn settle_uncertain(&mut self, seen_until: Option<Timestamp>) {
         for open in self.open.values_mut() {
-            if matches!(open.progress, Progress::Uncertain(until) if began >= until || open.unaccounted() == 0)
+            if matches!(open.progress, Progress::Uncertain(until) if seen_until >= Some(until) || open.unaccounted() == 0)
             {
                 open.settle();
             }
@@ -189,9 +233,12 @@ impl Intents {
         self.open.get(id).is_some_and(|open| !open.found.contains(instance))
     }
 
-    pub fn add(&mut self, id: IntentId, intent: Intent, launch: Launch, pods: Vec<Vec<ObjectKey>>) {
-        let progress = Progress::Unrecorded(launch);
-        self.open.insert(id, Open { intent, found: BTreeSet::new(), progress, pods });
+    /// False if the ConfigMap has no room for it.
+    pub fn add(&mut self, id: IntentId, intent: Intent, launch: Launch, pods: Vec<Vec<ObjectKey>>) -> bool {
+        let open = Open::new(&id, intent, Progress::Unrecorded(launch), pods);
+        let fits = self.open.values().chain([&open]).map(|it| it.stored_bytes).sum::<usize>() <= ROOM_BYTES;
+        self.open.extend(fits.then_some((id, open)));
+        fits
     }
 
     /// Counts a new instance towards its intent, and gives it what only the intent knows.
@@ -230,10 +277,11 @@ impl Intents {
     }
 
     /// Gives how many instances the intent launched, if the reply settles that.
-    pub fn settle_by_reply(&mut self, id: &IntentId, uncertain: bool, now: Timestamp) -> Option<u32> {
+    pub fn settle_by_reply(&mut self, id: &IntentId, certainty: Certainty, now: Timestamp) -> Option<u32> {
         let open = self.open.get_mut(id)?;
-        if uncertain && open.unaccounted() > 0 {
-            open.progress = Progress::Uncertain(now + LISTING_LAG);
+        if certainty != Certainty::Known && open.unaccounted() > 0 {
+            let life = if certainty == Certainty::Unheard { UNHEARD_LIFE } else { FAULTED_LIFE };
+            open.progress = Progress::Uncertain(now + life);
             return None;
         }
         open.settle();
@@ -242,6 +290,7 @@ impl Intents {
 
     /// Starts a write if what is stored is out of date.
     pub fn record(&mut self, cx: &Context<'_>, fx: &mut Effects) {
+        let Some(revision) = self.revision.clone() else { return };
         let current = self.open.iter().map(|(id, open)| (id, &open.intent));
         if self.writing.is_some()
             || self.deposed
@@ -251,12 +300,11 @@ impl Intents {
             return;
         }
         let intents = self.open.iter().map(|(id, open)| (id.clone(), open.intent.clone())).collect();
-        let document = Document { version: FORMAT_VERSION, writer: self.writer.clone(), intents };
-        self.writing = Some(document.intents.clone());
-        let (cluster, key, revision) = (fx.io.cluster.clone(), self.key.clone(), self.revision.clone());
-        fx.call(
-            async move { Event::IntentsWritten(replace(cluster.as_ref(), &key, &document, revision).await) },
-        );
+        let intents = self.writing.insert(intents).clone();
+        let (cluster, key, writer) = (fx.io.cluster.clone(), self.key.clone(), self.writer.clone());
+        fx.call(async move {
+            Event::IntentsWritten(replace(cluster.as_ref(), &key, writer, intents, revision).await)
+        });
     }
 
     pub fn take_written(
@@ -274,94 +322,18 @@ impl Intents {
                         other => other,
                     };
                 }
-                (self.revision, self.stored) = (revision, written);
+                self.succeed(written, revision, fx);
             }
             Ok(None) => self.deposed = true,
             Err(error) => {
                 // The demand will be planned afresh, rather than launched late.
                 self.open.retain(|_, open| !matches!(open.progress, Progress::Unrecorded(_)));
-                self.next_write = cx.now + WRITE_RETRY;
-                fx.problems.raise(
-                    ProblemKind::Intents,
-                    format!("recording launches: nothing can launch: {error}"),
-                    cx.now,
+                self.fail(
+                    format!("nothing can launch, because launches cannot be recorded: {error}"),
+                    cx,
+                    fx,
                 );
             }
         }
-    }
-}
-
-fn parse(text: &str) -> Option<Document> {
-    serde_json::from_str(text).ok()
-}
-
-async fn write(
-    cluster: &dyn Cluster,
-    key: &ObjectKey,
-    document: &Document,
-    at: Option<&Revision>,
-) -> ClusterResult<Revision> {
-    let text = serde_json::to_string(document).expect("plain data always serialises");
-    cluster.write_document(key, &text, at).await
-}
-
-async fn claim(
-    cluster: &dyn Cluster,
-    key: &ObjectKey,
-    writer: &str,
-) -> ClusterResult<(BTreeMap<IntentId, Intent>, Revision)> {
-    let stored = cluster.read_document(key).await?;
-    let found = stored.as_ref().map(|stored| parse(&stored.value));
-    if matches!(found, Some(None)) {
-        tracing::warn!(
-            "{key} cannot be read and will be replaced; instances are still adopted by their tags"
-        );
-    }
-    let intents = found.flatten().unwrap_or_default().intents;
-    let document = Document { version: FORMAT_VERSION, writer: writer.to_owned(), intents };
-    let revision = write(cluster, key, &document, stored.as_ref().map(|stored| &stored.revision)).await?;
-    Ok((document.intents, revision))
-}
-
-/// `None` if another leader has taken over.
-async fn replace(
-    cluster: &dyn Cluster,
-    key: &ObjectKey,
-    document: &Document,
-    at: Revision,
-) -> ClusterResult<Option<Revision>> {
-    match write(cluster, key, document, Some(&at)).await {
-        Err(ClusterError::Conflict | ClusterError::NotFound) => {}
-        other => return other.map(Some),
-    }
-    // A write of our own whose reply was lost conflicts too.
-    let stored = cluster.read_document(key).await?;
-    if stored
-        .as_ref()
-        .and_then(|stored| parse(&stored.value))
-        .is_some_and(|found| found.writer != document.writer)
-    {
-        return Ok(None);
-    }
-    write(cluster, key, document, stored.as_ref().map(|stored| &stored.revision)).await.map(Some)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A leader of a later release inherits this during an upgrade.
-    #[test]
-    fn the_first_format_is_read_and_written_back_whole() {
-        let stored = serde_json::json!({"version": 1, "writer": "00ff", "intents": {"0a1b": {
-            "pool": "general",
-            "offering": {"zone": "eu-south-1a", "instanceType": "c7g.xlarge", "capacityType": "spot"},
-            "subnet": "subnet-1",
-            "count": 2,
-            "customLabels": {"team": "web"},
-            "fingerprint": {"labels": "44136fa3"},
-            "created": "2026-01-02T03:04:05Z",
-        }}});
-        assert_eq!(serde_json::to_value(parse(&stored.to_string()).unwrap()).unwrap(), stored);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::{
     model::{InstanceId, Node, PoolName, Removal, Resources, TaintEffect, TypeName, duration},
     plan::OfferingGroup,
@@ -124,14 +125,20 @@ fn time_out(
     // Whatever can still be put right deserves the time that the daemon was away.
     let stray = is_stray(owned, nodes, launcher.intents());
     let grace = if stray { cx.settings().join_timeout } else { SETTLE };
-    let deadline = deadline.max(nodes.first_listed().unwrap_or(cx.now) + grace);
+    let deadline = deadline.max(nodes.known_since().unwrap_or(cx.now) + grace);
     if !fx.is_due(deadline, cx) {
         return;
     }
     if node.is_some_and(|node| cx.cluster.pods_on(&node.name).any(|pod| pod.is_movable())) {
         return nodes.set_phase(id, Phase::Serving, cx, fx);
     }
-    if health.removals_halted() || cx.is_frozen() || stray && !health.may_disrupt(cx) {
+    let may_lack_its_node = cx.views.incomplete(&[Kind::Node]).is_some();
+    if may_lack_its_node
+        || !owned.confirmed
+        || health.removals_halted()
+        || cx.is_frozen()
+        || stray && !health.may_disrupt(cx)
+    {
         return;
     }
     note_failure(owned, cause, launcher.cooldowns_mut(), cx, fx);

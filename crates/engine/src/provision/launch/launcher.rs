@@ -8,24 +8,28 @@ use std::{
 use itertools::Itertools;
 use jiff::Timestamp;
 use rand::{RngExt, SeedableRng};
+use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::{
     Random,
     model::{FailureReason, InstanceId, IntentId, LaunchSource, Revision},
-    plan::{Machine, PlannedNode},
+    plan::{Machine, PlannedNode, WaitReason},
 };
 
 use super::{
     cooldown::Cooldowns,
-    intents::{Intent, Intents, Launch},
+    gate::{Hold, LaunchGate},
+    intent_store::{Claimed, Intent},
+    intents::{Intents, Launch},
     request::prepare,
-    send::{Attempt, send},
+    send::{Attempt, Certainty, send},
+    unused::UnusedLaunches,
 };
 use crate::{
     clock::backoff,
     cloud::{CloudResult, FleetReply, FleetRequest, Instance, InstanceState},
-    cluster::ClusterResult,
+    cluster::{ClusterResult, INTENTS_CONFIG_MAP},
     latency::{Latency, LatencyRecorder},
-    provision::{Context, Effects, Event, Io, Nodes, OwnedInstance, context, nodes::is_registered},
+    provision::{Context, Effects, Event, Io, Nodes, OwnedInstance, nodes::is_registered},
     status::{Action, ProblemKind},
 };
 
@@ -33,7 +37,9 @@ const CEILING_WINDOW: Duration = Duration::from_secs(60);
 
 pub struct Launcher {
     intents: Intents,
+    gate: LaunchGate,
     cooldowns: Cooldowns,
+    unused: UnusedLaunches,
     /// Nodes asked for within the ceiling's window, less those refused.
     recent: VecDeque<(Timestamp, IntentId, u32)>,
     throttles: u32,
@@ -46,7 +52,9 @@ impl Launcher {
     pub fn new(intents: Intents) -> Self {
         Self {
             intents,
+            gate: LaunchGate::default(),
             cooldowns: Cooldowns::default(),
+            unused: UnusedLaunches::default(),
             recent: VecDeque::new(),
             throttles: 0,
             held_until: Timestamp::default(),
@@ -57,6 +65,22 @@ impl Launcher {
 
     pub fn intents(&self) -> &Intents {
         &self.intents
+    }
+
+    pub fn gate(&self) -> &LaunchGate {
+        &self.gate
+    }
+
+    pub fn unused(&self) -> &UnusedLaunches {
+        &self.unused
+    }
+
+    pub fn take_over(&mut self, cx: &Context<'_>, fx: &mut Effects) {
+        self.intents.take_over(cx, fx);
+    }
+
+    pub fn take_claimed(&mut self, result: Result<Claimed, String>, cx: &Context<'_>, fx: &mut Effects) {
+        self.intents.take_claimed(result, cx, fx);
     }
 
     pub fn cooldowns(&self) -> &Cooldowns {
@@ -93,33 +117,56 @@ impl Launcher {
     }
 
     /// Opens one intent for each zone and launch configuration. They are sent once recorded.
-    pub fn launch(&mut self, nodes: &[PlannedNode], cx: &Context<'_>, fx: &mut Effects) -> Vec<IntentId> {
-        let mut fleets: BTreeMap<_, Vec<&PlannedNode>> = BTreeMap::new();
-        for node in nodes {
+    /// Gives each node's intent, or why it has none.
+    pub fn launch(
+        &mut self,
+        nodes: &[PlannedNode],
+        cx: &Context<'_>,
+        fx: &mut Effects,
+    ) -> Vec<Result<IntentId, Hold>> {
+        let ceiling =
+            || (WaitReason::LaunchCeiling, "provisioner.maxLaunchesPerMinute holds its node back".to_owned());
+        let hold = self.gate.hold();
+        let allowed = if hold.is_some() { 0 } else { self.allowance(cx) };
+        let mut outcomes = vec![Err(hold.unwrap_or_else(ceiling)); nodes.len()];
+        let mut fleets: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for (at, node) in nodes.iter().enumerate().take(allowed) {
             let key =
                 (&node.pool, &node.zone, &node.subnet, node.capacity_type, &node.types, &node.custom_labels);
-            fleets.entry(key).or_default().push(node);
+            fleets.entry(key).or_default().push(at);
         }
-        let mut opened = Vec::new();
         for fleet in fleets.into_values() {
-            let (node, count) = (fleet[0], fleet.len() as u32);
-            let id = IntentId::from(format!("{:032x}", fx.random.random::<u128>()));
-            match prepare(&id, node, count, cx) {
-                Some(Ok((intent, request))) => {
-                    let launch = Launch { request: Box::new(request), reason: node.reason.to_string() };
-                    let pods = fleet.iter().map(|node| node.pods.clone()).collect();
-                    self.intents.add(id.clone(), intent, launch, pods);
-                    opened.push(id);
-                }
-                Some(Err(cause)) => {
-                    let subject = format!("pool {}", node.pool);
-                    fx.journal.record(cx.now, Action::LaunchFailed, subject, cause.clone());
-                    self.cooldowns.block_pool(&node.pool, cause, cx.now);
-                }
-                None => fx.replan_by(cx.now),
-            }
+            let outcome = self.open(&fleet.iter().map(|at| &nodes[*at]).collect_vec(), cx, fx);
+            fleet.into_iter().for_each(|at| outcomes[at] = outcome.clone());
         }
-        opened
+        outcomes
+    }
+
+    fn open(&mut self, fleet: &[&PlannedNode], cx: &Context<'_>, fx: &mut Effects) -> Result<IntentId, Hold> {
+        let (node, count) = (fleet[0], fleet.len() as u32);
+        let id = IntentId::from(format!("{:032x}", fx.random.random::<u128>()));
+        let (intent, request) = match prepare(&id, node, count, self.gate.cluster(), cx) {
+            Some(Ok(prepared)) => prepared,
+            Some(Err(cause)) => {
+                fx.journal.record(cx.now, Action::LaunchFailed, format!("pool {}", node.pool), cause.clone());
+                self.cooldowns.block_pool(&node.pool, cause.clone(), cx.now);
+                return Err((WaitReason::PoolBlocked, cause));
+            }
+            None => {
+                fx.replan_by(cx.now);
+                return Err((WaitReason::PoolBlocked, format!("pool {} has just changed", node.pool)));
+            }
+        };
+        let launch = Launch { request: Box::new(request), reason: node.reason.to_string() };
+        if !self.intents.add(id.clone(), intent, launch, fleet.iter().map(|node| node.pods.clone()).collect())
+        {
+            let full = format!(
+                "the ConfigMap {INTENTS_CONFIG_MAP} is full, so further launches wait until starting nodes have registered"
+            );
+            fx.problems.raise(ProblemKind::Intents, full.clone(), cx.now);
+            return Err((WaitReason::Halted, full));
+        }
+        Ok(id)
     }
 
     /// Drops the intents that have done their job, sends those that are recorded, and records the rest.
@@ -129,7 +176,12 @@ impl Launcher {
                 .get(id)
                 .is_some_and(|it| !it.is_going() && it.node(cx).is_none_or(|node| !is_registered(node)))
         };
-        self.intents.prune(|intent| may_still_launch(intent, cx), unregistered);
+        if cx.views.behind(&[Kind::Node, Kind::Pod]).is_none() {
+            self.unused.review(nodes, cx);
+            // While no listing comes, an instance that has brought no Node in time is of no use anyway.
+            self.intents.settle_uncertain(cx.now.checked_sub(cx.settings().join_timeout).ok());
+        }
+        self.intents.prune(|intent| self.gate.admits(&intent.pool, &intent.offering.zone), unregistered);
         self.send_recorded(cx, fx);
         self.intents.record(cx, fx);
     }
@@ -154,8 +206,10 @@ impl Launcher {
             fx.journal.record(cx.now, Action::Launch, subject, reason);
             self.recent.push_back((cx.now, id.clone(), count));
             let (Io { cloud, clock, .. }, random) = (fx.io.clone(), Random::from_rng(&mut fx.random));
+            let gate = self.gate.clone();
             fx.call(async move {
-                let attempt = send(cloud.as_ref(), clock, &request, random).await;
+                let is_admitted = || gate.admits(&pool, &offering.zone);
+                let attempt = send(cloud.as_ref(), clock, &request, &is_admitted, random).await;
                 Event::FleetAnswered(id, request, attempt)
             });
         }
@@ -165,11 +219,19 @@ impl Launcher {
         &mut self,
         id: &IntentId,
         request: &FleetRequest,
-        attempt: Attempt,
+        attempt: Option<Attempt>,
         nodes: &mut Nodes,
         cx: &Context<'_>,
         fx: &mut Effects,
     ) {
+        fx.replan_by(cx.now);
+        let Some(attempt) = attempt else {
+            let subject = format!("{} {} nodes in {}", request.count, request.capacity_type, request.zone);
+            let why =
+                self.gate.hold().map_or("its pool or zone takes no more nodes".to_owned(), |(_, why)| why);
+            fx.journal.record(cx.now, Action::LaunchFailed, subject, format!("not sent: {why}"));
+            return self.settle_by_reply(id, Certainty::Known, cx.now);
+        };
         fx.observe(request.evidence(&attempt.outcome, LaunchSource::Provision));
         let launched = attempt.outcome.as_ref().map_or(&[][..], |reply| &reply.launched);
         for (instance, instance_type) in launched {
@@ -183,18 +245,21 @@ impl Launcher {
                 state_reason: None,
                 ownership: Some(request.ownership.clone()),
             };
-            self.adopt(instance, nodes, cx.now);
+            self.take_named(instance, nodes, cx);
         }
         self.launched += launched.len() as u64;
         if attempt.outcome.is_ok() {
             self.latency.record(attempt.took);
         }
-        if let Some(launched) = self.intents.settle_by_reply(id, attempt.uncertain, cx.now) {
+        self.settle_by_reply(id, attempt.certainty, cx.now);
+        self.take_refusals(request, &attempt.outcome, cx, fx);
+    }
+
+    fn settle_by_reply(&mut self, id: &IntentId, certainty: Certainty, now: Timestamp) {
+        if let Some(launched) = self.intents.settle_by_reply(id, certainty, now) {
             let charged = self.recent.iter_mut().filter(|(_, intent, _)| intent == id);
             charged.for_each(|(.., count)| *count = launched);
         }
-        self.take_refusals(request, &attempt.outcome, cx, fx);
-        fx.replan_by(cx.now);
     }
 
     fn take_refusals(
@@ -236,27 +301,33 @@ impl Launcher {
         }
     }
 
-    /// Starts a record for an instance, whether a fleet's reply or a listing named it first.
-    pub fn adopt(&mut self, instance: Instance, nodes: &mut Nodes, now: Timestamp) {
-        if nodes.get(&instance.id).is_none() {
-            let mut owned = OwnedInstance::new(instance, now);
-            self.intents.account_for(&mut owned);
-            nodes.insert(owned);
+    /// EC2 has named this instance as ours, in a fleet's reply or in a listing.
+    pub fn take_named(&mut self, instance: Instance, nodes: &mut Nodes, cx: &Context<'_>) {
+        let named = OwnedInstance::new(instance, cx.now);
+        match nodes.get_mut(&named.id) {
+            None => self.adopt(named, nodes, cx),
+            Some(owned) if !owned.confirmed => {
+                let is_counted = owned.intent.is_some();
+                owned.confirm(named);
+                if !is_counted {
+                    self.intents.account_for(owned);
+                }
+            }
+            Some(_) => {}
         }
     }
 
-    /// Whether any intent was waiting for a listing.
-    pub fn settle_by_listing(&mut self, began: Timestamp) -> bool {
+    /// Starts the record of an instance, and counts it towards its intent.
+    pub fn adopt(&mut self, mut owned: OwnedInstance, nodes: &mut Nodes, cx: &Context<'_>) {
+        self.intents.account_for(&mut owned);
+        self.unused.note(&owned, cx);
+        nodes.insert(owned);
+    }
+
+    /// `seen_until` is how far a listing can be trusted. Says whether any intent was waiting for one.
+    pub fn settle_uncertain(&mut self, seen_until: Option<Timestamp>) -> bool {
         let were_uncertain = self.intents.are_uncertain();
-        self.intents.settle_by_listing(began);
+        self.intents.settle_uncertain(seen_until);
         were_uncertain
     }
-}
-
-/// The brakes and the config may have changed since it was planned.
-fn may_still_launch(intent: &Intent, cx: &Context<'_>) -> bool {
-    !cx.is_frozen()
-        && !cx.brakes().retires(&intent.pool)
-        && cx.pool(&intent.pool).is_some()
-        && !context::exclusions(cx).contains_key(&intent.offering.zone)
 }

@@ -2,11 +2,11 @@
 
 use spotlevel_core::{
     launch::{NodeLaunch, node_template},
-    model::{IntentId, labels},
+    model::{IntentId, Uid, labels},
     plan::PlannedNode,
 };
 
-use super::intents::Intent;
+use super::intent_store::Intent;
 use crate::{
     cloud::{FleetRequest, Ownership, Purpose},
     provision::{Context, Fingerprint},
@@ -17,6 +17,7 @@ pub fn prepare(
     id: &IntentId,
     node: &PlannedNode,
     count: u32,
+    cluster_uid: Uid,
     cx: &Context<'_>,
 ) -> Option<Result<(Intent, FleetRequest), String>> {
     let pool = cx.pool(&node.pool)?;
@@ -48,6 +49,7 @@ pub fn prepare(
         count,
         ownership: Ownership {
             cluster: cluster.clone(),
+            cluster_uid: Some(cluster_uid),
             purpose: Purpose::Node,
             pool: Some(pool.name.clone()),
             intent: Some(id.clone()),

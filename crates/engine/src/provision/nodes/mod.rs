@@ -24,7 +24,7 @@ use crate::{
 pub struct Nodes {
     owned: BTreeMap<InstanceId, OwnedInstance>,
     by_node: BTreeMap<NodeName, InstanceId>,
-    first_listed: Option<Timestamp>,
+    known_since: Option<Timestamp>,
 }
 
 impl Index<&InstanceId> for Nodes {
@@ -82,16 +82,13 @@ impl Nodes {
         self.owned.retain(|_, owned| keep(owned));
     }
 
-    /// When EC2's first listing came in. Until then, the records may lack instances.
-    pub fn first_listed(&self) -> Option<Timestamp> {
-        self.first_listed
+    /// When EC2's first listing came in or failed. From then on, the records hold every instance that has left a trace.
+    pub fn known_since(&self) -> Option<Timestamp> {
+        self.known_since
     }
 
-    /// Whether this listing is the first.
-    pub fn note_listing(&mut self, now: Timestamp) -> bool {
-        let first = self.first_listed.is_none();
-        self.first_listed.get_or_insert(now);
-        first
+    pub fn note_known(&mut self, now: Timestamp) {
+        self.known_since.get_or_insert(now);
     }
 
     pub fn note_pods_changed(&mut self, node: &NodeName, now: Timestamp) {

@@ -5,14 +5,14 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use spotlevel_core::{
     model::{
-        FINALIZER, ImageId, InstanceId, IntentId, Labels, Node, NodeName, ObjectKey, Offering, PoolName,
-        Removal, Revision, SubnetId,
+        FINALIZER, ImageId, InstanceId, IntentId, Labels, Node, NodeName, ObjectKey, Offering, Pool,
+        PoolName, Removal, Revision, SubnetId, Uid,
     },
     plan::{Machine, MachineId, Stage},
 };
 
 use crate::{
-    cloud::Instance,
+    cloud::{EndCause, Instance},
     provision::{Context, Fingerprint, removal::drain::Drain},
 };
 
@@ -28,6 +28,15 @@ pub struct OwnedInstance {
     pub image: ImageId,
     pub launched: Timestamp,
     pub intent: Option<IntentId>,
+    /// From its tag, which earlier releases did not set.
+    pub cluster_uid: Option<Uid>,
+    /// EC2 has named it. Until then only its Node says that it is ours, which is not enough to end it.
+    pub confirmed: bool,
+    pub stopped: bool,
+    /// Set once it is shutting down.
+    pub end_cause: Option<EndCause>,
+    /// Its pool as it stood when its latest move was chosen.
+    pub moved_under: Option<Arc<Pool>>,
     pub custom_labels: Labels,
     pub planned_for: Vec<ObjectKey>,
     /// Of the config that it was launched from, until its Node holds it.
@@ -36,7 +45,7 @@ pub struct OwnedInstance {
     pub(super) phase: Phase,
     /// When its pods last changed.
     pub quiet_since: Timestamp,
-    /// Moves of it that were abandoned, and when the next may be tried.
+    /// How many moves of it failed, and when the next may be tried.
     pub abandoned: Option<(u32, Timestamp)>,
     /// Since when listings have left it out.
     pub missing_since: Option<Timestamp>,
@@ -68,8 +77,15 @@ pub struct Replacing {
 
 pub struct Termination {
     pub reason: Removal,
+    pub why: String,
+    /// What it goes back to if a pod turns out to be left.
+    pub drain: Option<Drain>,
     pub next_call: Timestamp,
     pub failures: u32,
+    /// It is in the journal.
+    pub recorded: bool,
+    /// EC2 may have accepted a call, so it can no longer be called off.
+    pub committed: bool,
 }
 
 pub struct End {
@@ -87,7 +103,8 @@ pub fn is_registered(node: &Node) -> bool {
 
 impl OwnedInstance {
     pub fn new(instance: Instance, now: Timestamp) -> Self {
-        let (pool, intent) = instance.ownership.map(|it| (it.pool, it.intent)).unwrap_or_default();
+        let (pool, intent, cluster_uid) =
+            instance.ownership.map(|it| (it.pool, it.intent, it.cluster_uid)).unwrap_or_default();
         Self {
             id: instance.id,
             pool: pool.unwrap_or_default(),
@@ -96,6 +113,11 @@ impl OwnedInstance {
             image: instance.image,
             launched: instance.launched,
             intent,
+            cluster_uid,
+            confirmed: true,
+            stopped: false,
+            end_cause: None,
+            moved_under: None,
             custom_labels: Labels::new(),
             planned_for: Vec::new(),
             fingerprint: None,
@@ -109,6 +131,31 @@ impl OwnedInstance {
             node_seen: false,
             patching: false,
             patched: None,
+        }
+    }
+
+    /// Replaces what was read from its Node with what EC2 says.
+    pub fn confirm(&mut self, named: Self) {
+        let Self { pool, offering, subnet, image, launched, intent, cluster_uid, .. } = named;
+        (self.pool, self.offering, self.subnet, self.image) = (pool, offering, subnet, image);
+        (self.launched, self.cluster_uid, self.confirmed) = (launched, cluster_uid, true);
+        self.intent = self.intent.take().or(intent);
+    }
+
+    /// Whether it has had a Node at any time in this term.
+    pub fn node_seen(&self) -> bool {
+        self.node_seen
+    }
+
+    /// Why it is on its way out, and since when.
+    pub fn removal(&self) -> Option<(Removal, Timestamp)> {
+        match &self.phase {
+            Phase::Replacing(replacing) => Some((replacing.reason, replacing.since)),
+            Phase::Draining(drain) => Some((drain.reason, drain.since)),
+            Phase::Terminating(it) => {
+                Some((it.reason, it.drain.as_ref().map_or(it.next_call, |drain| drain.since)))
+            }
+            Phase::Starting | Phase::Serving | Phase::Ended(_) => None,
         }
     }
 

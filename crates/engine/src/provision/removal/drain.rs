@@ -3,9 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use spotlevel_core::model::{
-    IntentId, Node, ObjectKey, Pod, PodOwner, PoolName, Removal, Taint, ZoneName, duration,
-};
+use spotlevel_core::model::{IntentId, Node, ObjectKey, Pod, PodOwner, Pool, Removal, Taint, duration};
 
 use super::mark::{mark_on, marking};
 use crate::{cluster::NodePatch, provision::Context};
@@ -38,14 +36,6 @@ pub enum Step {
     Terminate(&'static str),
 }
 
-/// What a drain needs to know beyond its Node and the context.
-pub struct Facts<'a> {
-    pub pool: &'a PoolName,
-    pub zone: &'a ZoneName,
-    pub may_disrupt: bool,
-    pub placed: &'a PlacedPods,
-}
-
 /// The pods that the last finished plan put on Ready nodes, and when it began.
 #[derive(Default)]
 pub struct PlacedPods {
@@ -63,6 +53,7 @@ impl PlacedPods {
     }
 }
 
+#[derive(Clone)]
 pub struct Drain {
     pub reason: Removal,
     pub since: Timestamp,
@@ -71,6 +62,7 @@ pub struct Drain {
     cordon_seen: Option<Timestamp>,
     last_progress: Timestamp,
     next_eviction: Option<Timestamp>,
+    next_termination: Timestamp,
 }
 
 impl Drain {
@@ -83,6 +75,7 @@ impl Drain {
             cordon_seen: None,
             last_progress: now,
             next_eviction: Some(now),
+            next_termination: now,
         }
     }
 
@@ -107,16 +100,27 @@ impl Drain {
         }
     }
 
-    pub fn next_step(&self, facts: &Facts<'_>, node: &Node, cx: &Context<'_>) -> Step {
-        let force_at = cx.pool(facts.pool).and_then(|pool| pool.disruption.termination_grace_period);
-        let force_at = force_at.filter(|_| !self.reason.is_optional()).map(|period| self.since + period);
+    /// The API server has shown a pod that the watch has yet to.
+    pub fn note_pod_left(&mut self, pod: &Pod, now: Timestamp) {
+        self.blocker = Some(format!("pod {} is still on it", pod.key));
+        (self.next_eviction, self.next_termination) = (Some(now), now + EVICTION_RETRY);
+    }
+
+    fn force_at(&self, pool: Option<&Pool>) -> Option<Timestamp> {
+        Some(self.since + pool?.disruption.termination_grace_period.filter(|_| !self.reason.is_optional())?)
+    }
+
+    /// Whether the instance must not be terminated with this pod on it.
+    pub fn waits_for(&self, pod: &Pod, pool: Option<&Pool>, now: Timestamp) -> bool {
+        must_leave(pod, self, now) && self.force_at(pool).is_none_or(|deadline| now < deadline)
+    }
+
+    pub fn next_step(&self, node: &Node, pool: Option<&Pool>, placed: &PlacedPods, cx: &Context<'_>) -> Step {
+        let force_at = self.force_at(pool);
         let pods: Vec<&Arc<Pod>> =
             cx.cluster.pods_on(&node.name).filter(|pod| must_leave(pod, self, cx.now)).collect();
-        if let Some(step) = self.call_off(facts, node, &pods, force_at.is_some(), cx) {
+        if let Some(step) = self.call_off(&pods, pool, force_at.is_some(), cx.now) {
             return step;
-        }
-        if cx.is_frozen() {
-            return Step::Blocked("everything is paused".to_owned());
         }
         if let Some(patch) = marking(self.reason, self.since, node) {
             return Step::Mark(patch);
@@ -132,7 +136,9 @@ impl Drain {
                 node.attached_volumes as usize > staying && cx.now < self.last_progress + DETACH_TIMEOUT;
             return match () {
                 () if attached && node.ready => Step::Blocked("its volumes are still detaching".to_owned()),
-                () if cordoned_for(SHORTEST_DRAIN) => Step::Terminate("it is drained"),
+                () if cordoned_for(SHORTEST_DRAIN) && cx.now >= self.next_termination => {
+                    Step::Terminate("it is drained")
+                }
                 () => Step::Wait,
             };
         }
@@ -149,35 +155,30 @@ impl Drain {
         if !overdue.is_empty() {
             return Step::Delete(overdue);
         }
-        self.evictions(facts.placed, &pods, &running)
+        self.evictions(placed, &pods, &running, cx.now)
     }
 
-    /// Only what spotlevel chose to start can be called off.
+    /// Only what spotlevel chose to start can be called off. The gate judges all but the pods.
     fn call_off(
         &self,
-        facts: &Facts<'_>,
-        node: &Node,
         pods: &[&Arc<Pod>],
+        pool: Option<&Pool>,
         forced: bool,
-        cx: &Context<'_>,
+        now: Timestamp,
     ) -> Option<Step> {
         let abandon = |why: &str, failed| Some(Step::Abandon { why: why.to_owned(), failed });
         let stalled =
-            cx.now >= self.last_progress + PATIENCE && pods.iter().all(|pod| pod.terminating_until.is_none());
-        let pinned = || node.do_not_disrupt() || pods.iter().any(|pod| !is_evictable(pod, self));
-        match self.reason {
-            Removal::Interrupted | Removal::Maintenance | Removal::Deleted => None,
-            _ if !facts.may_disrupt => abandon("disruption is paused or halted", false),
-            _ if cx.is_shifted(facts.zone) => abandon("its zone is under a zonal shift", false),
-            Removal::NotReady if node.ready => abandon("it is Ready again", false),
-            Removal::NotReady => None,
-            Removal::Retired if !cx.brakes().retires(facts.pool) => {
-                abandon("the retirement was lifted", false)
+            now >= self.last_progress + PATIENCE && pods.iter().all(|pod| pod.terminating_until.is_none());
+        let spared = pods.iter().filter(|pod| pod.is_movable()).find_map(|pod| {
+            let why = pod.why_spared(now).or_else(|| pool?.disruption.spares(pod))?;
+            Some(format!("pod {} {why}", pod.key))
+        });
+        match (self.reason, spared) {
+            (reason, _) if reason.budget_reason().is_none() => None,
+            (Removal::Empty, _) if pods.iter().any(|pod| pod.is_movable()) => {
+                abandon("a pod has arrived", false)
             }
-            Removal::Empty if pods.iter().any(|pod| pod.is_movable()) => abandon("a pod has arrived", false),
-            reason if reason.is_optional() && pinned() => {
-                abandon("it now has a do-not-disrupt mark, or a pod with no controller", false)
-            }
+            (reason, Some(why)) if reason.is_optional() => abandon(&why, false),
             _ if stalled && !forced && !pods.is_empty() => {
                 abandon(self.blocker.as_deref().unwrap_or("its pods could not be evicted"), true)
             }
@@ -185,8 +186,20 @@ impl Drain {
         }
     }
 
-    fn evictions(&self, placed: &PlacedPods, pods: &[&Arc<Pod>], running: &[&Arc<Pod>]) -> Step {
-        let evictable = |pod: &Pod| is_evictable(pod, self);
+    /// A pod that would lose something by moving is given up only with a node that is going anyway.
+    fn why_kept(&self, pod: &Pod, now: Timestamp) -> Option<&'static str> {
+        let going_anyway = self.reason.urgency() > 0 || self.reason == Removal::NotReady;
+        pod.why_spared(now).filter(|_| !going_anyway || pod.do_not_disrupt(now))
+    }
+
+    fn evictions(
+        &self,
+        placed: &PlacedPods,
+        pods: &[&Arc<Pod>],
+        running: &[&Arc<Pod>],
+        now: Timestamp,
+    ) -> Step {
+        let evictable = |pod: &Pod| self.why_kept(pod, now).is_none();
         let ordinary_left = pods.iter().any(|pod| pod.spec.priority < CRITICAL_PRIORITY && evictable(pod));
         let in_turn = |pod: &Pod| {
             pod.spec.priority < CRITICAL_PRIORITY || !ordinary_left || self.reason == Removal::Interrupted
@@ -200,8 +213,7 @@ impl Drain {
         if !ready.is_empty() {
             return Step::Evict(ready);
         }
-        if let Some(pod) = running.iter().find(|pod| !evictable(pod)) {
-            let why = if pod.spec.do_not_disrupt { "is marked do-not-disrupt" } else { "has no controller" };
+        if let Some((pod, why)) = running.iter().find_map(|pod| Some((pod, self.why_kept(pod, now)?))) {
             return Step::Blocked(format!("pod {} {why}", pod.key));
         }
         match running.iter().find(|pod| !has_room(pod)) {
@@ -213,12 +225,6 @@ impl Drain {
     }
 }
 
-/// A pod that nothing would make again is given up only with a node that is going anyway.
-fn is_evictable(pod: &Pod, drain: &Drain) -> bool {
-    let going_anyway = drain.reason.urgency() > 0 || drain.reason == Removal::NotReady;
-    !pod.spec.do_not_disrupt && (going_anyway || pod.spec.owner != PodOwner::Nobody)
-}
-
 fn must_leave(pod: &Pod, drain: &Drain, now: Timestamp) -> bool {
     // Evicting a pod that tolerates the cordon would only bring it back.
     let returned = pod.created > drain.since
@@ -226,6 +232,6 @@ fn must_leave(pod: &Pod, drain: &Drain, now: Timestamp) -> bool {
     // A dead kubelet's pods are not running, whatever their budgets think.
     let dead = drain.reason == Removal::NotReady && !pod.ready && now >= drain.since + STUCK_POD;
     let written_off =
-        dead && !pod.spec.do_not_disrupt || pod.terminating_until.is_some_and(|end| now >= end + STUCK_POD);
+        dead && !pod.do_not_disrupt(now) || pod.terminating_until.is_some_and(|end| now >= end + STUCK_POD);
     matches!(pod.spec.owner, PodOwner::Controller | PodOwner::Nobody) && !returned && !written_off
 }

@@ -5,7 +5,9 @@ use std::{sync::Arc, time::Duration};
 use spotlevel_core::model::{InstanceId, ObjectKey, Pod, Removal};
 
 use super::{
-    drain::{Drain, Facts, POLL, PlacedPods, Step},
+    abandon::abandon,
+    drain::{Drain, POLL, PlacedPods, Step},
+    gate::{Objection, RemovalGate, RemovalStep},
     mark::restoration,
     terminate,
 };
@@ -14,9 +16,6 @@ use crate::{
     provision::{Context, Effects, Event, Nodes, OwnedInstance, Phase},
     status::Action,
 };
-
-const FIRST_RETRY: Duration = Duration::from_secs(10 * 60);
-const LONGEST_RETRY: Duration = Duration::from_secs(4 * 3600);
 
 /// A drain under way only ever takes a more pressing reason.
 pub fn begin(
@@ -40,10 +39,16 @@ pub fn begin(
     nodes.set_phase(id, Phase::Draining(drain), cx, fx);
 }
 
-pub fn follow(nodes: &mut Nodes, may_disrupt: bool, placed: &PlacedPods, cx: &Context<'_>, fx: &mut Effects) {
+pub fn follow(
+    nodes: &mut Nodes,
+    gate: &RemovalGate,
+    placed: &PlacedPods,
+    cx: &Context<'_>,
+    fx: &mut Effects,
+) {
     for id in nodes.ids_where(|owned| matches!(owned.phase(), Phase::Draining(_))) {
         fx.pass_by(cx.now + POLL);
-        follow_one(&id, nodes, may_disrupt, placed, cx, fx);
+        follow_one(&id, nodes, gate, placed, cx, fx);
     }
     let serving = nodes.iter().filter(|owned| matches!(owned.phase(), Phase::Serving));
     let marked = serving.filter_map(|owned| Some((owned.id.clone(), owned.node(cx)?)));
@@ -56,7 +61,7 @@ pub fn follow(nodes: &mut Nodes, may_disrupt: bool, placed: &PlacedPods, cx: &Co
 fn follow_one(
     id: &InstanceId,
     nodes: &mut Nodes,
-    may_disrupt: bool,
+    gate: &RemovalGate,
     placed: &PlacedPods,
     cx: &Context<'_>,
     fx: &mut Effects,
@@ -64,14 +69,15 @@ fn follow_one(
     let Some(owned) = nodes.get_mut(id) else { return };
     let Phase::Draining(drain) = owned.phase() else { return };
     let reason = drain.reason;
+    match gate.objection(RemovalStep::Drain, owned, reason, cx) {
+        Some(Objection::CallOff(why)) => return abandon(id, why, false, nodes, cx, fx),
+        Some(Objection::Wait(why)) => return note_blocker(owned, why, cx, fx),
+        None => {}
+    }
     let Some(node) = owned.node(cx) else {
-        if !cx.is_frozen() {
-            terminate::begin(id, reason, "it has no Node to drain".to_owned(), nodes, cx, fx);
-        }
-        return;
+        return terminate::begin(id, reason, "it has no Node to drain".to_owned(), nodes, cx, fx);
     };
-    let facts = Facts { pool: &owned.pool, zone: &owned.offering.zone, may_disrupt, placed };
-    let step = drain.next_step(&facts, node, cx);
+    let step = drain.next_step(node, cx.pool(&owned.pool).map(Arc::as_ref), placed, cx);
     if let Some(drain) = owned.drain_mut().filter(|_| node.cordoned) {
         drain.note_cordon(cx.now);
     }
@@ -135,26 +141,6 @@ fn note_blocker(owned: &mut OwnedInstance, blocker: String, cx: &Context<'_>, fx
     {
         fx.announce(Subject::Node(node.name.clone(), node.uid.clone()), true, "DrainBlocked", blocker);
     }
-}
-
-/// Puts a node back in service. After a failure, it is left alone for longer each time.
-pub fn abandon(
-    id: &InstanceId,
-    why: String,
-    failed: bool,
-    nodes: &mut Nodes,
-    cx: &Context<'_>,
-    fx: &mut Effects,
-) {
-    let Some(owned) = nodes.get_mut(id) else { return };
-    if failed {
-        let times = owned.abandoned.map_or(0, |(times, _)| times);
-        let rest = FIRST_RETRY.saturating_mul(1 << times.min(8)).min(LONGEST_RETRY);
-        owned.abandoned = Some((times + 1, cx.now + rest));
-    }
-    owned.quiet_since = cx.now;
-    fx.journal.record(cx.now, Action::Abandon, owned.describe(), why);
-    nodes.set_phase(id, Phase::Serving, cx, fx);
 }
 
 fn refusal(key: &ObjectKey, words: &str, cx: &Context<'_>) -> String {

@@ -1,7 +1,7 @@
-//! Whether a node still is what its pool would launch today.
+//! Whether a node still is what its pool would launch today, and young enough.
 
 use spotlevel_core::model::{
-    Node, Pool,
+    Node, Pool, duration,
     labels::{self, Origin},
 };
 
@@ -28,4 +28,9 @@ pub fn drift(owned: &OwnedInstance, node: &Node, pool: &Pool, cx: &Context<'_>) 
     }
     let image = resolved.image_for(cx.market.catalogue.types.get(&owned.offering.instance_type)?)?;
     (image.id != owned.image).then(|| format!("the class's image is now {}", image.id))
+}
+
+pub fn expiry(owned: &OwnedInstance, pool: &Pool, cx: &Context<'_>) -> Option<String> {
+    let life = pool.disruption.expire_after.filter(|life| cx.now >= owned.launched + *life)?;
+    Some(format!("older than {}", duration::format(life)))
 }

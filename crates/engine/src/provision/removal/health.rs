@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::model::{Removal, duration};
 
 use super::{drainer, terminate};
@@ -38,8 +39,14 @@ impl Health {
         self.removals_halted.then(|| ProblemKind::RemovalsHalted.because(halted))
     }
 
-    pub fn check(&mut self, nodes: &mut Nodes, intents: &Intents, cx: &Context<'_>, fx: &mut Effects) {
+    pub fn count_failures(&mut self, nodes: &Nodes, intents: &Intents, cx: &Context<'_>) {
         self.removals_halted = is_mass_failure(nodes, intents, cx);
+    }
+
+    pub fn check(&self, nodes: &mut Nodes, cx: &Context<'_>, fx: &mut Effects) {
+        for id in nodes.ids_where(|owned| owned.stopped) {
+            terminate::begin(&id, Removal::Vanished, "it has been stopped".to_owned(), nodes, cx, fx);
+        }
         let unwell = nodes.ids_where(|owned| {
             let node = owned.node(cx);
             match owned.phase() {
@@ -52,7 +59,9 @@ impl Health {
         for id in unwell {
             let owned = &nodes[&id];
             let (node, quiet_since) = (owned.node(cx), owned.quiet_since);
-            let may_remove = self.may_disrupt(cx) && !cx.is_shifted(&owned.offering.zone);
+            let may_remove = self.may_disrupt(cx)
+                && !cx.is_shifted(&owned.offering.zone)
+                && cx.views.incomplete(&[Kind::Node]).is_none();
             match node {
                 Some(node) if node.deleting => {
                     drainer::begin(&id, Removal::Deleted, "its Node was deleted".to_owned(), nodes, cx, fx)
@@ -83,7 +92,7 @@ impl Health {
 pub fn is_stray(owned: &OwnedInstance, nodes: &Nodes, intents: &Intents) -> bool {
     matches!(owned.phase(), Phase::Starting)
         && owned.node.is_none()
-        && nodes.first_listed().is_some_and(|listed| owned.launched < listed)
+        && nodes.known_since().is_some_and(|listed| owned.launched < listed)
         && owned.intent.as_ref().is_none_or(|intent| !intents.contains(intent))
 }
 

@@ -1,4 +1,6 @@
-//! Warnings from the interruption queue. They may be repeated, late, malformed or about anyone's instance.
+//! Warnings from the interruption queue, or from the Spot requests where there is none.
+//!
+//! They may be repeated, late, malformed or about anyone's instance.
 
 use std::time::Duration;
 
@@ -8,13 +10,16 @@ use spotlevel_core::model::{CapacityType, Evidence, Removal};
 use super::{drain::Drain, drainer};
 use crate::{
     clock::backoff,
-    cloud::{CloudResult, Message, Notice, NoticeKind},
+    cloud::{CloudError, CloudResult, Message, Notice, NoticeKind},
     provision::{Context, Cooldowns, Effects, Event, Nodes, OwnedInstance},
     status::ProblemKind,
 };
 
+/// A twelfth of the two minutes that a warning gives.
+const POLL_EVERY: Duration = Duration::from_secs(10);
+
 #[derive(Default)]
-pub struct InterruptionQueue {
+pub struct Interruptions {
     receiving: bool,
     failures: u32,
     next_receive: Timestamp,
@@ -29,18 +34,56 @@ pub struct Warnings {
     pub stopping: bool,
 }
 
-impl InterruptionQueue {
-    pub fn receive(&mut self, cx: &Context<'_>, fx: &mut Effects) {
-        let Some(queue) = cx.config.settings.interruption_queue.clone() else { return };
-        if self.receiving || !fx.is_due(self.next_receive, cx) {
+impl Interruptions {
+    pub fn receive(&mut self, nodes: &Nodes, cx: &Context<'_>, fx: &mut Effects) {
+        let queue = cx.config.settings.interruption_queue.clone();
+        let at_risk =
+            |owned: &OwnedInstance| owned.offering.capacity_type == CapacityType::Spot && !owned.is_going();
+        if self.receiving
+            || queue.is_none() && !nodes.iter().any(at_risk)
+            || !fx.is_due(self.next_receive, cx)
+        {
             return;
         }
         self.receiving = true;
         let cloud = fx.io.cloud.clone();
         fx.call(async move {
+            let Some(queue) = queue else { return Event::SpotRequestsRead(cloud.spot_warnings().await) };
             let received = cloud.receive(&queue).await;
             Event::MessagesReceived(queue, received)
         });
+    }
+
+    pub fn take_polled(
+        &mut self,
+        polled: CloudResult<Vec<Notice>>,
+        nodes: &mut Nodes,
+        cooldowns: &mut Cooldowns,
+        cx: &Context<'_>,
+        fx: &mut Effects,
+    ) -> Warnings {
+        let mut warnings = Warnings::default();
+        self.next_receive = cx.now + POLL_EVERY;
+        self.take_outcome(polled.as_ref().err(), cx, fx);
+        for notice in polled.unwrap_or_default() {
+            // A warning is listed again on every call.
+            if nodes.get(&notice.instance).is_some_and(|owned| !owned.reclaim_reported) {
+                take_notice(&notice, &mut warnings, nodes, cooldowns, cx, fx);
+            }
+        }
+        warnings
+    }
+
+    fn take_outcome(&mut self, error: Option<&CloudError>, cx: &Context<'_>, fx: &mut Effects) {
+        self.receiving = false;
+        self.failures = error.map_or(0, |_| self.failures + 1);
+        if let Some(error) = error {
+            let wait =
+                backoff(Duration::from_secs(1), Duration::from_secs(30), self.failures, &mut fx.random);
+            self.next_receive = self.next_receive.max(cx.now + wait);
+            let message = format!("Spot nodes may be reclaimed with no drain: {}", error.with_fix());
+            fx.problems.raise(ProblemKind::Interruptions, message, cx.now);
+        }
     }
 
     pub fn take_received(
@@ -52,27 +95,8 @@ impl InterruptionQueue {
         cx: &Context<'_>,
         fx: &mut Effects,
     ) -> Warnings {
-        let mut warnings = Warnings::default();
-        self.receiving = false;
-        match received {
-            Ok(messages) => {
-                self.failures = 0;
-                warnings = take_messages(messages, queue, nodes, cooldowns, cx, fx);
-            }
-            Err(error) => {
-                self.failures += 1;
-                let wait =
-                    backoff(Duration::from_secs(1), Duration::from_secs(30), self.failures, &mut fx.random);
-                self.next_receive = cx.now + wait;
-                fx.problems.raise(
-                    ProblemKind::Interruptions,
-                    format!("receiving interruptions: {}", error.with_fix()),
-                    cx.now,
-                );
-            }
-        }
-        self.receive(cx, fx);
-        warnings
+        self.take_outcome(received.as_ref().err(), cx, fx);
+        take_messages(received.unwrap_or_default(), queue, nodes, cooldowns, cx, fx)
     }
 }
 

@@ -2,32 +2,47 @@
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::{
-    model::{IntentId, Removal, duration},
+    model::{IntentId, Pod, Removal},
     plan::{
         MachineId,
         moves::{Move, ServingNode},
     },
 };
 
-use super::{drainer, drift};
+use super::{
+    abandon::abandon,
+    drainer, drift,
+    gate::{Objection, RemovalGate, RemovalStep},
+};
 use crate::{
-    provision::{Context, Effects, Intents, Launcher, Nodes, OwnedInstance, Phase, nodes::Replacing},
+    provision::{
+        Context, Effects, Intents, Launcher, Nodes, OwnedInstance, Phase, nodes::Replacing,
+        views::read_to_place,
+    },
     status::Action,
 };
 
-/// The serving nodes, with what the planner cannot see of them.
+/// The serving nodes of which all is known that a move reads, with what the planner cannot see of them.
 pub fn candidates(nodes: &Nodes, cx: &Context<'_>) -> Vec<ServingNode> {
     let replacements: BTreeSet<&IntentId> =
         nodes.iter().flat_map(OwnedInstance::replacement_intents).collect();
     let serving = nodes.iter().filter(|owned| matches!(owned.phase(), Phase::Serving));
+    let is_known = |pod: &Pod| cx.views.incomplete(read_to_place(pod).chain([&Kind::PodBudget])).is_none();
+    let pods_are_known = |owned: &OwnedInstance| {
+        let mut pods = owned.node.iter().flat_map(|node| cx.cluster.pods_on(node));
+        cx.views.are_all_current() || pods.all(|pod| !pod.is_movable() || is_known(pod))
+    };
     serving
+        .filter(|owned| owned.confirmed && pods_are_known(owned))
         .map(|owned| ServingNode {
             machine: MachineId::Instance(owned.id.clone()),
             launched: owned.launched,
             quiet_since: owned.quiet_since,
             due: due(owned, cx),
-            tried_before: owned.abandoned.is_some(),
+            tried_before: owned.abandoned.is_some_and(|(failures, _)| failures > 0),
             resting: owned.abandoned.is_some_and(|(_, until)| cx.now < until)
                 || owned.intent.as_ref().is_some_and(|intent| replacements.contains(intent)),
         })
@@ -38,13 +53,16 @@ pub fn begin(
     chosen: Move,
     nodes: &mut Nodes,
     launcher: &mut Launcher,
-    may_disrupt: bool,
+    gate: &RemovalGate,
     cx: &Context<'_>,
     fx: &mut Effects,
 ) {
     let MachineId::Instance(id) = &chosen.machine else { return };
-    let still_serving = nodes.get(id).is_some_and(|owned| matches!(owned.phase(), Phase::Serving));
-    if !still_serving || !may_disrupt {
+    let Some(owned) = nodes.get_mut(id).filter(|owned| matches!(owned.phase(), Phase::Serving)) else {
+        return;
+    };
+    owned.moved_under = cx.pool(&owned.pool).cloned();
+    if gate.objection(RemovalStep::Drain, owned, chosen.reason, cx).is_some() {
         return;
     }
     if chosen.replacements.is_empty() {
@@ -59,7 +77,7 @@ pub fn begin(
         nodes[id].describe(),
         format!("{}: {}", chosen.reason, chosen.why),
     );
-    let intents = launcher.launch(&chosen.replacements, cx, fx);
+    let intents = launcher.launch(&chosen.replacements, cx, fx).into_iter().flatten().unique().collect();
     let replacing = Replacing {
         reason: chosen.reason,
         why: chosen.why,
@@ -73,7 +91,7 @@ pub fn begin(
 pub fn follow_replacements(
     nodes: &mut Nodes,
     intents: &Intents,
-    may_disrupt: bool,
+    gate: &RemovalGate,
     cx: &Context<'_>,
     fx: &mut Effects,
 ) {
@@ -87,8 +105,10 @@ pub fn follow_replacements(
         let starting = launched.filter(|it| matches!(it.phase(), Phase::Starting)).count();
         let asked: u32 = replacing.intents.iter().map(|it| intents.unaccounted(it)).sum();
         let ready = ready.count();
-        if !may_disrupt {
-            drainer::abandon(&id, "disruption is paused or halted".to_owned(), false, nodes, cx, fx);
+        if let Some(objection) = gate.objection(RemovalStep::Drain, &nodes[&id], replacing.reason, cx) {
+            if let Objection::CallOff(why) = objection {
+                abandon(&id, why, false, nodes, cx, fx);
+            }
         } else if ready >= replacing.nodes {
             drainer::begin(
                 &id,
@@ -99,7 +119,7 @@ pub fn follow_replacements(
                 fx,
             );
         } else if ready + starting + (asked as usize) < replacing.nodes {
-            drainer::abandon(&id, "its replacement did not come".to_owned(), true, nodes, cx, fx);
+            abandon(&id, "its replacement did not come".to_owned(), true, nodes, cx, fx);
         }
     }
 }
@@ -110,10 +130,8 @@ fn due(owned: &OwnedInstance, cx: &Context<'_>) -> Option<(Removal, String)> {
         return Some((Removal::Retired, format!("pool {} is being retired", owned.pool)));
     }
     let pool = cx.pool(&owned.pool)?;
-    match pool.disruption.expire_after {
-        Some(life) if cx.now >= owned.launched + life => {
-            Some((Removal::Expired, format!("older than {}", duration::format(life))))
-        }
-        _ => Some((Removal::Drifted, drift::drift(owned, owned.node(cx)?, pool, cx)?)),
+    match drift::expiry(owned, pool, cx) {
+        Some(why) => Some((Removal::Expired, why)),
+        None => Some((Removal::Drifted, drift::drift(owned, owned.node(cx)?, pool, cx)?)),
     }
 }

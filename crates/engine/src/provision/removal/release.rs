@@ -5,8 +5,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use jiff::Timestamp;
 use spotlevel_core::model::{FINALIZER, InstanceId, Node, Pod};
 
+use super::gate::RemovalGate;
 use crate::{
-    cloud::{CloudResult, Instance, InstanceFilter},
+    cloud::{CloudResult, Instance, InstanceFilter, InstanceState},
     cluster::{Cluster, ClusterError, ClusterResult, NodePatch},
     provision::{Context, Effects, Event, Nodes, instance_sync::LISTING_LAG, nodes::End},
     status::ProblemKind,
@@ -47,22 +48,24 @@ impl OrphanedNodes {
 pub fn release_orphans(
     orphans: BTreeMap<InstanceId, Arc<Node>>,
     listing: CloudResult<Vec<Instance>>,
+    gate: &RemovalGate,
     cx: &Context<'_>,
     fx: &mut Effects,
 ) {
     let Ok(instances) = listing else { return };
-    for (id, node) in orphans {
+    // A Node that has changed since may be Ready again.
+    for (id, node) in orphans.into_iter().filter(|(_, node)| cx.cluster.nodes.get(&node.name) == Some(node)) {
         let ended = match instances.iter().find(|instance| instance.id == id) {
-            Some(instance) => instance.state.end_cause().is_some(),
+            Some(instance) => matches!(instance.state, InstanceState::Ended(_)),
             None => !node.ready && cx.now >= node.created + LISTING_LAG,
         };
         if ended {
-            release(&node, cx, fx);
+            release(&node, gate, cx, fx);
         }
     }
 }
 
-pub fn release_ended(nodes: &mut Nodes, cx: &Context<'_>, fx: &mut Effects) {
+pub fn release_ended(nodes: &mut Nodes, gate: &RemovalGate, cx: &Context<'_>, fx: &mut Effects) {
     let mut due = Vec::new();
     nodes.retain(|owned| {
         let node = owned.node(cx);
@@ -74,12 +77,16 @@ pub fn release_ended(nodes: &mut Nodes, cx: &Context<'_>, fx: &mut Effects) {
         node.is_some() || cx.now < *at + REMEMBER_ENDED
     });
     for node in due {
-        release(node, cx, fx);
+        release(node, gate, cx, fx);
     }
 }
 
-fn release(node: &Arc<Node>, cx: &Context<'_>, fx: &mut Effects) {
+/// The only place where a Node is deleted.
+fn release(node: &Arc<Node>, gate: &RemovalGate, cx: &Context<'_>, fx: &mut Effects) {
     fx.pass_by(cx.now + RELEASE_RETRY);
+    if gate.holds_node_deletion(cx).is_some() {
+        return;
+    }
     let (cluster, node) = (fx.io.cluster.clone(), node.clone());
     let pods: Vec<_> = cx.cluster.pods_on(&node.name).cloned().collect();
     fx.call(async move { Event::NodeDeleted(delete(cluster.as_ref(), &node, &pods).await) });

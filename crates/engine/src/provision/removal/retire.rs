@@ -9,6 +9,7 @@ use spotlevel_core::{
 
 use super::{
     drainer,
+    gate::{RemovalGate, RemovalStep},
     templates::{RETIREMENT_POLL, TemplateCleaner, is_retiring},
 };
 use crate::{
@@ -26,6 +27,17 @@ pub struct RetirementProgress {
     reporting: bool,
 }
 
+/// An instance that has no Node yet need not wait for one.
+pub fn end_unjoined(nodes: &mut Nodes, gate: &RemovalGate, cx: &Context<'_>, fx: &mut Effects) {
+    for id in nodes.ids_where(|owned| {
+        matches!(owned.phase(), Phase::Starting)
+            && owned.node.is_none()
+            && gate.objection(RemovalStep::Terminate, owned, Removal::Retired, cx).is_none()
+    }) {
+        drainer::begin(&id, Removal::Retired, "its pool is being retired".to_owned(), nodes, cx, fx);
+    }
+}
+
 impl RetirementProgress {
     /// `spotlevel retire` trusts only a report that is newer than its own write of the brakes.
     pub fn report_again(&mut self) {
@@ -34,7 +46,7 @@ impl RetirementProgress {
 
     pub fn follow(
         &mut self,
-        nodes: &mut Nodes,
+        nodes: &Nodes,
         launcher: &Launcher,
         templates: &mut TemplateCleaner,
         held: &[BlockedRemoval],
@@ -54,11 +66,6 @@ impl RetirementProgress {
         let machines = launcher.machines(nodes);
         let launched = machines.iter().map(|machine| machine.pool.clone());
         self.pools_with_nodes.extend(labelled.chain(launched));
-        for id in nodes.ids_where(|owned| {
-            brakes.retires(&owned.pool) && matches!(owned.phase(), Phase::Starting) && owned.node.is_none()
-        }) {
-            drainer::begin(&id, Removal::Retired, "its pool is being retired".to_owned(), nodes, cx, fx);
-        }
         let Some(templates) = templates.found_under(brakes) else {
             return;
         };

@@ -20,7 +20,14 @@ async fn send(rig: &Rig, cloud: &dyn Cloud, purpose: Purpose, count: usize) -> T
         capacity_type: CapacityType::Spot,
         types: vec!["m6g.xlarge".into()],
         count: 1,
-        ownership: Ownership { cluster: "prod".into(), purpose, pool: None, intent: None, deadline: None },
+        ownership: Ownership {
+            cluster: "prod".into(),
+            cluster_uid: None,
+            purpose,
+            pool: None,
+            intent: None,
+            deadline: None,
+        },
         tags: Default::default(),
     });
     join_all(requests.map(async |request| cloud.launch(&request).await)).await;

@@ -3,6 +3,8 @@
 //! `SPOTLEVEL_CHAOS_SEEDS=0..1000` runs more seeds, and `417..418` replays one.
 
 use std::{
+    collections::BTreeSet,
+    ops::Range,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -10,14 +12,17 @@ use std::{
 use futures::StreamExt;
 use jiff::Timestamp;
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
+use spotlevel_config::{WatchScope, kubernetes::Kind};
 use spotlevel_core::{
     Random,
-    model::{ClusterState, InstanceId, Node, Offering, ZoneName},
+    model::{
+        Brakes, ClusterState, InstanceId, Node, Offering, Pause, Pool, Taint, Toleration, ZoneName, labels,
+    },
 };
 use spotlevel_engine::{
     clock::Clock,
     cloud::{EndCause, InstanceState, Purpose},
-    cluster::{Cluster, ClusterError, INTENTS_CONFIG_MAP},
+    cluster::{Cluster, ClusterError, Doubt, INTENTS_CONFIG_MAP},
 };
 use spotlevel_sim::{
     CloudFault, CloudOp, ClusterFault, Fault, Lifecycle, Offerings, Protection, Replica, SimCluster,
@@ -30,7 +35,11 @@ use crate::seeds::seeds;
 const CPU_LIMIT: u32 = 96;
 /// The pool's disruption budget.
 const BUDGET: usize = 2;
-const UPSETS: usize = 16;
+const UPSETS: usize = 20;
+/// A pool whose nodes never have the room that the planner expects.
+const CROWDED: &str = "crowded";
+/// A call that passed its gate just in time takes effect within this.
+const IN_FLIGHT: Duration = Duration::from_secs(2);
 
 struct Run {
     scene: Scene,
@@ -50,9 +59,33 @@ struct Watch {
     violations: Vec<String>,
     /// Each replica count, and when it was set.
     demand: Vec<(Timestamp, u32)>,
+    pauses: Vec<Range<Timestamp>>,
+    /// When the pool's file lacked the line that keeps its nodes from expiring.
+    truncations: Vec<Range<Timestamp>>,
+    /// For the pod that never fits, with the term of leadership that made each.
+    unused_launches: Vec<(Timestamp, String)>,
+    /// The instances that have had a Node.
+    joined: BTreeSet<InstanceId>,
 }
 
 impl Watch {
+    fn was_paused(&self, moment: Timestamp) -> bool {
+        self.pauses.iter().any(|pause| pause.contains(&moment))
+    }
+
+    fn note_unused_launch(&mut self, cluster: &SimCluster, now: Timestamp) {
+        let intents =
+            cluster.document(&format!("kube-system/{INTENTS_CONFIG_MAP}").parse().unwrap()).unwrap();
+        let term = serde_json::from_str::<serde_json::Value>(&intents).unwrap()["writer"].to_string();
+        let recent =
+            self.unused_launches.iter().filter(|(at, by)| *by == term && now < *at + 10 * MINUTE).count();
+        // One more than three, for a launch that nobody heard of in time.
+        if recent >= 4 {
+            self.violations.push(format!("{now}: {recent} launches before this one did not help their pod"));
+        }
+        self.unused_launches.push((now, term));
+    }
+
     /// The most that any decision still being carried out can have seen.
     fn recent_demand(&self, now: Timestamp) -> u32 {
         let current_then = self.demand.iter().rposition(|(at, _)| *at + 3 * MINUTE <= now).unwrap_or(0);
@@ -62,6 +95,19 @@ impl Watch {
 
 fn node_of<'a>(state: &'a ClusterState, id: &InstanceId) -> Option<&'a Arc<Node>> {
     state.nodes.values().find(|node| node.instance.as_ref() == Some(id))
+}
+
+fn is_crowded(instance: &SimInstance) -> bool {
+    instance.listed.ownership.as_ref().is_some_and(|it| it.pool == Some(CROWDED.into()))
+}
+
+/// The pod of the crowded pool.
+fn misfit(replicas: u32) -> Workload {
+    let workload = Workload::new("misfit", replicas).selecting(labels::POOL, CROWDED);
+    workload.with(|spec| {
+        spec.requests.cpu_millis = 3600;
+        spec.tolerations.push(Toleration { key: Some(CROWDED.to_owned()), ..Toleration::default() });
+    })
 }
 
 /// Judges each launch and each end at the moment that it happens.
@@ -76,11 +122,20 @@ async fn oversee(
     while let Some(news) = lifecycle.next().await {
         let (mut watch, state, now) = (watch.lock().unwrap(), cluster.state(), clock.now());
         match news {
+            Lifecycle::Launched(instance) if watch.was_paused(now) => {
+                watch.violations.push(format!("{now}: {} was launched in a pause", instance.listed.id));
+            }
+            Lifecycle::Launched(instance) if is_crowded(&instance) => watch.note_unused_launch(&cluster, now),
+            Lifecycle::Warned(id) if region.instance(&id).is_some_and(|it| is_crowded(&it)) => {
+                watch.unused_launches.pop();
+            }
             Lifecycle::Launched(instance) if instance.purpose() == Some(Purpose::Node) => {
                 let live: Vec<_> = region
                     .live_instances()
                     .into_iter()
-                    .filter(|it| it.purpose() == Some(Purpose::Node))
+                    .filter(|it| {
+                        it.purpose() == Some(Purpose::Node) && it.shutting_down.is_none() && !is_crowded(it)
+                    })
                     .collect();
                 let vcpus: u32 = live.iter().map(|it| it.instance_type.vcpus).sum();
                 let usable = |it: &&SimInstance| {
@@ -103,6 +158,18 @@ async fn oversee(
                     .is_some_and(|node| state.pods_on(&node.name).any(|pod| pod.is_movable()));
                 if by_us && (working || ended.request.is_none()) {
                     watch.violations.push(format!("{now}: {id} was terminated undrained, or was not ours"));
+                }
+                let asked = ended.shutting_down.unwrap_or(now);
+                let mark = node_of(&state, &id).and_then(|node| node.annotations.get("spotlevel/drain"));
+                let wrongly_expired = mark.is_some_and(|mark| mark.contains("expired"))
+                    && !watch.truncations.iter().any(|span| span.contains(&asked));
+                if by_us
+                    && ended.purpose() == Some(Purpose::Node)
+                    && (wrongly_expired || watch.was_paused(asked))
+                {
+                    watch.violations.push(format!(
+                        "{now}: {id} was terminated in a pause, or for a reason that had gone"
+                    ));
                 }
             }
             _ => {}
@@ -147,8 +214,8 @@ impl Run {
         let span = SECOND * self.random.random_range(20..240);
         let zone = Offerings::spot_in(*ZONES.choose(&mut self.random).unwrap());
         let down = ClusterFault::Fail(ClusterError::Unavailable("down".to_owned()));
-        match self.random.random_range(0..14) {
-            0..=3 => self.scale().await,
+        match self.random.random_range(0..26) {
+            0..=3 | 25 => self.scale().await,
             4 => {
                 let nth = self.random.random_range(0..2);
                 if self.random.random_bool(0.5) {
@@ -171,17 +238,111 @@ impl Run {
                 cluster.inject(Fault::on_every_call(ClusterFault::LoseReply).with_chance(0.3).lasting(span))
             }
             12 => cluster.inject(Fault::on_every_call(down).with_chance(0.7).lasting(span / 3)),
-            _ => cluster.stall_watches(span / 3, false),
+            13 => cluster.stall_watches(span / 3, false),
+            14 | 15 => self.hide_one_kind(span).await,
+            16 => {
+                if let Some(node) = self.scene.nodes().choose(&mut self.random) {
+                    cluster.make_unreadable(&node.name, 5 * span);
+                }
+                self.restart_both().await;
+            }
+            17 => {
+                region.inject(Fault::on(CloudOp::Instances, CloudFault::Stale(100 * SECOND)).lasting(span));
+                region.inject(Fault::on(CloudOp::Launch, CloudFault::TimeOut).lasting(span));
+                self.scale().await;
+            }
+            18 => {
+                region.inject(Fault::on(CloudOp::Instances, CloudFault::Fail("Unavailable")).lasting(span));
+                self.scale().await;
+            }
+            19 => {
+                let denied = ClusterFault::Fail(ClusterError::Denied("forbidden".to_owned()));
+                cluster.inject(Fault::on_every_call(denied).lasting(span / 3));
+            }
+            20 => {
+                let operation = *[CloudOp::Launch, CloudOp::Terminate].choose(&mut self.random).unwrap();
+                region.inject(Fault::on(operation, CloudFault::Fail("UnauthorizedOperation")).lasting(span));
+            }
+            21 => self.truncate_the_pool(span).await,
+            22 => self.pause(span).await,
+            23 => cluster.deploy(misfit(1)),
+            _ => self.run_in_the_wrong_cluster(span).await,
+        }
+    }
+
+    /// Pods change while the watch is behind.
+    async fn hide_one_kind(&mut self, span: Duration) {
+        let any = *Kind::in_scope(WatchScope::Everything).choose(&mut self.random).unwrap();
+        let (kind, span, doubt) = match self.random.random_range(0..3) {
+            0 => (Kind::Pod, span, Some(Doubt::Listing)),
+            // A real watch is given up after a minute of silence.
+            1 => (Kind::Pod, span.min(MINUTE), None),
+            _ => (any, span, Some(Doubt::Failing(ClusterError::Denied("forbidden".to_owned())))),
+        };
+        self.scale().await;
+        let idle = SECOND * self.random.random_range(0..50);
+        self.pass(idle).await;
+        self.scene.world.cluster.stall_watch(kind, span, doubt);
+        self.scale().await;
+    }
+
+    async fn truncate_the_pool(&mut self, span: Duration) {
+        let (mut truncated, now) = (self.scene.config.clone(), self.scene.world.clock.now());
+        Arc::make_mut(&mut truncated.pools[0]).disruption.expire_after = Some(2 * MINUTE);
+        self.watch.lock().unwrap().truncations.push(now..now + span + IN_FLIGHT);
+        for (config, span) in [(truncated, span), (self.scene.config.clone(), Duration::ZERO)] {
+            assert!(self.replicas.iter().all(|replica| replica.reload(Ok(config.clone()))));
+            self.scene.wait(span).await;
+        }
+    }
+
+    /// Just as fleets are on their way.
+    async fn pause(&mut self, span: Duration) {
+        self.scale().await;
+        let delay = Duration::from_millis(self.random.random_range(0..4000));
+        self.scene.wait(delay).await;
+        let now = self.scene.world.clock.now();
+        self.watch.lock().unwrap().pauses.push(now + IN_FLIGHT..now + span);
+        self.scene.brake(Brakes { paused: Some(Pause::All), ..Brakes::default() });
+        self.scene.wait(span).await;
+        self.scene.brake(Brakes::default());
+    }
+
+    async fn run_in_the_wrong_cluster(&mut self, span: Duration) {
+        let (mut config, other) = (self.scene.config.clone(), Arc::new(self.scene.other_cluster()));
+        (config.settings.provisioner.join_timeout, config.settings.probes.launch.enabled) =
+            (10 * SECOND, false);
+        let mut lost = self.scene.world.start_with(&config, |daemon| daemon.cluster = Some(other));
+        lost.take_status();
+        self.pass(span).await;
+    }
+
+    /// What must hold at any moment.
+    fn look(&self) {
+        let (mut watch, now) = (self.watch.lock().unwrap(), self.scene.world.clock.now());
+        let present: BTreeSet<_> =
+            self.scene.nodes().iter().filter_map(|node| node.instance.clone()).collect();
+        let bereft =
+            |it: &SimInstance| watch.joined.contains(&it.listed.id) && !present.contains(&it.listed.id);
+        if let Some(instance) = self.scene.instances().into_iter().find(bereft) {
+            watch.violations.push(format!("{now}: {} lost its Node while it ran", instance.listed.id));
+        }
+        watch.joined.extend(present);
+        if !self.replicas.iter().all(Replica::is_running) {
+            watch.violations.push(format!("{now}: a daemon has ended"));
         }
     }
 
     async fn pass(&mut self, span: Duration) {
         for _ in 0..span.as_secs().div_ceil(5) {
             self.scene.wait(5 * SECOND).await;
+            self.scene.crowd(CROWDED, 500);
+            self.look();
             let by_choice = |node: &&Arc<Node>| {
                 let mark = node.annotations.get("spotlevel/drain");
                 mark.is_some_and(|mark| !mark.contains("interrupted") && !mark.contains("deleted"))
                     && node.ready
+                    && node.label(labels::POOL) != Some(CROWDED)
             };
             let draining = self.scene.nodes().iter().filter(by_choice).count();
             if draining > BUDGET {
@@ -232,17 +393,25 @@ impl Run {
 fn run(seed: u64, forgets_intents: bool) -> (Vec<String>, Vec<String>) {
     in_virtual_time(async {
         let (exact, mut random) = (seed.is_multiple_of(2), Random::seed_from_u64(seed));
-        let mut scene = Scene::seeded(seed).with_sizes(if exact { &["4"] } else { &["4", "8"] });
+        let scene = Scene::seeded(seed);
+        let taints = vec![Taint::no_schedule(CROWDED)];
+        let crowded = Pool { name: CROWDED.into(), taints, ..Pool::clone(&scene.config.pools[0]) };
+        let mut scene = scene.with_sizes(if exact { &["4"] } else { &["4", "8"] });
         if random.random_bool(0.5) {
             scene = scene.with_on_demand();
         }
         scene.pool().limits.insert("cpu".into(), i64::from(CPU_LIMIT) * 1000);
+        scene.config.pools.push(crowded.into());
+        if random.random_bool(0.2) {
+            scene.config.settings.interruption_queue = None;
+        }
         scene.config.settings.probes.launch.enabled = random.random_bool(0.3);
         scene.config.settings.state.config_map = Some("kube-system/state".parse().unwrap());
         let world = &scene.world;
         world.cluster.configure(|timing| timing.latency = Duration::from_millis(200));
         world.region.configure(|it| {
-            (it.visible_after, it.probe_lifetime) = (SECOND * random.random_range(0..25), 24 * HOUR)
+            (it.visible_after, it.probe_lifetime) = (SECOND * random.random_range(0..25), 24 * HOUR);
+            it.shutdown_time = 50 * SECOND * random.random_range(0..4);
         });
         let watch = Arc::<Mutex<Watch>>::default();
         tokio::spawn(oversee(world.region.clone(), world.cluster.clone(), world.clock, watch.clone(), exact));
@@ -264,6 +433,7 @@ fn run(seed: u64, forgets_intents: bool) -> (Vec<String>, Vec<String>) {
             run.pass(calm).await;
             run.upset().await;
         }
+        run.scene.world.cluster.deploy(misfit(0));
         run.scene.world.region.clear_faults();
         run.scene.world.cluster.clear_faults();
         run.scene.world.region.restore(&Offerings::spot());
@@ -287,15 +457,19 @@ fn nothing_is_leaked_doubled_or_exceeded_and_the_zones_end_level() {
     let seeds = seeds("SPOTLEVEL_CHAOS_SEEDS", 16);
     assert!(!seeds.is_empty());
     let is_replay = seeds.end - seeds.start == 1;
-    let failures: Vec<_> = seeds
-        .filter_map(|seed| {
-            let (violations, log) = run(seed, false);
-            if is_replay {
-                log.iter().for_each(|line| println!("{line}"));
-            }
-            violations.first().map(|violation| format!("seed {seed}: {violation}"))
-        })
-        .collect();
+    let first_violation = |seed| {
+        let (violations, log) = run(seed, false);
+        if is_replay {
+            log.iter().for_each(|line| println!("{line}"));
+        }
+        violations.first().map(|violation| format!("seed {seed}: {violation}"))
+    };
+    let (first, middle, end) = (seeds.start, seeds.start.midpoint(seeds.end), seeds.end);
+    let failures: Vec<_> = std::thread::scope(|scope| {
+        let halves = [first..middle, middle..end];
+        let threads = halves.map(|half| scope.spawn(|| half.filter_map(first_violation).collect::<Vec<_>>()));
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 

@@ -3,12 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use spotlevel_config::Config;
-use spotlevel_core::model::{Brakes, CapacityType, Change, Node, Pool, Requirement, labels};
+use spotlevel_core::model::{
+    Brakes, CapacityType, Change, Node, Placement, Pod, PodOwner, Pool, Requirement, labels,
+};
 use spotlevel_engine::{
     cloud::Purpose,
-    status::{Action, Decision, ProvisionerReport},
+    status::{Action, Decision, ProblemKind, ProvisionerReport},
 };
-use spotlevel_sim::{Replica, SimInstance, Workload, World, provisioning_config};
+use spotlevel_sim::{Replica, SimCluster, SimInstance, Workload, World, provisioning_config};
 
 pub const ZONES: [&str; 3] = ["eu-south-1a", "eu-south-1b", "eu-south-1c"];
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -130,6 +132,36 @@ impl Scene {
         })
     }
 
+    /// Puts a static pod on each of these nodes. Nothing tells the planner that the next node will have one too.
+    pub fn crowd(&self, pool: &str, cpu_millis: i64) {
+        let spec = Workload::new("agent", 1)
+            .with(|it| (it.requests.cpu_millis, it.owner) = (cpu_millis, PodOwner::Node))
+            .spec;
+        for node in self.nodes().iter().filter(|node| node.label(labels::POOL) == Some(pool)) {
+            let key = format!("kube-system/agent-{}", node.name).parse().unwrap();
+            if self.world.cluster.inspect(|state| !state.pods.contains_key(&key)) {
+                let placement = Placement::Bound(node.name.clone());
+                self.world.cluster.add_pod(
+                    Pod { key, spec: spec.clone(), placement, ready: true, ..Pod::default() },
+                    false,
+                );
+            }
+        }
+    }
+
+    /// A cluster that none of the instances has joined, so large that they would not look like a mass failure in it.
+    pub fn other_cluster(&self) -> SimCluster {
+        let other = SimCluster::new(self.world.clock, u64::MAX);
+        for nth in 0..100 {
+            other.add_node(Node { name: format!("theirs-{nth}").into(), ready: true, ..Node::default() });
+        }
+        other
+    }
+
+    pub fn is_cordoning(&self) -> bool {
+        self.nodes().iter().any(|node| node.cordoned)
+    }
+
     pub fn brake(&self, brakes: Brakes) {
         self.world.cluster.apply(Change::Brakes(brakes));
     }
@@ -141,6 +173,11 @@ pub fn decisions(daemon: &mut Replica, action: Action) -> Vec<Decision> {
 
 pub fn report(daemon: &Replica) -> ProvisionerReport {
     daemon.status().provisioner.clone().expect("the provisioner is running")
+}
+
+/// Empty if there are none of that kind.
+pub fn problems(daemon: &Replica, kind: ProblemKind) -> String {
+    daemon.status().problems_by_kind.get(&kind).map(|it| it.join("\n")).unwrap_or_default()
 }
 
 pub fn weights(daemon: &Replica) -> Vec<f64> {
