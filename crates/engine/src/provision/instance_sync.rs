@@ -11,6 +11,7 @@ use spotlevel_core::model::{
 use super::{
     Context, Cooldowns, Effects, Event, Intents, Launcher, Nodes, OwnedInstance, Phase,
     launch::join,
+    nodes::LISTING_LAG,
     removal::{interruption::report_reclaim, terminate},
 };
 use crate::{
@@ -20,8 +21,6 @@ use crate::{
 
 const CALM_LISTING: Duration = Duration::from_secs(60);
 const EAGER_LISTING: Duration = Duration::from_secs(5);
-/// A new instance can be missing from listings for minutes.
-pub const LISTING_LAG: Duration = Duration::from_secs(5 * 60);
 /// One listing that leaves an instance out proves nothing.
 const ABSENCE: Duration = Duration::from_secs(30);
 

@@ -6,8 +6,8 @@ use std::{collections::BTreeMap, ops::Index, sync::Arc};
 
 use jiff::Timestamp;
 pub use owned::{
-    End, JOINED_ANNOTATION, OwnedInstance, PATCH_RETRY, Phase, Replacing, Termination, has_joined,
-    is_registered,
+    End, JOINED_ANNOTATION, LISTING_LAG, OwnedInstance, PATCH_RETRY, Phase, Replacing, Termination,
+    has_joined, is_registered,
 };
 use spotlevel_core::{
     model::{InstanceId, Node, NodeName},

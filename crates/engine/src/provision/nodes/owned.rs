@@ -18,6 +18,8 @@ use crate::{
 
 /// How long to wait for a patch to show in the watch before trying it again.
 pub const PATCH_RETRY: Duration = Duration::from_secs(3);
+/// Listings can be this far behind an instance's launch or its end.
+pub const LISTING_LAG: Duration = Duration::from_secs(5 * 60);
 pub const JOINED_ANNOTATION: &str = "spotlevel/joined";
 
 pub struct OwnedInstance {
@@ -166,6 +168,15 @@ impl OwnedInstance {
     /// Only `Nodes::set_phase` changes it.
     pub fn phase(&self) -> &Phase {
         &self.phase
+    }
+
+    /// Under way, or finished and waiting for its termination.
+    pub fn drain(&self) -> Option<&Drain> {
+        match &self.phase {
+            Phase::Draining(drain) => Some(drain),
+            Phase::Terminating(termination) => termination.drain.as_ref(),
+            _ => None,
+        }
     }
 
     pub fn drain_mut(&mut self) -> Option<&mut Drain> {

@@ -59,6 +59,8 @@ pub struct Drain {
     pub since: Timestamp,
     pub blocker: Option<String>,
     pub replacements: Vec<IntentId>,
+    /// When it was taken over from an earlier leader.
+    pub resumed: Option<Timestamp>,
     cordon_seen: Option<Timestamp>,
     last_progress: Timestamp,
     next_eviction: Option<Timestamp>,
@@ -72,6 +74,7 @@ impl Drain {
             since,
             blocker: None,
             replacements,
+            resumed: None,
             cordon_seen: None,
             last_progress: now,
             next_eviction: Some(now),
@@ -81,7 +84,8 @@ impl Drain {
 
     /// The drain that an earlier leader left on the Node.
     pub fn resume(node: &Node, now: Timestamp) -> Option<Self> {
-        mark_on(node).map(|mark| Self::new(mark.reason, mark.since, Vec::new(), now))
+        mark_on(node)
+            .map(|mark| Self { resumed: Some(now), ..Self::new(mark.reason, mark.since, Vec::new(), now) })
     }
 
     pub fn note_cordon(&mut self, now: Timestamp) {

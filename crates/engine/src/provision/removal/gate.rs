@@ -7,7 +7,7 @@ use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::model::{Consolidation, Disruption, InstanceId, Pool, Removal};
 
 use super::drift;
-use crate::provision::{Context, Nodes, OwnedInstance, Phase};
+use crate::provision::{Context, Nodes, OwnedInstance, Phase, nodes::LISTING_LAG};
 
 pub enum Objection {
     /// The step may be right, but that cannot be known just now.
@@ -50,7 +50,12 @@ impl RemovalGate {
     ) -> Option<Objection> {
         let committed = matches!(owned.phase(), Phase::Terminating(it) if it.committed);
         if let Some(why) = self.lapse(owned, reason, cx).filter(|_| !committed) {
-            return Some(Objection::CallOff(why.to_owned()));
+            return Some(match may_be_dying(owned, cx) {
+                true => {
+                    Objection::Wait(format!("{why}, but an earlier leader may already have terminated it"))
+                }
+                false => Objection::CallOff(why.to_owned()),
+            });
         }
         // Pods on a node that is going anyway are better off evicted by an old view than left there.
         let reads_cluster = step == RemovalStep::Terminate || reason.urgency() == 0;
@@ -101,6 +106,13 @@ impl RemovalGate {
             _ => return None,
         })
     }
+}
+
+/// A node that an earlier leader emptied must not be given pods again while a listing could be hiding its shutdown.
+fn may_be_dying(owned: &OwnedInstance, cx: &Context<'_>) -> bool {
+    let just_resumed =
+        owned.drain().and_then(|drain| drain.resumed).is_some_and(|at| cx.now < at + LISTING_LAG);
+    just_resumed && !owned.node.iter().flat_map(|node| cx.cluster.pods_on(node)).any(|pod| pod.is_movable())
 }
 
 fn permits(pool: &Pool, reason: Removal, cx: &Context<'_>) -> bool {

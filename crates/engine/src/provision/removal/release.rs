@@ -9,7 +9,10 @@ use super::gate::RemovalGate;
 use crate::{
     cloud::{CloudResult, Instance, InstanceFilter, InstanceState},
     cluster::{Cluster, ClusterError, ClusterResult, NodePatch},
-    provision::{Context, Effects, Event, Nodes, instance_sync::LISTING_LAG, nodes::End},
+    provision::{
+        Context, Effects, Event, Nodes,
+        nodes::{End, LISTING_LAG},
+    },
     status::ProblemKind,
 };
 

@@ -62,7 +62,7 @@ struct Watch {
     pauses: Vec<Range<Timestamp>>,
     /// When the pool's file lacked the line that keeps its nodes from expiring.
     truncations: Vec<Range<Timestamp>>,
-    /// For the pod that never fits, with the term of leadership that made each.
+    /// For the pod that never fits, with the term of leadership that made each and the pod's UID.
     unused_launches: Vec<(Timestamp, String)>,
     /// The instances that have had a Node.
     joined: BTreeSet<InstanceId>,
@@ -77,6 +77,11 @@ impl Watch {
         let intents =
             cluster.document(&format!("kube-system/{INTENTS_CONFIG_MAP}").parse().unwrap()).unwrap();
         let term = serde_json::from_str::<serde_json::Value>(&intents).unwrap()["writer"].to_string();
+        let labels = misfit(1).labels;
+        let pod = cluster.inspect(|state| {
+            state.pods.values().filter(|pod| pod.labels == labels).max_by_key(|pod| pod.created).cloned()
+        });
+        let term = format!("{term} {:?}", pod.map(|pod| pod.uid.clone()));
         let recent =
             self.unused_launches.iter().filter(|(at, by)| *by == term && now < *at + 10 * MINUTE).count();
         // One more than three, for a launch that nobody heard of in time.

@@ -1,7 +1,7 @@
 //! What is unknown is never taken for absent.
 
 use spotlevel_config::kubernetes::Kind;
-use spotlevel_core::model::{Placement, Pod, Removal};
+use spotlevel_core::model::{Brakes, Pause, Placement, Pod, Removal};
 use spotlevel_engine::{
     cluster::{ClusterError, Doubt},
     status::ProblemKind,
@@ -111,6 +111,24 @@ async fn a_node_stays_until_its_instance_has_finished_shutting_down() {
         scene.expect("its Node goes", MINUTE, |it| it.world.cluster.node(&node.name).is_none()).await;
         assert!(restarts || report(&daemon).nodes_removed == [(Removal::Interrupted, 1)].into());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_leader_does_not_uncordon_a_node_whose_shutdown_listings_have_yet_to_show() {
+    let (mut scene, first) = with_an_empty_node().await;
+    scene.world.region.configure(|settings| settings.shutdown_time = 150 * SECOND);
+    scene.expect("it shuts down", 2 * MINUTE, |it| it.instances()[0].shutting_down.is_some()).await;
+    first.crash();
+    scene.world.region.inject(Fault::on(CloudOp::Instances, CloudFault::Stale(MINUTE)));
+    scene.brake(Brakes { paused: Some(Pause::Disruption), ..Brakes::default() });
+    let second = scene.start();
+    let is_gone = |it: &Scene| {
+        assert!(it.nodes().iter().all(|node| node.cordoned));
+        it.nodes().is_empty()
+    };
+    scene.expect("its Node goes", 5 * MINUTE, is_gone).await;
+    scene.wait(2 * SECOND).await;
+    assert_eq!(report(&second).nodes_removed, [(Removal::Empty, 1)].into());
 }
 
 #[tokio::test(start_paused = true)]
