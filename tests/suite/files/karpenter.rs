@@ -110,7 +110,7 @@ fn a_class_is_warned_of_what_will_not_reach_its_instances() {
         inputs.warnings.join("\n"),
         &[
             "karpenter.sh/nodepool: not honoured; it is left off",
-            "its registerWithTaints is replaced",
+            "its registerWithTaints would be replaced",
             "spec.context",
         ],
     );
