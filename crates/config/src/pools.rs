@@ -3,10 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use itertools::Itertools;
-use spotlevel_core::catalogue::embedded_regions;
-use spotlevel_core::model::{
-    Arch, Change, ClassName, ImageFamily, Kubelet, NodeClass, Operator, Pool, PoolName, RegionName,
-    Requirement, labels,
+use spotlevel_core::{
+    catalogue::embedded_regions,
+    model::{
+        Arch, Change, ClassName, ImageFamily, Kubelet, NodeClass, Operator, Pool, PoolName, RefusedField,
+        RegionName, Requirement, labels,
+    },
 };
 
 use super::{
@@ -17,6 +19,7 @@ use super::{
     limits::{MOST_KEPT_NODES, MOST_POOLS},
     region_of_zone, user_data,
 };
+use crate::unhonoured::UNREAD_USER_DATA;
 
 #[derive(Default)]
 pub struct Definitions {
@@ -126,13 +129,11 @@ fn add_pool(
         if found.is_some() {
             Arc::make_mut(class).user_data_kubelet = found;
         }
-        inputs.warnings.extend(unread.iter().map(|setting| {
-            format!(
-                "{place}: the user data of pool `{}` sets {setting} in a way that spotlevel cannot read, so the \
-                 first node of each type may hold less than is planned; set it among the kubelet settings too",
-                pool.name
-            )
-        }));
+        for setting in unread.into_iter().filter(|setting| !user_data::is_stated(&class.kubelet, setting)) {
+            let (path, note) = (format!("{setting} in the user data"), UNREAD_USER_DATA.note.to_owned());
+            inputs.warnings.push(format!("{place}: pool `{}`: {path} cannot be read: {note}", pool.name));
+            pool.refused_fields.push(RefusedField { path, note });
+        }
     }
     inputs.places.0.insert(pool.name.clone(), (place, lines));
     inputs.pools.push(Arc::new(pool));

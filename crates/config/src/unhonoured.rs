@@ -69,6 +69,8 @@ table! {
 
     NodeClass ["spec.amiSelectorTerms[].alias"] as OTHER_ALIAS if "of neither AL2023 nor Bottlerocket, in a `Custom` class"
         => Refused, "name the image by id, name, tags or ssmParameter";
+    NodeClass ["spec.userData"] as UNREAD_USER_DATA if "with a pod limit or a reservation that cannot be read"
+        => Refused, "nodes could hold less than is planned; write a plain value there, or state it among the kubelet settings too";
     NodeClass ["spec.placementGroupSelector"]
         => Refused, "nodes would be outside the placement group; remove it to accept that";
     NodeClass ["spec.networkInterfaces"]

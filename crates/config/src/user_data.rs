@@ -36,6 +36,17 @@ pub fn kubelet_settings(class: &NodeClass) -> (Option<UserDataKubelet>, BTreeSet
     ((reader.found != UserDataKubelet::default()).then_some(reader.found), reader.unread)
 }
 
+/// Whether the class's own kubelet settings give one of [`SETTINGS`], so that a plan can go by them.
+pub fn is_stated(kubelet: &Kubelet, field: &str) -> bool {
+    match field {
+        "maxPods" => kubelet.max_pods.is_some(),
+        "podsPerCore" => kubelet.pods_per_core.is_some(),
+        "kubeReserved" => !kubelet.kube_reserved.is_empty(),
+        "evictionHard" => !kubelet.eviction_hard.is_empty(),
+        _ => !kubelet.system_reserved.is_empty(),
+    }
+}
+
 fn node_configs(text: &str) -> Vec<Value> {
     let mut documents = Documents::new(text);
     let all = std::iter::from_fn(|| documents.next_document().ok().flatten()).map(|it| it.to_manifest().0);

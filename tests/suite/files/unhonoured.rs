@@ -78,6 +78,7 @@ fn each_value_that_is_not_honoured_has_the_effect_that_the_table_gives() {
         requiring("{key: topology.kubernetes.io/zone, operator: Exists, minValues: 2}"),
         with_class(&node_pool("", "disruption: {consolidationPolicy: Balanced}"), ""),
         class("amiFamily: Custom").replace("al2023@", "al2@"),
+        class("userData: kubelet --max-pods=$PODS"),
         of_group("ami: golden"),
         of_group("instancesDistribution: {onDemandPercentageAboveBaseCapacity: 50}"),
         of_group("instancesDistribution: {onDemandPercentageAboveBaseCapacity: 0, maxPrice: 0.02}"),
@@ -217,4 +218,11 @@ fn taints_that_user_data_would_lose_are_refused() {
     let text =
         with_class(&node_pool("", ""), "userData: 'apiVersion: node.eks.aws/v1alpha1 # registerWithTaints'");
     assert_has(refusal(&parsed(&text).pools[0]).unwrap(), &["spec.userData", "move the taints"]);
+}
+
+#[test]
+fn a_limit_that_user_data_works_out_is_taken_from_the_kubelet_settings() {
+    let more = "userData: kubelet --max-pods=$PODS\n  kubelet: {maxPods: 20}";
+    let inputs = parsed(&with_class(&node_pool("", ""), more));
+    assert_eq!((inputs.pools[0].field_refusal(), inputs.warnings), (None, Vec::new()));
 }
