@@ -151,7 +151,10 @@ fn limits_and_reservations_in_user_data_count_in_every_form() {
         );
     }
     let (_, warnings) = class_with("Custom", &script.replace("20", "$PODS"), "");
-    assert!(matches!(&warnings[..], [only] if only.contains("sets maxPods in a way")), "{warnings:?}");
+    assert!(
+        matches!(&warnings[..], [only] if only.contains("maxPods in the user data cannot be read")),
+        "{warnings:?}"
+    );
 }
 
 #[test]
