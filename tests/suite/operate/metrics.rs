@@ -71,9 +71,12 @@ fn no_label_names_a_pod_or_a_node() {
 }
 
 #[test]
-fn a_follower_exports_only_that_it_is_one() {
+fn a_follower_exports_only_that_it_is_one_and_its_problems() {
     let follower = Status { leader: false, ..busy() };
-    assert_eq!(samples(&follower), ["spotlevel_leader 0"]);
+    assert_eq!(
+        samples(&follower),
+        ["spotlevel_leader 0", "spotlevel_problems_by_kind{kind=\"catalogue\"} 1"]
+    );
     assert_eq!(cloudwatch_data(&follower), []);
 }
 

@@ -16,7 +16,8 @@ use spotlevel_config::{WatchScope, kubernetes::Kind};
 use spotlevel_core::{
     Random,
     model::{
-        Brakes, ClusterState, InstanceId, Node, Offering, Pause, Pool, Taint, Toleration, ZoneName, labels,
+        Brakes, ClusterState, InstanceId, Node, Offering, Pause, Pod, Pool, Taint, Toleration, ZoneName,
+        labels,
     },
 };
 use spotlevel_engine::{
@@ -57,7 +58,7 @@ struct Run {
 #[derive(Default)]
 struct Watch {
     violations: Vec<String>,
-    /// Each replica count, and when it was set.
+    /// Each count of pods that need a node, and when it was set.
     demand: Vec<(Timestamp, u32)>,
     pauses: Vec<Range<Timestamp>>,
     /// When the pool's file lacked the line that keeps its nodes from expiring.
@@ -185,7 +186,13 @@ async fn oversee(
 impl Run {
     async fn scale(&mut self) {
         self.workload.replicas = self.random.random_range(if self.exact { 3..=16 } else { 6..=48 });
-        self.watch.lock().unwrap().demand.push((self.scene.world.clock.now(), self.workload.replicas));
+        // A pod that is still stopping holds its node, and nothing says for how long.
+        let is_stopping = |pod: &&Arc<Pod>| pod.terminating_until.is_some();
+        let stopping =
+            self.scene.world.cluster.inspect(|state| state.pods.values().filter(is_stopping).count());
+        let (now, replicas) = (self.scene.world.clock.now(), self.workload.replicas);
+        self.log.push(format!("{now}: scaled to {replicas}, with {stopping} pods stopping"));
+        self.watch.lock().unwrap().demand.push((now, replicas + stopping as u32));
         self.scene.world.cluster.deploy(self.workload.clone());
         // The seconds after new demand hold the most calls to crash in.
         if self.random.random_bool(0.6) {
