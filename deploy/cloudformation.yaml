@@ -197,7 +197,7 @@ Resources:
     Type: AWS::IAM::ManagedPolicy
     Condition: Provisions
     Properties:
-      Description: spotlevel gives nodes their role, and reads their interruption warnings
+      Description: spotlevel gives nodes their role, and reads its interruption queue
       Roles: {"Fn::If": [HasRole, [{Ref: Role}], {Ref: "AWS::NoValue"}]}
       PolicyDocument:
         Version: "2012-10-17"

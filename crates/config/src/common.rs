@@ -13,6 +13,7 @@ use spotlevel_core::{
 };
 
 use super::{error::Problem, label_keys, limits::MOST_PODS_PER_NODE, unhonoured, yaml::Field};
+use crate::user_data::without_comments;
 
 const WORK_MIX_ANNOTATION: &str = "spotlevel/work-mix";
 /// spotlevel or the kubelet gives these their values.
@@ -217,12 +218,17 @@ fn thresholds(field: &Field<'_>) -> Result<BTreeMap<String, String>, Problem> {
     field.entries()?.into_iter().map(threshold).collect()
 }
 
-/// The pool's taints would replace these, and the pods that they keep out would get in.
+/// A plan knows only the pool's taints, so a node with others would turn away the pods that it was launched for.
 pub fn report_own_taints(field: &Field<'_>, family: &ImageFamily, user_data: &str) {
-    if *family == ImageFamily::Al2023 && user_data.contains("registerWithTaints") {
+    let names: &[&str] = match family {
+        ImageFamily::Al2023 => &["registerWithTaints", "--register-with-taints"],
+        ImageFamily::Bottlerocket => &["node-taints"],
+        _ => &[],
+    };
+    if without_comments(user_data).any(|line| names.iter().any(|name| line.contains(name))) {
         field.report(
             &unhonoured::KUBELET_TAINTS,
-            "its registerWithTaints would be replaced; move the taints to the pool",
+            "plans would not know of its taints; move the taints to the pool",
         );
     }
 }

@@ -151,7 +151,7 @@ table! {
         => Refused, "expressions are not evaluated; give a plain amount";
     Any ["reservedSystemCPUs"] as RESERVED_CPUS if "among the kubelet settings"
         => Refused, "nodes would hold less than is planned; reserve CPU with systemReserved";
-    Any ["registerWithTaints"] as KUBELET_TAINTS if "among the kubelet settings, or in AL2023 user data"
+    Any ["registerWithTaints"] as KUBELET_TAINTS if "among the kubelet settings, or taints in AL2023 or Bottlerocket user data"
         => Refused, "nodes register with their pool's taints; move these there";
     Any ["labels", "requirements"] as UNKNOWN_LABEL if "with an unknown key under Karpenter's domains, or one slip from a well-known key"
         => Refused, "it would not restrict which machines are launched";

@@ -47,6 +47,12 @@ pub fn is_stated(kubelet: &Kubelet, field: &str) -> bool {
     }
 }
 
+/// The lines of a script, YAML or TOML, which all begin a comment alike.
+pub fn without_comments(text: &str) -> impl Iterator<Item = &str> {
+    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+    lines.filter_map(|line| line.split(" #").next())
+}
+
 fn node_configs(text: &str) -> Vec<Value> {
     let mut documents = Documents::new(text);
     let all = std::iter::from_fn(|| documents.next_document().ok().flatten()).map(|it| it.to_manifest().0);
@@ -81,9 +87,14 @@ impl Reader {
     /// Only a class that starts its own kubelet hands it the flags in a script.
     fn script(&mut self, text: &str, family: &ImageFamily) {
         let starts_kubelet = !matches!(family, ImageFamily::Al2023 | ImageFamily::Bottlerocket);
-        for line in text.lines().filter(|line| !line.trim_start().starts_with('#')) {
+        for line in without_comments(text) {
             if starts_kubelet {
                 self.flags(line);
+                // As in a NodeConfig that the script writes.
+                let count = line.trim().strip_prefix("maxPods:").map(|it| Value::from(it.trim()));
+                if count.is_some_and(|it| set(&mut self.found.config, "maxPods", &it).is_some()) {
+                    continue;
+                }
             }
             let is_mentioned = |(field, flag): &(&str, &str)| {
                 line.contains(field) || !starts_kubelet && line.contains(&format!("--{flag}"))

@@ -103,14 +103,14 @@ fn a_field_that_is_not_honoured_is_named_with_its_line() {
 
 #[test]
 fn a_class_is_warned_of_what_will_not_reach_its_instances() {
-    let extra = "  tags: {karpenter.sh/nodepool: x}\n  userData: 'apiVersion: node.eks.aws/v1alpha1 # registerWithTaints'\n  context: x\n";
+    let extra = "  tags: {karpenter.sh/nodepool: x}\n  userData: '{apiVersion: node.eks.aws/v1alpha1, registerWithTaints: []}'\n  context: x\n";
     let inputs = parsed(&(text_of("node-class.yaml") + extra));
     assert!(inputs.classes["default"].tags.is_empty());
     assert_has(
         inputs.warnings.join("\n"),
         &[
             "karpenter.sh/nodepool: not honoured; it is left off",
-            "its registerWithTaints would be replaced",
+            "plans would not know of its taints",
             "spec.context",
         ],
     );

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 use spotlevel_config::{
-    load, parse_strict,
+    Inputs, load, parse_strict,
     unhonoured::{Object, UNHONOURED, Unhonoured, Verdict},
 };
 use spotlevel_core::launch::refusal;
@@ -213,11 +213,41 @@ fn an_unknown_name_among_known_ones_is_a_warning() {
     );
 }
 
+fn with_user_data(alias: &str, more: &str) -> Inputs {
+    parsed(&with_class(&node_pool("", ""), more).replace("al2023@", alias))
+}
+
 #[test]
-fn taints_that_user_data_would_lose_are_refused() {
-    let text =
-        with_class(&node_pool("", ""), "userData: 'apiVersion: node.eks.aws/v1alpha1 # registerWithTaints'");
-    assert_has(refusal(&parsed(&text).pools[0]).unwrap(), &["spec.userData", "move the taints"]);
+fn taints_in_user_data_are_refused_in_each_spelling() {
+    for (alias, text) in [
+        (
+            "al2023@",
+            "{apiVersion: node.eks.aws/v1alpha1, spec: {kubelet: {config: {registerWithTaints: []}}}}",
+        ),
+        (
+            "al2023@",
+            "{apiVersion: node.eks.aws/v1alpha1, spec: {kubelet: {flags: [--register-with-taints=a]}}}",
+        ),
+        ("bottlerocket@", r#"settings.kubernetes.node-taints.a = ["b:NoSchedule"]"#),
+    ] {
+        let inputs = with_user_data(alias, &format!("userData: '{text}'"));
+        assert_has(refusal(&inputs.pools[0]).unwrap(), &["spec.userData", "move the taints"]);
+    }
+}
+
+#[test]
+fn a_comment_in_user_data_sets_nothing() {
+    let inputs = with_user_data("al2023@", r##"userData: "# registerWithTaints\necho hi # maxPods""##);
+    assert_eq!(inputs.pools[0].field_refusal(), None);
+}
+
+#[test]
+fn a_pod_limit_that_a_custom_script_writes_out_is_read() {
+    let inputs =
+        with_user_data("al2023@", "amiFamily: Custom\n  userData: \"cat <<EOF\\n  maxPods: 10\\nEOF\"");
+    let pool = &inputs.pools[0];
+    let read = pool.class.as_ref().unwrap().user_data_kubelet.as_ref().unwrap();
+    assert_eq!((pool.field_refusal(), read.config.max_pods), (None, Some(10)));
 }
 
 #[test]

@@ -213,7 +213,9 @@ fn user_data(group: &Field<'_>, family: &mut Option<ImageFamily>) -> Result<Vec<
     let bottlerocket = group.get("bottlerocket");
     if *family == Some(ImageFamily::Bottlerocket) {
         [commands, bootstrap].iter().for_each(|it| it.not_honoured(&unhonoured::BOTTLEROCKET_SCRIPT));
-        return bottlerocket_settings(&bottlerocket);
+        let pieces = bottlerocket_settings(&bottlerocket)?;
+        common::report_own_taints(&bottlerocket, &ImageFamily::Bottlerocket, &pieces.join("\n"));
+        return Ok(pieces);
     }
     bottlerocket.not_honoured(&unhonoured::STRAY_BOTTLEROCKET);
     let mut pieces = Vec::new();

@@ -93,13 +93,14 @@ impl Identity {
     pub fn compare(&mut self, nodes: &Nodes, intents: &Intents, cx: &Context<'_>) {
         let is_known = nodes.known_since().is_some() && cx.views.behind(&[Kind::Node]).is_none();
         let Some(uid) = self.uid.as_ref().filter(|_| is_known) else { return };
-        let has_joined_here = |owned: &OwnedInstance| owned.confirmed && owned.node_seen();
+        let has_joined_here = |owned: &OwnedInstance| owned.confirmed && owned.node.is_some();
         // Earlier releases set no tag, so their instances are judged by where the others are.
         let any_joined_here = nodes.iter().any(has_joined_here);
         let mut elsewhere = nodes.iter().filter(|owned| {
             let intended = owned.intent.as_ref().is_some_and(|intent| intents.contains(intent));
             let tagged_otherwise = owned.cluster_uid.as_ref().map_or(!any_joined_here, |tag| tag != uid);
-            !owned.node_seen() && !owned.is_going() && !intended && tagged_otherwise
+            // A Node seen earlier proves nothing, since a watch can outlive a change of cluster.
+            owned.confirmed && owned.node.is_none() && !owned.is_going() && !intended && tagged_otherwise
         });
         let suspicion = elsewhere.next().map(|first| {
             let evidence = match &first.cluster_uid {

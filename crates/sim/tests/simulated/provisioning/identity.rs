@@ -1,6 +1,6 @@
 //! A daemon whose kubeconfig points at another cluster than the one that its instances joined.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use spotlevel_core::model::{Brakes, Change};
 use spotlevel_engine::{cloud::Cloud, status::ProblemKind};
@@ -69,14 +69,18 @@ async fn untagged_nodes_and_those_of_a_restored_cluster_stay_ours() {
 
 #[tokio::test(start_paused = true)]
 async fn a_proxy_that_is_pointed_elsewhere_in_mid_term_ends_nothing() {
-    let mut scene = with_tagged_nodes().await;
-    scene.pool().disruption.consolidate_after = None;
-    let daemon = scene.start();
-    scene.run(&big_pods("web", 1)).await;
-    scene.world.cluster.set_identity("another".into());
-    // One lost Node is no mass failure.
-    let busy = scene.node_of(&big_pods("web", 1));
-    scene.world.cluster.remove_node(&scene.nodes().iter().find(|it| it.name != busy.name).unwrap().name);
-    scene.wait(30 * MINUTE).await;
-    assert_refuses(&daemon, &scene, "this one's is another");
+    // The old cluster's Nodes vanish at once, or only after a new term has seen them.
+    for lag in [Duration::ZERO, 2 * MINUTE] {
+        let mut scene = with_tagged_nodes().await;
+        scene.pool().disruption.consolidate_after = None;
+        let daemon = scene.start();
+        scene.run(&big_pods("web", 1)).await;
+        scene.world.cluster.set_identity("another".into());
+        scene.wait(lag).await;
+        // One lost Node is no mass failure.
+        let busy = scene.node_of(&big_pods("web", 1));
+        scene.world.cluster.remove_node(&scene.nodes().iter().find(|it| it.name != busy.name).unwrap().name);
+        scene.wait(30 * MINUTE).await;
+        assert_refuses(&daemon, &scene, "this one's is another");
+    }
 }
