@@ -106,7 +106,7 @@ fn with_groups(lists: &[&[&str]]) -> Config {
 #[tokio::test(start_paused = true)]
 async fn a_shortage_of_one_family_lowers_only_the_weights_of_the_groups_that_have_no_other() {
     let mixed = [&GPU_TYPES[..], &M5_TYPES, &["c5.xlarge", "r5.xlarge"]].concat();
-    for (short_family, short_group) in [(GPU_TYPES, 0), (M5_TYPES, 1)] {
+    for (short_family, short_group, profile) in [(GPU_TYPES, 0, "special"), (M5_TYPES, 1, "general")] {
         let mut rig = Rig::started(&with_groups(&[&GPU_TYPES, &M5_TYPES, &mixed])).await;
         fail(&mut rig, B, &short_family);
         let weights = rig.prober().weights();
@@ -122,7 +122,7 @@ async fn a_shortage_of_one_family_lowers_only_the_weights_of_the_groups_that_hav
         assert!(report.weights.iter().all(|row| row.weight > 0.85 && !row.short), "{:?}", report.weights);
         let low: Vec<_> = report.zones.iter().filter(|row| row.weight < 0.5).collect();
         assert!(
-            low.iter().all(|row| row.zone.as_str() == B && row.profile.as_str().contains("special")),
+            low.iter().all(|row| row.zone.as_str() == B && row.profile.as_str().contains(profile)),
             "{low:?}"
         );
     }
