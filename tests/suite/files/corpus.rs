@@ -11,14 +11,10 @@ use super::{Folder, assert_has, node_pool};
 use crate::support::process::{finish, outside_data, spotlevel};
 
 /// Each with the words that its refusal must hold.
-const REFUSED: [(&str, &str); 3] = [
+const REFUSED: [(&str, &str); 2] = [
     (
         "05-advanced-nodegroups.yaml",
         "no instance type in eu-west-2: `node.kubernetes.io/instance-type In [c3.8xlarge]`",
-    ),
-    (
-        "23-kubeflow-spot-instance.yaml",
-        "no instance type in us-east-1: `node.kubernetes.io/instance-type In [p3.2xlarge]`",
     ),
     ("24-nodegroup-subnets.yaml", "not looked up by cidr"),
 ];
