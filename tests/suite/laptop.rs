@@ -45,6 +45,7 @@ fn a_profile_from_aws_login_gives_credentials() {
 
 /// The servers behind the proxy speak no TLS, so a call that goes round it fails.
 #[test]
+#[ignore = "needs openssl"]
 fn aws_is_reached_through_https_proxy_unless_no_proxy_lists_it() {
     let wire = Wire::in_region(REGION);
     let (proxy, endpoint) = (Proxy::to(wire.address()), format!("https://{}", wire.address()));
@@ -58,6 +59,7 @@ fn aws_is_reached_through_https_proxy_unless_no_proxy_lists_it() {
 }
 
 #[test]
+#[ignore = "needs openssl"]
 fn kubernetes_is_reached_through_the_proxy_that_kubectl_would_use() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let server = runtime.block_on(async {
