@@ -17,7 +17,7 @@ struct PriorityClass {
 pub struct Admission {
     priority_classes: BTreeMap<String, PriorityClass>,
     runtime_classes: BTreeMap<String, Value>,
-    limit_ranges: BTreeMap<(Namespace, String), Value>,
+    limit_ranges: BTreeMap<Namespace, BTreeMap<String, Value>>,
 }
 
 impl Admission {
@@ -41,26 +41,26 @@ impl Admission {
                     .insert(name, PriorityClass { value, is_default: object["globalDefault"] == true });
             }
             Some("RuntimeClass") => drop(self.runtime_classes.insert(name, object)),
-            _ => drop(self.limit_ranges.insert((namespace, name), object)),
+            _ => drop(self.limit_ranges.entry(namespace).or_default().insert(name, object)),
         }
         Ok(())
     }
 
     pub fn admit(&self, namespace: &Namespace, spec: &mut Value) {
-        let before = spec.clone();
+        let priority = self.priority(spec["priorityClassName"].as_str().unwrap_or_default());
+        let class = spec["runtimeClassName"].as_str().and_then(|name| self.runtime_classes.get(name));
         let Some(fields) = spec.as_object_mut() else { return };
-        if let Some(priority) = self.priority(before["priorityClassName"].as_str().unwrap_or_default()) {
+        if let Some(priority) = priority {
             fields.entry("priority").or_insert(priority.into());
         }
-        if let Some(class) =
-            before["runtimeClassName"].as_str().and_then(|name| self.runtime_classes.get(name))
-        {
+        if let Some(class) = class {
             add_defaults(fields, "overhead", &class["overhead"]["podFixed"]);
             add_defaults(fields, "nodeSelector", &class["scheduling"]["nodeSelector"]);
-            let tolerations = items(&before["tolerations"]).chain(items(&class["scheduling"]["tolerations"]));
+            let own = fields.remove("tolerations").unwrap_or_default();
+            let tolerations = items(&own).chain(items(&class["scheduling"]["tolerations"]));
             fields.insert("tolerations".to_owned(), tolerations.cloned().collect());
         }
-        let ranges = self.limit_ranges.iter().filter(|((within, _), _)| within == namespace);
+        let ranges = self.limit_ranges.get(namespace).into_iter().flatten();
         for limit in
             ranges.flat_map(|(_, it)| items(&it["spec"]["limits"])).filter(|it| it["type"] == "Container")
         {

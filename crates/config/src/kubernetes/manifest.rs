@@ -11,7 +11,7 @@ use spotlevel_core::model::{Change, Claim, Labels, Node, ObjectKey, Pod, PodOwne
 
 use super::{
     Metadata, Named, NodeObject, PodObject, Shared, WorkloadObject, admission::Admission, controller_labels,
-    kind::Kind, parse,
+    from_tree, kind::Kind, parse,
 };
 
 /// The most that Kubernetes supports in one cluster.
@@ -59,7 +59,7 @@ impl ManifestReader {
         let kind_name = object["kind"].as_str().unwrap_or_default().to_owned();
         let kind_name = kind_name.as_str();
         if Admission::reads(group, kind_name) {
-            let key = parse::<Named>(&object.to_string())?.metadata.key();
+            let key = from_tree::<Named>(&object)?.metadata.key();
             self.is_outdated |= !self.objects.is_empty();
             return self
                 .context
@@ -87,12 +87,11 @@ impl ManifestReader {
             ("argoproj.io", "Rollout") if object["spec"]["template"].is_object() => None,
             _ => return Ok(None),
         };
-        let mut json = object.to_string();
-        let key = parse::<Named>(&json)?.metadata.key();
+        let key = from_tree::<Named>(&object)?.metadata.key();
         if key.name.as_str().is_empty() {
             return Err(format!("this {kind_name} has no name; set metadata.name"));
         }
-        self.objects.push(json.clone());
+        self.objects.push(serde_json::to_string(&object).map_err(|error| error.to_string())?);
         let spec = match kind_name {
             // The API server has seen one that has a UID.
             "Pod" if !object["metadata"]["uid"].is_null() => None,
@@ -102,15 +101,14 @@ impl ManifestReader {
         };
         if let Some(spec) = spec {
             self.context.admission.admit(&key.namespace, spec);
-            json = object.to_string();
         }
         Ok(Some(match kind {
-            None => self.workload(kind_name, parse(&json)?)?,
-            Some(Kind::Pod) => self.pod(&parse(&json)?)?,
-            Some(Kind::Node) => vec![node(parse(&json)?).into()],
+            None => self.workload(kind_name, from_tree(&object)?)?,
+            Some(Kind::Pod) => self.pod(&from_tree(&object)?)?,
+            Some(Kind::Node) => vec![node(from_tree(&object)?).into()],
             Some(kind) => {
                 self.claims.extend((kind == Kind::Claim).then(|| key.clone()));
-                vec![kind.read(&key, &json, &mut self.shared)?]
+                vec![kind.read(&key, &object.to_string(), &mut self.shared)?]
             }
         }))
     }

@@ -31,13 +31,20 @@ pub use workload::{BudgetObject, WorkloadObject};
 /// The error names the field. As in Kubernetes, a field set to null is absent.
 pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T, String> {
     // Nearly every object passes the direct reading, which is several times faster.
-    serde_json::from_str(json).or_else(|_| {
-        let mut tree: Value = serde_json::from_str(json).map_err(|error| error.to_string())?;
-        drop_nulls(&mut tree);
-        serde_path_to_error::deserialize(tree).map_err(|error| match error.to_string() {
-            text if text.ends_with("expected a string") => format!("{text}; put it in quotes"),
-            text => text,
-        })
+    serde_json::from_str(json)
+        .or_else(|_| without_nulls(serde_json::from_str(json).map_err(|error| error.to_string())?))
+}
+
+/// As [`parse`], for JSON that is a tree already.
+fn from_tree<T: DeserializeOwned>(tree: &Value) -> Result<T, String> {
+    T::deserialize(tree).or_else(|_| without_nulls(tree.clone()))
+}
+
+fn without_nulls<T: DeserializeOwned>(mut tree: Value) -> Result<T, String> {
+    drop_nulls(&mut tree);
+    serde_path_to_error::deserialize(tree).map_err(|error| match error.to_string() {
+        text if text.ends_with("expected a string") => format!("{text}; put it in quotes"),
+        text => text,
     })
 }
 

@@ -61,6 +61,7 @@ fn few_spot_types(reach: &Reach, catalogue: &Catalogue) -> Option<Finding> {
         (
             types
                 .filter(|it| it.arch == *arch && it.supports_spot && catalogue.offers(zone, &it.name))
+                .take(FEWEST_SPOT_TYPES)
                 .count(),
             zone,
             arch,

@@ -196,6 +196,11 @@ impl Pool {
         self.balance_group.clone().unwrap_or_else(|| group_of(&self.taints))
     }
 
+    /// Orders pools that would serve equally well. Whatever else tells two apart comes before their names.
+    pub fn tie_breaker(&self) -> impl Ord {
+        (&self.requirements, &self.limits, self.max_nodes, &self.name)
+    }
+
     /// Names every refused field, with its fix.
     pub fn field_refusal(&self) -> Option<String> {
         let each = |it: &RefusedField| format!("{} is not honoured: {}", it.path, it.note);

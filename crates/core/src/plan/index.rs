@@ -18,7 +18,7 @@ macro_rules! index_types {
 
 index_types! {
     PoolIndex,
-    /// Among one pool's instance types.
+    /// Among the region's instance types.
     TypeIndex,
     NodeIndex,
     SubnetIndex,
@@ -38,4 +38,5 @@ index_types! {
     /// A topology key other than the host name. Such a key is *wide*: its domains span nodes.
     KeyIndex,
     FilterIndex,
+    LabelSetIndex,
 }

@@ -49,7 +49,7 @@ struct ZoneState {
 }
 
 /// One zone of one group and architecture.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ZoneIndex {
     pub arch_group: ArchGroupIndex,
     zone: GroupZoneIndex,

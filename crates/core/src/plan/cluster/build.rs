@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use itertools::Itertools;
 use typed_index_collections::TiVec;
 
-use super::{
-    AddressUse, ClusterModel, ModelNode, NodeLabels, NodeOrigin, Subnets, Usage, finder::NodeFinder,
-};
+use super::{AddressUse, ClusterModel, ModelNode, NodeOrigin, Subnets, Usage, finder::NodeFinder};
 use crate::{
     model::{DaemonSet, Node, Placement, Pod},
     plan::{
@@ -16,7 +15,8 @@ use crate::{
         index::{DaemonSetIndex, NodeIndex},
         loads::ZoneLoads,
         space::Space,
-        topology::{Location, Topology},
+        supply::NodeLabels,
+        topology::{LabelSet, Location, Topology},
         view::UNNAMED,
     },
 };
@@ -25,7 +25,8 @@ impl<'a> ClusterModel<'a> {
     /// `to_place` holds all the pods that may be placed.
     pub fn new(snapshot: &'a Snapshot, to_place: impl Iterator<Item = &'a Pod>) -> Self {
         let supply = snapshot.supply();
-        let mut topology = Topology::default();
+        let (mut topology, mut finder) = (Topology::default(), NodeFinder::default());
+        let to_place = to_place.inspect(|pod| finder.expect(&pod.spec));
         let mut model = Self {
             snapshot,
             demand: Demand::new(&snapshot.cluster, &mut topology, to_place),
@@ -36,7 +37,8 @@ impl<'a> ClusterModel<'a> {
             supply,
             nodes: TiVec::new(),
             existing: NodeIndex(0),
-            finder: NodeFinder::default(),
+            planned_vcpus: HashMap::default(),
+            finder,
             journal: Vec::new(),
         };
         let own = snapshot.machines.iter().filter_map(|machine| model.node_of(machine));
@@ -70,7 +72,7 @@ impl<'a> ClusterModel<'a> {
             taints: &node.taints,
             free: Space { resources: node.allocatable.clone(), volumes },
             takes_pods: stays && node.ready && !node.cordoned && !node.deleting,
-            location: Location::default(),
+            location: Location::UNSET,
             subnet: None,
             addresses: AddressUse::default(),
             reserved: 0,
@@ -91,7 +93,7 @@ impl<'a> ClusterModel<'a> {
             labels: NodeLabels::Expected(expected),
             taints: &self.snapshot.pool(pool).taints,
             takes_pods: true,
-            location: Location::default(),
+            location: Location::UNSET,
             subnet: machine.subnet.as_ref().and_then(|id| self.subnets.position(id)),
             reserved: 0,
             placed_pods: Vec::new(),
@@ -134,7 +136,9 @@ impl<'a> ClusterModel<'a> {
 
     fn add_existing(&mut self, mut node: ModelNode<'a>) {
         self.subnets.take(node.subnet, node.addresses.total());
-        node.location = self.topology.location(Some(self.nodes.next_key()), node.view());
+        let labels = LabelSet::Existing { name: node.name, labels: node.labels.clone(), taints: node.taints };
+        node.location =
+            Location { host: Some(self.nodes.next_key()), labels: self.topology.domains.add_set(labels) };
         if !self.topology.is_empty() {
             // A node that is leaving stays a spread domain, as it does for kube-scheduler until it is deleted.
             self.topology.count_node(&node.location, 1);
@@ -147,7 +151,7 @@ impl<'a> ClusterModel<'a> {
                 self.topology.count_pod(&self.demand.daemon_counters[at], &node.location, 1);
             }
         }
-        self.finder.raise(self.nodes.next_key(), &node.free);
+        self.finder.add(self.nodes.next_key(), &node);
         self.nodes.push(node);
     }
 

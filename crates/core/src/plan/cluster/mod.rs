@@ -9,14 +9,15 @@ mod search;
 use std::{rc::Rc, sync::Arc};
 
 pub use accounts::{AddressUse, Subnets, Usage};
-pub use node::{Charge, ModelNode, NodeLabels, NodeOrigin};
+use foldhash::HashMap;
+pub use node::{Charge, ModelNode, NodeOrigin};
 use typed_index_collections::TiVec;
 
 use super::{
     Snapshot,
     demand::{Demand, PodGroup, Queue},
-    index::{CounterIndex, NodeIndex, PoolIndex},
-    loads::{NodeLoad, ZoneLoads},
+    index::{ArchGroupIndex, CounterIndex, NodeIndex, PoolIndex},
+    loads::{NodeLoad, ZoneIndex, ZoneLoads},
     supply::Supply,
     topology::{Location, Topology},
 };
@@ -33,7 +34,8 @@ pub struct ClusterModel<'a> {
     pub nodes: TiVec<NodeIndex, ModelNode<'a>>,
     /// The nodes before this are in the snapshot, and the rest are planned.
     pub existing: NodeIndex,
-    finder: finder::NodeFinder,
+    planned_vcpus: HashMap<ArchGroupIndex, i64>,
+    finder: finder::NodeFinder<'a>,
     journal: Vec<Step<'a>>,
 }
 
@@ -47,7 +49,7 @@ enum Step<'a> {
     },
     Evicted(NodeIndex, Rc<[CounterIndex]>),
     /// A node, and perhaps a pod on it, counted in the topology only.
-    Assumed(Rc<Location>, Option<Rc<[CounterIndex]>>),
+    Assumed(Location, Option<Rc<[CounterIndex]>>),
 }
 
 /// A moment to go back to.
@@ -74,7 +76,7 @@ impl<'a> ClusterModel<'a> {
     /// Adds a planned node.
     pub fn add(&mut self, mut node: ModelNode<'a>) -> NodeIndex {
         let at = self.nodes.next_key();
-        node.location = self.topology.location(Some(at), node.view());
+        node.location.host = Some(at);
         self.nodes.push(node);
         self.charge(at, 1);
         self.journal.push(Step::Added);
@@ -100,12 +102,14 @@ impl<'a> ClusterModel<'a> {
         usage.nodes = usage.nodes.saturating_add_signed(sign);
         usage.capacity.merge(&charge.capacity, |used, added| used + added * i64::from(sign));
         self.loads.count(&charge.load, sign);
+        *self.planned_vcpus.entry(charge.load.zone.arch_group).or_default() +=
+            i64::from(charge.load.vcpus) * i64::from(sign);
         self.subnets.take(node.subnet, node.addresses.total() * i64::from(sign));
         self.topology.count_node(&node.location, sign);
         for daemon in node.daemons() {
             self.topology.count_pod(&self.demand.daemon_counters[*daemon], &node.location, sign);
         }
-        self.finder.raise(at, &node.free);
+        self.finder.add(at, node);
     }
 
     /// Takes one of spotlevel's nodes out of use and out of the balance. It still counts toward its pool's limits.
@@ -129,10 +133,15 @@ impl<'a> ClusterModel<'a> {
     }
 
     /// Counts a node that may be launched as a domain, and a pod on it that adds to these counters.
-    pub fn assume(&mut self, location: &Rc<Location>, counters: Option<&Rc<[CounterIndex]>>) {
+    pub fn assume(&mut self, location: &Location, counters: Option<&Rc<[CounterIndex]>>) {
         self.topology.count_node(location, 1);
         self.topology.count_pod(counters.map_or(&[], |counters| counters), location, 1);
-        self.journal.push(Step::Assumed(location.clone(), counters.cloned()));
+        self.journal.push(Step::Assumed(*location, counters.cloned()));
+    }
+
+    /// Of the planned nodes in all zones of this one's group and architecture.
+    pub fn planned_vcpus(&self, zone: ZoneIndex) -> f64 {
+        self.planned_vcpus.get(&zone.arch_group).map_or(0.0, |vcpus| *vcpus as f64)
     }
 
     pub fn nodes_from(&self, first: NodeIndex) -> impl Iterator<Item = NodeIndex> + use<> {

@@ -1,17 +1,17 @@
 //! One node, running or planned, as a place for pods.
 
-use std::{rc::Rc, sync::Arc};
+use std::rc::Rc;
 
 use super::AddressUse;
 use crate::{
-    model::{Labels, Node, Pod, Resources, Taint},
+    model::{Node, Pod, Resources, Taint},
     plan::{
         Machine, NodeRef,
         demand::PodGroup,
         index::{DaemonSetIndex, PoolIndex, SubnetIndex},
         loads::NodeLoad,
         space::Space,
-        supply::ExpectedNode,
+        supply::NodeLabels,
         topology::Location,
         view::NodeView,
     },
@@ -49,18 +49,9 @@ pub struct Charge {
     pub load: NodeLoad,
 }
 
-pub enum NodeLabels<'a> {
-    Actual(&'a Labels),
-    Expected(Arc<ExpectedNode>),
-}
-
 impl ModelNode<'_> {
     pub fn view(&self) -> NodeView<'_> {
-        let labels = match &self.labels {
-            NodeLabels::Actual(labels) => *labels,
-            NodeLabels::Expected(expected) => &expected.labels,
-        };
-        NodeView { name: self.name, labels, taints: self.taints }
+        NodeView { name: self.name, labels: self.labels.get(), taints: self.taints }
     }
 
     /// The DaemonSets that it is expected to run.

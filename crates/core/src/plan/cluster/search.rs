@@ -53,43 +53,36 @@ impl<'a> ClusterModel<'a> {
 
     /// The first node from `cursor` on that admits the pod. The cursor moves past those that never will.
     pub fn find(&mut self, group: &PodGroup, cursor: &mut NodeIndex) -> Option<NodeIndex> {
-        let asked = &group.space().resources;
-        let may_change = group.has_wide_rules();
-        let (mut at, mut held) = (cursor.0, false);
-        while at < self.nodes.len() {
-            let (block, (cpu, memory)) = (at / BLOCK, self.finder.bounds[at / BLOCK]);
-            let end = self.nodes.len().min((block + 1) * BLOCK);
-            if asked.cpu_millis <= cpu && asked.memory_bytes <= memory {
-                for at in (at..end).map(NodeIndex) {
-                    if !self.suits(group, at) {
-                        continue;
-                    }
-                    if !held {
-                        (*cursor, held) = (at, may_change);
-                    }
-                    if self.topology.broken(&group.rules, &self.nodes[at].location).is_none() {
-                        return Some(at);
-                    }
+        let (may_change, node) = (group.has_wide_rules(), &group.needs.node);
+        let (mut first, mut held) = (cursor.0, false);
+        while first < self.nodes.len()
+            && let Some(block) =
+                self.finder.next_block(first / BLOCK, group.space(), node.selector, node.affinity)
+            && block * BLOCK < self.nodes.len()
+        {
+            let (start, end) = (block * BLOCK, self.nodes.len().min((block + 1) * BLOCK));
+            let mut has_room = false;
+            for at in (first.max(start)..end).map(NodeIndex) {
+                if !self.suits(group, at) {
+                    continue;
                 }
-                self.tighten(block, end);
+                has_room = true;
+                if !held {
+                    (*cursor, held) = (at, may_change);
+                }
+                if self.topology.broken(&group.rules, &self.nodes[at].location).is_none() {
+                    return Some(at);
+                }
             }
-            at = end;
+            if !has_room {
+                self.finder.tighten(block, &self.nodes.raw[start..end]);
+            }
+            first = end;
         }
         if !held {
-            *cursor = NodeIndex(at);
+            *cursor = self.nodes.next_key().max(*cursor);
         }
         None
-    }
-
-    fn tighten(&mut self, block: usize, end: usize) {
-        let (mut cpu, mut memory) = (0, 0);
-        for node in &self.nodes.raw[block * BLOCK..end] {
-            if node.takes_pods && node.free.resources.pods > 0 {
-                cpu = node.free.resources.cpu_millis.max(cpu);
-                memory = node.free.resources.memory_bytes.max(memory);
-            }
-        }
-        self.finder.bounds[block] = (cpu, memory);
     }
 
     /// Places as many of the queue's pods as fit on the nodes from `first` on, and tells whether any did.

@@ -69,7 +69,7 @@ impl<'a> Round<'a> {
         let group = &queue.group;
         let options = self.options.suiting(&mut self.model, &group.needs);
         let rated = self.rate(&options);
-        let locations = options.iter().map(|option| option.location(&mut self.model).clone()).collect_vec();
+        let locations = options.iter().map(|option| option.location(&mut self.model)).collect_vec();
         self.assume_domains(&rated, &locations);
 
         let mut cursor = NodeIndex(0);
@@ -87,7 +87,7 @@ impl<'a> Round<'a> {
             let Some(option) = &choices[0].option else { return };
 
             let location = option.location(&mut self.model);
-            self.model.assume(location, Some(&group.counters));
+            self.model.assume(&location, Some(&group.counters));
             self.model.loads.promise(choices[0].zone, group.space().size());
             let known = assignments.positions.entry(BatchKey::of(group, &choices));
             let batch = *known.or_insert_with(|| assignments.batches.push_and_get_key(Batch::constrained()));
@@ -98,7 +98,7 @@ impl<'a> Round<'a> {
     }
 
     /// Counts the domains that a launch could reach as if they had a node, so that the pods spread into them.
-    fn assume_domains(&mut self, rated: &[RatedOption], locations: &[Rc<Location>]) {
+    fn assume_domains(&mut self, rated: &[RatedOption], locations: &[Location]) {
         let snapshot = self.model.snapshot;
         let usable = || rated.iter().zip(locations).filter(|(it, _)| it.availability == Availability::Usable);
         let by_type = usable().map(|(it, _)| &it.option).filter(|option| !option.domains.is_empty());
@@ -125,10 +125,17 @@ impl<'a> Round<'a> {
     /// Opens nodes for the batches, the neediest zone's first, so that a limit cuts them all short alike.
     fn pack_in_turn(&mut self, batches: &mut TiVec<BatchIndex, Batch<'a>>) -> NodesByItem {
         let mut nodes_for: HashMap<_, Vec<_>> = HashMap::default();
+        // All of a batch's pods have one zone. Its batches go in order, so they are taken from the end.
+        let zoned = batches.iter_enumerated().rev().filter_map(|(at, it)| Some((it.first_zone()?, at)));
+        let mut by_zone = zoned.into_group_map().into_iter().sorted().collect_vec();
         loop {
-            let deficit = |batch: &Batch| batch.first_zone().map(|zone| self.model.loads.deficit(zone));
-            let deficits = batches.iter_enumerated().filter_map(|(at, batch)| Some((at, deficit(batch)?)));
-            let Some((batch, _)) = deficits.min_by(|one, other| other.1.total_cmp(&one.1)) else { break };
+            for (_, waiting) in &mut by_zone {
+                while waiting.pop_if(|at| batches[*at].lead().is_none()).is_some() {}
+            }
+            let next =
+                by_zone.iter().filter_map(|(zone, it)| Some((self.model.loads.deficit(*zone), *it.last()?)));
+            let neediest = next.min_by(|one, other| other.0.total_cmp(&one.0).then(one.1.cmp(&other.1)));
+            let Some((_, batch)) = neediest else { break };
             if let Some((node, takes)) = self.open_next(&mut batches[batch]) {
                 for (item, pods) in takes {
                     nodes_for.entry((batch, item)).or_default().extend(repeat_n(node, pods as usize));

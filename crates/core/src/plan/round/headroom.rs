@@ -28,14 +28,12 @@ impl Round<'_> {
         items: &[PackItem],
         load: &Space,
     ) -> Option<TypeIndex> {
-        let (model, opened) = (&self.model, &self.launches);
+        let model = &self.model;
         let vcpus = |target: &LaunchTarget, at: TypeIndex| f64::from(target.vcpus(at));
         // A group that this round builds from nothing has not shown that more pods follow.
-        let new = opened.iter().filter(|it| it.option.target.zone.arch_group == target.zone.arch_group);
-        let new: f64 = new.map(|it| vcpus(&it.option.target, it.at)).sum();
-        let spare = spare_vcpus(f64::from(model.loads.total(target.zone)) - new)
+        let spare = spare_vcpus(f64::from(model.loads.total(target.zone)) - model.planned_vcpus(target.zone))
             .min(model.usage[target.pool].vcpus_left(target.pool()) / 4.0);
-        if spare <= 0.0 || opened.iter().any(|it| it.roomy) {
+        if spare <= 0.0 || self.launches.get(self.last_roomy).is_some_and(|it| it.roomy) {
             return None;
         }
         let endless: Vec<_> = items.iter().map(|item| PackItem { pods: i64::MAX, ..*item }).collect();

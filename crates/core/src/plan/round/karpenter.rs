@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     Round,
-    options::{fitting, zone_supplies},
+    matching::{fitting, may_suit, zone_supplies},
 };
 use crate::{
     model::{PoolName, Resources, labels},
@@ -36,7 +36,7 @@ impl Round<'_> {
             };
             let has_type = |supply: &Arc<_>| fitting(supply, needs).iter().any(in_limits);
             usage.nodes_left(pool) > 0
-                && !pool.taints.iter().any(|taint| taint.repels(needs.node.tolerations))
+                && may_suit(pool_supply, needs)
                 && zone_supplies(pool_supply, needs, &self.model.topology).iter().any(has_type)
         };
         self.model.supply.karpenter.iter().zip(usage).find(serves).map(|(it, _)| it.pool().name.clone())

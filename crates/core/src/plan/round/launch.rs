@@ -4,19 +4,19 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::{Round, options::matching, pack::NodeProposal, state::Launch, target::LaunchTarget};
+use super::{Round, matching::matching, pack::NodeProposal, state::Launch, target::LaunchTarget};
 use crate::{
     model::Resources,
     plan::{
         NodeReason, PlannedNode, PoolReason, ZoneReason,
-        cluster::{AddressUse, Charge, ModelNode, NodeLabels, NodeOrigin},
+        cluster::{AddressUse, Charge, ModelNode, NodeOrigin},
         demand::{PodGroup, PodNeeds, Queue},
         index::{NodeIndex, TypeIndex},
         loads::NodeLoad,
         space::Space,
-        supply::TypeSet,
+        supply::{NodeLabels, TypeSet},
         topology::Location,
-        view::{NodeView, UNNAMED},
+        view::UNNAMED,
     },
 };
 
@@ -39,6 +39,9 @@ impl<'a> Round<'a> {
     pub(super) fn open(&mut self, proposal: &NodeProposal, why: (PoolReason, ZoneReason)) -> NodeIndex {
         let (target, at, roomy) = (&proposal.option.target, proposal.at, proposal.roomy);
         let crowded = self.crowded_in(target);
+        if roomy {
+            self.last_roomy = self.launches.len();
+        }
         self.launches.push(Launch {
             option: proposal.option.clone(),
             at,
@@ -49,6 +52,7 @@ impl<'a> Round<'a> {
         });
         self.opened += 1;
         let empty = self.model.subnets.use_by_empty_node(target.pool, target.supply.addressed_daemons);
+        let labels = self.model.topology.domains.set_of_new(&target.supply, at);
         self.model.add(ModelNode {
             origin: charge(target, at),
             name: UNNAMED,
@@ -56,8 +60,8 @@ impl<'a> Round<'a> {
             taints: &self.model.snapshot.pool(target.pool).taints,
             free: target.supply.rooms[at].clone(),
             takes_pods: true,
-            location: Location::default(),
-            subnet: self.subnet_for(target),
+            location: Location { host: None, labels },
+            subnet: target.roomiest_subnet(&self.model),
             addresses: AddressUse { reserved: proposal.addressed_pods, ..empty },
             reserved: proposal.takes.iter().map(|(_, pods)| *pods as usize).sum(),
             placed_pods: Vec::new(),
@@ -112,15 +116,13 @@ impl<'a> Round<'a> {
             self.narrow_for(node, needs, &mut types);
             wanted.add(&needs.space, 1);
         }
-        self.narrow_to_limits(&target, &mut types, &target.pool_types[before].capacity);
+        target.narrow_to_limits(&self.model, &mut types, &target.pool_types[before].capacity);
         target.supply.narrow_to_room(&mut types, &wanted);
         let cost_of = self.cost_in(&target);
         for at in types.iter().sorted_by(|one, other| cost_of(*one).total_cmp(&cost_of(*other))) {
-            let expected = self.model.supply.own[target.pool].expected_in(&target.supply, at);
-            let planned = &self.model.nodes[node];
-            let view = NodeView { labels: &expected.labels, ..planned.view() };
             // The pods placed so far were checked against the location as it is.
-            if self.model.topology.location(Some(node), view) == planned.location {
+            if self.model.topology.domains.are_alike(&target.supply, before, at) {
+                let expected = self.model.supply.own[target.pool].expected_in(&target.supply, at);
                 let launch = &mut self.launches[node.0 - self.model.existing.0];
                 (launch.at, launch.roomy) = (at, false);
                 self.model.amend(node, |planned| {
@@ -163,7 +165,7 @@ impl<'a> Round<'a> {
         types.intersect_with(&matching(&option.target.supply, needs));
         let values =
             needs.keys.iter().filter_map(|key| pool_types.values_of(self.model.topology.key_name(*key)));
-        for (_, same_domain) in values.flatten().filter(|(_, having)| having.contains(*at)) {
+        for (_, same_domain) in values.flat_map(|it| it.iter()).filter(|(_, having)| having.contains(*at)) {
             types.intersect_with(same_domain);
         }
     }
@@ -212,7 +214,7 @@ impl<'a> Round<'a> {
         others.retain(|at| target.supply.efa_interfaces(at) == target.supply.efa_interfaces(first));
         others.intersect_with(&self.types_for(node));
         target.supply.narrow_to_room(&mut others, &self.load_on(node));
-        self.narrow_to_limits(target, &mut others, &pool_types[first].capacity);
+        target.narrow_to_limits(&self.model, &mut others, &pool_types[first].capacity);
 
         let costs = target.costs(self.model.snapshot);
         let price = |at: TypeIndex| target.supply.prices[at].0;

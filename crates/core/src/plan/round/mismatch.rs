@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::options::{fitting, matching, selected, zone_supplies};
+use super::matching::{fitting, matching, selected, zone_supplies};
 use crate::{
     model::{Arch, MIB, POD_ENI, Requirement, Selector, TYPE_RESOURCES},
     plan::{

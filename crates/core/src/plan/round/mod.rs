@@ -7,11 +7,13 @@ mod fill;
 mod headroom;
 mod karpenter;
 mod launch;
+mod matching;
 mod mismatch;
 mod on_demand_price;
 mod options;
 mod pack;
 mod place;
+mod shortlist;
 mod state;
 mod target;
 mod to_place;
@@ -50,6 +52,7 @@ pub fn plan(snapshot: &Snapshot) -> Plan {
     round.launch_for(Queues::from_mut(&mut may_launch));
     round.meet_minimums();
 
+    round.options.note_changed_limits();
     let mut waiting = Vec::new();
     let mut report = |queue: &Queue, (reason, message): (WaitReason, String)| {
         let pods = queue.pods.iter().filter(|pod| pod.is_waiting());

@@ -4,12 +4,7 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::{
-    Round,
-    batch::Batch,
-    options::{LaunchOption, matching},
-    pack::NodeProposal,
-};
+use super::{Round, batch::Batch, matching::matching, options::LaunchOption, pack::NodeProposal};
 use crate::{
     model::{CapacityType, UsdPerHour, labels},
     plan::{

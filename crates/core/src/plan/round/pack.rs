@@ -90,7 +90,7 @@ impl<'a> Round<'a> {
     pub(super) fn propose(&self, batch: &mut Batch<'a>, lead: ItemIndex, nth: usize) -> Option<NodeProposal> {
         let option = batch.items[lead].choices[nth].option.clone()?;
         let target = &option.target;
-        let (nodes_left, addresses) = (self.nodes_left(target), self.addresses_for_pods(target)?);
+        let (nodes_left, addresses) = (self.nodes_left(target), target.addresses_for_pods(&self.model)?);
         let types = self.launchable(&option);
         let smallest =
             types.iter().next().filter(|_| nodes_left > 0 && addresses >= option.addressed_pods)?;
@@ -159,7 +159,7 @@ impl<'a> Round<'a> {
     pub(super) fn launchable(&self, option: &LaunchOption) -> TypeSet {
         let mut types = option.types.clone();
         option.target.narrow_to_open(&mut types);
-        self.narrow_to_limits(&option.target, &mut types, &Resources::default());
+        option.target.narrow_to_limits(&self.model, &mut types, &Resources::default());
         types
     }
 

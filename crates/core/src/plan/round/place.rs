@@ -61,6 +61,7 @@ impl<'a> Round<'a> {
         if ready.is_empty() || self.launches_left() == 0 {
             return;
         }
+        self.options.note_changed_limits();
         let mut coming: HashMap<CounterIndex, usize> = HashMap::default();
         for queue in queues.iter() {
             queue.group.counters.iter().for_each(|id| *coming.entry(*id).or_default() += queue.pods.len());

@@ -18,6 +18,8 @@ pub struct Round<'a> {
     pub(super) options: OptionCache<'a>,
     /// One for each of the model's planned nodes.
     pub(super) launches: Vec<Launch>,
+    /// Among those, the last that was opened with room to spare, if any was.
+    pub(super) last_roomy: usize,
     /// The first node that may still take pods and change its type.
     pub(super) first_new: NodeIndex,
     pub(super) opened: usize,
@@ -45,6 +47,7 @@ impl<'a> Round<'a> {
             model,
             options: OptionCache::default(),
             launches: Vec::new(),
+            last_roomy: 0,
             opened: 0,
             most_launches: usize::MAX,
         }

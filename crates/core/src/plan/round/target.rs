@@ -2,19 +2,22 @@
 
 use std::{
     cell::{OnceCell, RefCell},
+    rc::Rc,
     sync::Arc,
 };
 
+use foldhash::HashMap;
 use typed_index_collections::TiVec;
 
 use crate::{
-    model::{Arch, CapacityType, FailureReason, Outlook, Pool},
+    model::{Arch, CapacityType, FailureReason, Outlook, Pool, Resources, ZoneName},
     plan::{
         OfferingGroup, Replacement, Snapshot,
         cluster::ClusterModel,
         index::{PoolIndex, SubnetIndex, TargetIndex, TypeIndex},
         loads::ZoneIndex,
-        supply::{PoolTypes, TypeSet, ZoneSupply},
+        space::Space,
+        supply::{NodeSizes, PoolTypes, TypeSet, ZoneSupply},
     },
 };
 
@@ -26,6 +29,8 @@ const HOURS_LOST_TO_RECLAIM: f64 = 0.5;
 /// What it is worth to use another offering than one that is at risk.
 const AT_RISK_COST: f64 = 1.5;
 const LEAST_LAUNCH_CHANCE: f64 = 0.02;
+/// Architectures and pools are compared on nodes of up to this many vCPUs, or on the first sizes that fit.
+const COMPARED_VCPUS: u32 = 16;
 
 pub struct LaunchTarget {
     pub id: TargetIndex,
@@ -43,17 +48,58 @@ pub struct LaunchTarget {
     pub in_bounds: RefCell<TypeSet>,
     /// `None` where the pool's class is not resolved.
     pub subnets: Option<Vec<SubnetIndex>>,
-    costs: OnceCell<TiVec<TypeIndex, f64>>,
+    costs: Rc<Costs>,
+    /// The last answer about the limits, after the usage and the freed capacity that it holds for.
+    within_limits: RefCell<Option<(Resources, Resources, TypeSet)>>,
+}
+
+/// Of all the region's types, so that the targets of many pools can share them.
+type Costs = OnceCell<TiVec<TypeIndex, f64>>;
+
+/// The targets of one round, each made when it is first needed.
+#[derive(Default)]
+pub struct Targets {
+    all: TiVec<TargetIndex, Rc<LaunchTarget>>,
+    by_supply: HashMap<(*const ZoneSupply, Arch), Option<Rc<LaunchTarget>>>,
+    costs: HashMap<(*const NodeSizes, ZoneName, CapacityType, Arch), Rc<Costs>>,
+    bounds: Replacement,
+}
+
+impl Targets {
+    pub fn bound_by(&mut self, bounds: &Replacement) {
+        self.all.iter().for_each(|target| target.bound_by(bounds));
+        self.bounds = bounds.clone();
+    }
+
+    pub fn get(
+        &mut self,
+        model: &mut ClusterModel,
+        pool: PoolIndex,
+        supply: &Arc<ZoneSupply>,
+        arch: Arch,
+    ) -> Option<Rc<LaunchTarget>> {
+        let known = self.by_supply.entry((Arc::as_ptr(supply), arch)).or_insert_with(|| {
+            let alike =
+                (Arc::as_ptr(&supply.pool_types.sizes), supply.zone.clone(), supply.capacity_type, arch);
+            let costs = self.costs.entry(alike).or_default().clone();
+            let target = Rc::new(LaunchTarget::new(self.all.next_key(), model, pool, supply, arch, costs)?);
+            target.bound_by(&self.bounds);
+            self.all.push(target.clone());
+            Some(target)
+        });
+        known.clone()
+    }
 }
 
 impl LaunchTarget {
     /// `None` where the zone has no subnet, or no type of this architecture has an image.
-    pub fn new(
+    fn new(
         id: TargetIndex,
         model: &mut ClusterModel,
         pool: PoolIndex,
         supply: &Arc<ZoneSupply>,
         arch: Arch,
+        costs: Rc<Costs>,
     ) -> Option<Self> {
         let (snapshot, pool_types) = (model.snapshot, model.supply.own[pool].pool_types.clone());
         let subnets = model.subnets.in_zone(snapshot, &pool_types.pool, &supply.zone);
@@ -70,7 +116,8 @@ impl LaunchTarget {
                 && snapshot.weights.group(&supply.zone, arch, &pool_types.group).short,
             unblocked: pool_types.none(),
             in_bounds: RefCell::new(types.clone()),
-            costs: OnceCell::new(),
+            costs,
+            within_limits: RefCell::default(),
             supply: supply.clone(),
             pool_types,
             arch,
@@ -126,7 +173,7 @@ impl LaunchTarget {
         types
     }
 
-    pub fn bound_by(&self, bounds: &Replacement) {
+    fn bound_by(&self, bounds: &Replacement) {
         let mut types = self.types.clone();
         if bounds.zone.as_ref().is_some_and(|zone| *zone != self.supply.zone)
             || bounds.capacity_type.is_some_and(|kind| kind != self.supply.capacity_type)
@@ -144,10 +191,69 @@ impl LaunchTarget {
         self.in_bounds.replace(types);
     }
 
+    /// Keeps the types that the pool's limits have room for, once `freed` has been given back.
+    pub fn narrow_to_limits(&self, model: &ClusterModel, types: &mut TypeSet, freed: &Resources) {
+        let (pool, all, usage) = (self.pool(), &self.pool_types, &model.usage[self.pool]);
+        if usage.broken_limit(pool, &all.largest, freed).is_none() {
+            return;
+        }
+        let mut known = self.within_limits.borrow_mut();
+        known.take_if(|(used, given_back, _)| *used != usage.capacity || given_back != freed);
+        let (.., within) = known.get_or_insert_with(|| {
+            let mut within = self.types.clone();
+            within.retain(|at| usage.broken_limit(pool, &all[at].capacity, freed).is_none());
+            (usage.capacity.clone(), freed.clone(), within)
+        });
+        types.intersect_with(within);
+    }
+
+    pub fn roomiest_subnet(&self, model: &ClusterModel) -> Option<SubnetIndex> {
+        model.subnets.roomiest(self.subnets.as_ref()?)
+    }
+
+    /// How many pods a new node could find addresses for. `None` where there are too few for an empty one.
+    pub fn addresses_for_pods(&self, model: &ClusterModel) -> Option<i64> {
+        let empty = model.subnets.use_by_empty_node(self.pool, self.supply.addressed_daemons);
+        empty.pods_within(model.subnets.free(self.roomiest_subnet(model)))
+    }
+
+    pub fn lacks_addresses(&self, model: &ClusterModel, addressed_pods: i64) -> bool {
+        self.addresses_for_pods(model).is_none_or(|pods| pods < addressed_pods)
+    }
+
     /// Keeps the types that may be asked of EC2 now, limits aside.
     pub fn narrow_to_open(&self, types: &mut TypeSet) {
         types.intersect_with(&self.unblocked);
         types.intersect_with(&self.in_bounds.borrow());
+    }
+
+    /// The type with the lowest expected cost for each pod on a node full of such pods, and that cost.
+    pub fn cheapest_of(
+        &self,
+        pod: &Space,
+        types: impl Iterator<Item = TypeIndex>,
+        snapshot: &Snapshot,
+    ) -> Option<(TypeIndex, f64)> {
+        let (costs, rooms) = (self.costs(snapshot), &self.supply.rooms);
+        let mut open = types.peekable();
+        let most = COMPARED_VCPUS.max(4 * self.vcpus(*open.peek()?));
+        let end = self.pool_types.table.types.partition_point(|it| it.vcpus <= most);
+        let (cpu, memory) = (pod.resources.cpu_millis as f64, pod.resources.memory_bytes as f64);
+        let mut best = (*open.peek()?, f64::INFINITY);
+        for at in open.take_while(|at| *at < end) {
+            // Most types lose even if they could hold parts of pods, which takes no division to see.
+            let (cost, room) = (costs[at], &rooms[at].resources);
+            if cost * cpu > best.1 * room.cpu_millis as f64
+                || cost * memory > best.1 * room.memory_bytes as f64
+            {
+                continue;
+            }
+            let each = cost / pod.times_in(&rooms[at]) as f64;
+            if each < best.1 {
+                best = (at, each);
+            }
+        }
+        Some(best)
     }
 
     /// The expected cost of each type for an hour, at the speed of the reference machine.
@@ -156,10 +262,9 @@ impl LaunchTarget {
             let outlook = snapshot.weights.zone(&self.supply.zone, self.arch);
             let plain = |at: TypeIndex| self.supply.prices[at].0 / self.pool_types[at].work.per_vcpu;
             let usual_risk = if self.is_spot() { risk(&outlook.untried) } else { 1.0 };
-            let mut costs = TiVec::from(vec![f64::INFINITY; self.pool_types.types.len()]);
-            self.types.iter().for_each(|at| costs[at] = plain(at) * usual_risk);
+            let mut costs: TiVec<_, _> = self.supply.prices.keys().map(|at| plain(at) * usual_risk).collect();
             for (name, outlook) in outlook.types.iter().filter(|_| self.is_spot()) {
-                if let Some(at) = self.pool_types.position(name).filter(|at| self.types.contains(*at)) {
+                if let Some(at) = self.pool_types.table.position(name) {
                     costs[at] = plain(at) * risk(outlook);
                 }
             }

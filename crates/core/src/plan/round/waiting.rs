@@ -45,7 +45,7 @@ impl<'a> Round<'a> {
         let (mut allowed, mut broken) = (Vec::new(), Vec::new());
         for rated in self.rate(&options) {
             let location = rated.option.location(&mut self.model);
-            match self.model.topology.broken(&group.rules, location) {
+            match self.model.topology.broken(&group.rules, &location) {
                 Some(rule) => broken.push((rated.availability, rule)),
                 None => allowed.push(rated),
             }
@@ -126,8 +126,9 @@ impl<'a> Round<'a> {
         let usage = &self.model.usage[target.pool];
         let broken =
             |at: TypeIndex| usage.broken_limit(pool, &target.pool_types[at].capacity, &Resources::default());
-        let first = option.types.iter().find(|at| broken(*at).is_none());
-        let Some(first) = first.filter(|_| usage.nodes_left(pool) > 0) else {
+        let mut within_limits = option.types.clone();
+        target.narrow_to_limits(&self.model, &mut within_limits, &Resources::default());
+        let Some(first) = within_limits.iter().next().filter(|_| usage.nodes_left(pool) > 0) else {
             let limit = option.types.iter().next().and_then(broken).unwrap_or("nodes");
             let message = format!("pool {} has reached its limit on {limit}; raise it", pool.name);
             return (WaitReason::PoolLimit, message);

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::{Round, options::LaunchOption, target::LaunchTarget};
 use crate::{
     model::Resources,
-    plan::{BalanceMode, index::SubnetIndex, loads::ZoneIndex, supply::TypeSet},
+    plan::{BalanceMode, loads::ZoneIndex},
 };
 
 #[derive(Clone)]
@@ -71,7 +71,7 @@ impl Round<'_> {
     fn availability(&self, option: &LaunchOption) -> Availability {
         let target = &option.target;
         let mut types = &option.types & &*target.in_bounds.borrow();
-        self.narrow_to_limits(target, &mut types, &Resources::default());
+        target.narrow_to_limits(&self.model, &mut types, &Resources::default());
         if types.is_clear() || self.nodes_left(target) == 0 || target.is_closed(self.model.snapshot) {
             Availability::Out
         } else if types.is_disjoint(&target.unblocked) || self.lacks_addresses(option) {
@@ -85,27 +85,8 @@ impl Round<'_> {
         self.model.usage[target.pool].nodes_left(target.pool()).min(self.launches_left())
     }
 
-    /// Keeps the types that the pool's limits have room for, once `freed` has been given back.
-    pub(super) fn narrow_to_limits(&self, target: &LaunchTarget, types: &mut TypeSet, freed: &Resources) {
-        let (pool, all, usage) = (target.pool(), &target.pool_types, &self.model.usage[target.pool]);
-        if usage.broken_limit(pool, &all.largest, freed).is_some() {
-            types.retain(|at| usage.broken_limit(pool, &all[at].capacity, freed).is_none());
-        }
-    }
-
-    pub(super) fn subnet_for(&self, target: &LaunchTarget) -> Option<SubnetIndex> {
-        self.model.subnets.roomiest(target.subnets.as_ref()?)
-    }
-
-    /// How many pods a new node could find addresses for. `None` where there are too few for an empty one.
-    pub(super) fn addresses_for_pods(&self, target: &LaunchTarget) -> Option<i64> {
-        let subnets = &self.model.subnets;
-        let empty = subnets.use_by_empty_node(target.pool, target.supply.addressed_daemons);
-        empty.pods_within(subnets.free(self.subnet_for(target)))
-    }
-
     pub(super) fn lacks_addresses(&self, option: &LaunchOption) -> bool {
-        self.addresses_for_pods(&option.target).is_none_or(|pods| pods < option.addressed_pods)
+        option.target.lacks_addresses(&self.model, option.addressed_pods)
     }
 
     pub(super) fn choose_zones(&self, rated: &[RatedOption]) -> Result<Vec<ZoneChoice>, NoZone> {
@@ -165,12 +146,8 @@ impl Round<'_> {
     }
 
     fn by_cost(&self, one: &LaunchOption, other: &LaunchOption) -> Ordering {
-        let (pool, other_pool) = (one.target.pool(), other.target.pool());
         (one.cost(self.model.snapshot).total_cmp(&other.cost(self.model.snapshot)))
-            // Whatever else tells two pools apart comes before their names.
-            .then_with(|| pool.requirements.cmp(&other_pool.requirements))
-            .then_with(|| pool.limits.cmp(&other_pool.limits))
-            .then_with(|| (pool.max_nodes, &pool.name).cmp(&(other_pool.max_nodes, &other_pool.name)))
+            .then_with(|| one.target.pool().tie_breaker().cmp(&other.target.pool().tie_breaker()))
     }
 
     /// The position of the zone that is furthest below its share. A tie goes to the higher weight, then the lower cost.

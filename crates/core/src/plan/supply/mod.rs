@@ -1,9 +1,14 @@
 //! What the pools can launch. It changes seldom, so it is kept between rounds.
 
+mod common;
 mod inputs;
+mod label_values;
+mod node_sizes;
 mod pool_supply;
 mod pool_types;
+mod rooms;
 mod type_set;
+mod type_table;
 mod zone_supply;
 
 use std::{
@@ -12,16 +17,22 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use foldhash::HashMap;
 pub use inputs::SupplyInputs;
-pub use pool_supply::{ExpectedNode, PoolSupply};
+use label_values::LabelValues;
+pub use node_sizes::NodeSizes;
+use node_sizes::PoolType;
+pub use pool_supply::{NodeLabels, PoolSupply};
 pub use pool_types::PoolTypes;
+pub use rooms::Rooms;
 pub use type_set::TypeSet;
+use type_table::TypeTable;
 use typed_index_collections::TiVec;
 pub use zone_supply::ZoneSupply;
 
-use self::pool_supply::{DaemonSets, lock};
-use super::index::PoolIndex;
-use crate::model::{Market, Performance, Pool, PoolName, Resources, TypeName};
+use self::common::{Common, lock};
+use super::index::{DaemonSetIndex, PoolIndex};
+use crate::model::{DaemonSet, Pool, PoolName, Resources, TypeName};
 
 /// Work saved from earlier rounds. Clones share it, and it notices for itself when it is out of date.
 #[derive(Clone, Default)]
@@ -37,7 +48,9 @@ impl SupplyCache {
     pub(super) fn supply(&self, inputs: &SupplyInputs) -> Arc<Supply> {
         let mut kept = lock(&self.0);
         match kept.as_ref() {
-            Some(supply) if supply.describes(inputs) => supply.clone(),
+            Some(supply) if supply.describes(inputs) && !supply.common.has_cached_too_much() => {
+                supply.clone()
+            }
             earlier => {
                 let supply = Arc::new(Supply::new(inputs, earlier.map(Arc::as_ref)));
                 kept.insert(supply).clone()
@@ -50,60 +63,63 @@ pub struct Supply {
     /// In the order of the pools.
     pub own: TiVec<PoolIndex, PoolSupply>,
     pub karpenter: Vec<PoolSupply>,
-    market: Arc<Market>,
-    performance: Arc<Performance>,
     /// As their real pods are.
-    pub daemon_sets: DaemonSets,
-    pod_enis: bool,
+    pub daemon_sets: Arc<TiVec<DaemonSetIndex, Arc<DaemonSet>>>,
+    positions: HashMap<PoolName, PoolIndex>,
+    table: Arc<TypeTable>,
+    common: Arc<Common>,
     observed: BTreeMap<(PoolName, TypeName), Resources>,
 }
 
 impl Supply {
     fn new(inputs: &SupplyInputs, earlier: Option<&Self>) -> Self {
-        let earlier = earlier.filter(|earlier| {
-            same(&earlier.market.catalogue, &inputs.market.catalogue)
-                && same(&earlier.performance, inputs.performance)
-        });
-        let pool_types = |pool: &Arc<Pool>| {
-            let mut supplies =
-                earlier.iter().flat_map(|earlier| earlier.own.iter().chain(&earlier.karpenter));
-            supplies.find(|it| same(it.pool(), pool)).map_or_else(
-                || Arc::new(PoolTypes::new(pool, &inputs.market.catalogue, inputs.performance)),
-                |it| it.pool_types.clone(),
-            )
+        let catalogue = &inputs.market.catalogue;
+        let earlier = earlier.filter(|earlier| same(&earlier.common.market.catalogue, catalogue));
+        let table = earlier.map_or_else(|| Arc::new(TypeTable::new(catalogue)), |it| it.table.clone());
+        let earlier = earlier.filter(|earlier| same(&earlier.common.performance, inputs.performance));
+        let supplies = earlier.iter().flat_map(|earlier| earlier.own.iter().chain(&earlier.karpenter));
+        let mut known: Vec<_> = supplies.map(|it| it.pool_types.clone()).collect();
+        let mut pool_types = |pool: &Arc<Pool>| {
+            if let Some(kept) = known.iter().find(|it| same(&it.pool, pool)) {
+                return kept.clone();
+            }
+            let shared = known.iter().find(|it| NodeSizes::are_shared(&it.pool, pool));
+            let sizes = shared.map(|it| it.sizes.clone()).unwrap_or_else(|| {
+                let new = Arc::new(NodeSizes::new(pool, &table, inputs.performance));
+                known.iter().map(|it| &it.sizes).find(|it| **it == new).unwrap_or(&new).clone()
+            });
+            let new = Arc::new(PoolTypes::new(pool, catalogue, &table, sizes));
+            known.push(new.clone());
+            new
         };
+        let common = Arc::new(Common::new(inputs));
         let karpenter_pools = inputs.cluster.karpenter_pools.values();
-        let daemon_sets: DaemonSets = Arc::new(inputs.cluster.daemon_sets_as_admitted().collect());
         Self {
-            own: inputs
-                .pools
-                .iter()
-                .map(|pool| PoolSupply::own(pool_types(pool), &daemon_sets, inputs))
-                .collect(),
+            own: inputs.pools.iter().map(|it| PoolSupply::own(pool_types(it), &common, inputs)).collect(),
             karpenter: karpenter_pools
-                .map(|pool| PoolSupply::karpenters(pool_types(pool), &daemon_sets, inputs))
+                .map(|it| PoolSupply::karpenters(pool_types(it), &common, inputs))
                 .collect(),
-            market: inputs.market.clone(),
-            performance: inputs.performance.clone(),
-            daemon_sets,
-            pod_enis: inputs.cluster.uses_pod_enis(),
+            daemon_sets: common.daemon_sets.clone(),
+            positions: inputs.pools.iter().enumerate().map(|(at, it)| (it.name.clone(), at.into())).collect(),
             observed: inputs.observed_allocatable.clone(),
+            table,
+            common,
         }
     }
 
     fn describes(&self, inputs: &SupplyInputs) -> bool {
         let cluster = inputs.cluster;
-        same(&self.market, inputs.market)
-            && same(&self.performance, inputs.performance)
+        same(&self.common.market, inputs.market)
+            && same(&self.common.performance, inputs.performance)
             && all_same(self.own.iter().map(PoolSupply::pool), inputs.pools.iter())
             && all_same(self.karpenter.iter().map(PoolSupply::pool), cluster.karpenter_pools.values())
             && all_same(self.daemon_sets.iter(), cluster.daemon_sets_as_admitted().collect::<Vec<_>>().iter())
-            && self.pod_enis == cluster.uses_pod_enis()
+            && self.common.pod_enis == cluster.uses_pod_enis()
             && self.observed == *inputs.observed_allocatable
     }
 
     pub fn position(&self, pool: &PoolName) -> Option<PoolIndex> {
-        self.own.position(|it| it.pool().name == *pool)
+        self.positions.get(pool).copied()
     }
 }
 

@@ -2,17 +2,23 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
+use foldhash::HashMap;
 use itertools::Itertools;
 use typed_index_collections::TiVec;
 
-use super::{PoolTypes, SupplyInputs, ZoneSupply, pool_types::node_labels};
+use super::{
+    PoolTypes, Rooms, SupplyInputs, ZoneSupply,
+    common::{Common, RoomsKey, lock},
+    pool_types::node_labels,
+};
 use crate::{
     model::{
-        Arch, CapacityType, DaemonSet, EFA, InstanceType, Labels, Market, Offering, Overlay, POD_ENI,
-        Performance, Pool, ResourceName, Resources, TypeName, UsdPerHour, ZoneName, labels,
+        Arch, CapacityType, EFA, InstanceType, Labels, Offering, Overlay, POD_ENI, Pool, Requirement,
+        ResourceName, Resources, TypeName, ZoneName,
+        labels::{self, Origin},
     },
     plan::{
         index::{DaemonSetIndex, TypeIndex},
@@ -24,22 +30,19 @@ use crate::{
 /// What Nitro shares between volumes, network interfaces and local disks.
 const SHARED_ATTACHMENTS: u32 = 28;
 
-pub type DaemonSets = Arc<TiVec<DaemonSetIndex, Arc<DaemonSet>>>;
-
 pub struct PoolSupply {
     pub pool_types: Arc<PoolTypes>,
-    market: Arc<Market>,
-    daemon_sets: DaemonSets,
-    /// Nearly every type has these. They are left out until a pod asks, since each extra resource slows packing.
-    pod_enis: bool,
-    performance: Arc<Performance>,
+    common: Arc<Common>,
+    /// Those that every node of the pool has.
+    fixed_labels: Labels,
     observed: BTreeMap<TypeName, Resources>,
     /// How far the estimate overstated real nodes' memory, by architecture and nominal MiB.
     shortfalls: BTreeMap<(Arch, u64), i64>,
     /// A label of [`Pool::node_labels`] that these nodes do not get.
     withheld: Option<&'static str>,
-    zone_supplies: Mutex<BTreeMap<(ZoneName, CapacityType, Labels), Arc<ZoneSupply>>>,
-    expected_nodes: Mutex<BTreeMap<(Offering, Labels), Arc<ExpectedNode>>>,
+    /// By custom labels, in the order of zones and then capacity types.
+    zone_supplies: Mutex<HashMap<Labels, Arc<[Arc<ZoneSupply>]>>>,
+    expected_nodes: Mutex<HashMap<(Offering, Labels), Arc<ExpectedNode>>>,
 }
 
 /// A node as it will be once it has started.
@@ -49,20 +52,35 @@ pub struct ExpectedNode {
     pub daemons: Vec<DaemonSetIndex>,
 }
 
+#[derive(Clone)]
+pub enum NodeLabels<'a> {
+    Actual(&'a Labels),
+    Expected(Arc<ExpectedNode>),
+}
+
+impl NodeLabels<'_> {
+    pub fn get(&self) -> &Labels {
+        match self {
+            Self::Actual(labels) => labels,
+            Self::Expected(expected) => &expected.labels,
+        }
+    }
+}
+
 impl PoolSupply {
-    pub fn own(pool_types: Arc<PoolTypes>, daemon_sets: &DaemonSets, inputs: &SupplyInputs) -> Self {
+    pub fn own(pool_types: Arc<PoolTypes>, common: &Arc<Common>, inputs: &SupplyInputs) -> Self {
         // Karpenter would charge a node with its label to its own pool of that name.
         let clash = inputs.cluster.karpenter_pools.contains_key(&pool_types.pool.name);
-        Self::new(pool_types, daemon_sets, inputs, clash.then_some(labels::KARPENTER_POOL))
+        Self::new(pool_types, common, inputs, clash.then_some(labels::KARPENTER_POOL))
     }
 
-    pub fn karpenters(pool_types: Arc<PoolTypes>, daemon_sets: &DaemonSets, inputs: &SupplyInputs) -> Self {
-        Self::new(pool_types, daemon_sets, inputs, Some(labels::POOL))
+    pub fn karpenters(pool_types: Arc<PoolTypes>, common: &Arc<Common>, inputs: &SupplyInputs) -> Self {
+        Self::new(pool_types, common, inputs, Some(labels::POOL))
     }
 
     fn new(
         pool_types: Arc<PoolTypes>,
-        daemon_sets: &DaemonSets,
+        common: &Arc<Common>,
         inputs: &SupplyInputs,
         withheld: Option<&'static str>,
     ) -> Self {
@@ -82,77 +100,109 @@ impl PoolSupply {
                 *worst = (pool_type.allocatable.memory_bytes - found).max(*worst);
             }
         }
-        Self {
+        let mut supply = Self {
             pool_types,
-            market: inputs.market.clone(),
-            daemon_sets: daemon_sets.clone(),
-            pod_enis: inputs.cluster.uses_pod_enis(),
-            performance: inputs.performance.clone(),
+            common: common.clone(),
+            fixed_labels: Labels::new(),
             observed,
             shortfalls,
             withheld,
             zone_supplies: Mutex::default(),
             expected_nodes: Mutex::default(),
-        }
+        };
+        let nowhere = Offering::spot(&ZoneName::default(), &TypeName::default());
+        supply.fixed_labels = supply.labels(&nowhere, &Labels::new());
+        supply
     }
 
     pub fn pool(&self) -> &Arc<Pool> {
         &self.pool_types.pool
     }
 
-    pub fn in_zone(&self, zone: &ZoneName, capacity_type: CapacityType, custom: &Labels) -> Arc<ZoneSupply> {
-        let mut zone_supplies = lock(&self.zone_supplies);
-        let supply = zone_supplies.entry((zone.clone(), capacity_type, custom.clone()));
-        supply.or_insert_with(|| Arc::new(self.new_zone_supply(zone, capacity_type, custom))).clone()
+    /// Whether it is plain, without looking at any zone or type, that no node of the pool meets the requirement.
+    pub fn rules_out(&self, requirement: &Requirement) -> bool {
+        let (key, pool_types) = (requirement.key.as_str(), &self.pool_types);
+        let node = NodeView { name: UNNAMED, labels: &self.fixed_labels, taints: &[] };
+        labels::origin(key) == Origin::Custom
+            && !requirement.allows(node.label(key))
+            && !labels::is_zonal(key)
+            && ![labels::EKS_CAPACITY_TYPE, labels::EFA].contains(&key)
+            && pool_types.values_of(key).is_none()
+            && !pool_types.custom_keys.contains(&requirement.key)
+    }
+
+    /// For each zone, a supply at each capacity type.
+    pub fn in_each_zone(&self, custom: &Labels) -> Arc<[Arc<ZoneSupply>]> {
+        if let Some(known) = lock(&self.zone_supplies).get(custom) {
+            return known.clone();
+        }
+        let places = self.pool_types.offered.keys().cartesian_product(&self.pool_types.capacity_types);
+        let new = places.map(|(zone, kind)| Arc::new(self.new_zone_supply(zone, *kind, custom))).collect();
+        self.common.note_cached(custom);
+        lock(&self.zone_supplies).entry(custom.clone()).or_insert(new).clone()
     }
 
     fn new_zone_supply(&self, zone: &ZoneName, capacity_type: CapacityType, custom: &Labels) -> ZoneSupply {
-        let pool_types = &self.pool_types;
+        let (pool_types, table) = (&self.pool_types, &self.pool_types.table);
         let untyped = Offering { zone: zone.clone(), instance_type: TypeName::default(), capacity_type };
-        let mut types = pool_types.select(|it| it.supports_spot || capacity_type == CapacityType::OnDemand);
-        types.intersect_with(pool_types.offered.get(zone).unwrap_or(&pool_types.none()));
-        let mut supply = ZoneSupply {
+        let labels = self.labels(&untyped, custom);
+        let mut types = pool_types.offered[zone].clone();
+        if capacity_type == CapacityType::Spot {
+            types.intersect_with(&table.sold_as_spot);
+        }
+        let overlays = self.pool().overlays.iter().map(|overlay| {
+            let mut covered = table.all();
+            pool_types.narrow(&mut covered, &overlay.nodes, &labels);
+            (overlay.capacity.clone(), covered)
+        });
+        let specs = || self.common.daemon_sets.iter().map(|daemon_set| &daemon_set.spec);
+        let daemons = specs().map(|spec| {
+            let is_repelled = self.pool().taints.iter().any(|taint| taint.repels(&spec.tolerations));
+            let mut runs_on = if is_repelled { table.none() } else { table.all() };
+            pool_types.narrow(&mut runs_on, &spec.node_selector, &labels);
+            pool_types.narrow_to_any(&mut runs_on, &spec.node_affinity, &labels);
+            runs_on
+        });
+        let key = RoomsKey {
+            sizes: Arc::as_ptr(&pool_types.sizes).addr(),
+            observed_in: (!self.observed.is_empty()).then(|| self.pool().name.clone()),
+            overlays: overlays.collect(),
+            daemons: Arc::new(daemons.collect()),
+            efa: custom.contains_key(labels::EFA),
+        };
+        let (daemons, rooms) = self.common.rooms(key, |key| self.new_rooms(key, custom));
+        let addressed =
+            specs().zip(daemons.iter()).filter(|(it, on)| !it.host_network && !on.is_disjoint(&types));
+        ZoneSupply {
             pool_types: pool_types.clone(),
             zone: zone.clone(),
             capacity_type,
             custom: custom.clone(),
+            prices: self.common.prices(table, zone, capacity_type),
+            addressed_daemons: addressed.count() as i64,
             types,
-            prices: vec![UsdPerHour::default(); pool_types.types.len()].into(),
-            rooms: vec![Space::default(); pool_types.types.len()].into(),
-            daemons: TiVec::new(),
-            addressed_daemons: 0,
-            labels: self.labels(&untyped, custom),
-        };
-        let covered_by = |overlay: &Overlay| {
-            let mut types = supply.types.clone();
-            supply.narrow(&mut types, &overlay.nodes);
-            types
-        };
-        let overlays = pool_types.pool.overlays.iter().map(|it| (it, covered_by(it))).collect_vec();
-        for at in supply.types.iter() {
-            let pool_type = &pool_types[at];
-            supply.prices[at] = self.market.price_or_estimate(&supply.offering(&pool_type.info.name));
-            let overlays = overlays.iter().filter(|(_, types)| types.contains(at)).map(|(it, _)| *it);
-            supply.rooms[at] =
-                self.allocatable(&pool_type.info, pool_type.allocatable.clone(), overlays, custom);
+            rooms,
+            daemons,
+            labels,
         }
-        for spec in self.daemon_sets.iter().map(|daemon_set| &daemon_set.spec) {
-            let mut runs_on = supply.types.clone();
-            supply.narrow(&mut runs_on, &spec.node_selector);
-            supply.narrow_to_any(&mut runs_on, &spec.node_affinity);
-            if pool_types.pool.taints.iter().any(|taint| taint.repels(&spec.tolerations)) {
-                runs_on.clear();
-            }
-            runs_on.iter().for_each(|at| supply.rooms[at].resources -= &spec.requests);
-            supply.addressed_daemons += i64::from(!spec.host_network && !runs_on.is_clear());
-            supply.daemons.push(runs_on);
+    }
+
+    fn new_rooms(&self, key: &RoomsKey, custom: &Labels) -> Rooms {
+        let empty = self.pool_types.sizes.types.iter_enumerated().map(|(at, it)| {
+            let overlays = self.pool().overlays.iter().zip(&key.overlays);
+            let overlays = overlays.filter(|(_, (_, covered))| covered.contains(at)).map(|(it, _)| it);
+            self.allocatable(&it.info, it.allocatable.clone(), overlays, custom)
+        });
+        let mut spaces: TiVec<TypeIndex, _> = empty.collect();
+        for (daemon_set, runs_on) in self.common.daemon_sets.iter().zip(key.daemons.iter()) {
+            runs_on.iter().for_each(|at| spaces[at].resources -= &daemon_set.spec.requests);
         }
-        supply
+        Rooms::new(spaces)
     }
 
     /// `None` for a type that is not in the catalogue.
     pub fn expected_node(&self, offering: &Offering, custom: &Labels) -> Option<Arc<ExpectedNode>> {
-        let it = self.market.catalogue.types.get(&offering.instance_type)?;
+        let it = self.common.market.catalogue.types.get(&offering.instance_type)?;
         Some(self.expected_of(it, offering, custom))
     }
 
@@ -163,10 +213,11 @@ impl PoolSupply {
 
     fn expected_of(&self, it: &InstanceType, offering: &Offering, custom: &Labels) -> Arc<ExpectedNode> {
         let build = || {
+            self.common.note_cached(custom);
             let pool = self.pool();
             let labels = self.labels(offering, custom);
             let node = NodeView { name: UNNAMED, labels: &labels, taints: &pool.taints };
-            let daemons = self.daemon_sets.iter().positions(|it| node.runs_daemon(&it.spec));
+            let daemons = self.common.daemon_sets.iter().positions(|it| node.runs_daemon(&it.spec));
             let daemons = daemons.map(DaemonSetIndex).collect();
             let estimate = pool.class.clone().unwrap_or_default().allocatable(it);
             let overlays = pool.overlays.iter().filter(|it| node.matches(&it.nodes));
@@ -178,7 +229,12 @@ impl PoolSupply {
 
     fn labels(&self, offering: &Offering, custom: &Labels) -> Labels {
         let mut all = custom.clone();
-        all.extend(node_labels(self.pool(), &self.market.catalogue, &self.performance, offering));
+        all.extend(node_labels(
+            self.pool(),
+            &self.common.market.catalogue,
+            &self.common.performance,
+            offering,
+        ));
         all.retain(|key, _| Some(key.as_str()) != self.withheld);
         all
     }
@@ -190,7 +246,7 @@ impl PoolSupply {
         overlays: impl Iterator<Item = &'o Overlay>,
         custom: &Labels,
     ) -> Space {
-        if self.pod_enis {
+        if self.common.pod_enis {
             estimate.set(POD_ENI, it.pod_enis().into());
         }
         overlays.for_each(|overlay| overlay.apply_to(&mut estimate));
@@ -226,9 +282,4 @@ fn data_volumes(it: &InstanceType) -> u32 {
     let shared = SHARED_ATTACHMENTS.saturating_sub(it.interfaces + u32::from(it.local_nvme_gb.is_some()));
     let total = it.ebs_attachments.filter(|count| *count > SHARED_ATTACHMENTS);
     total.unwrap_or_else(|| it.ebs_attachments.map_or(shared, |count| count.min(shared))).saturating_sub(1)
-}
-
-/// A cache holds only finished entries, so a panic elsewhere cannot have spoiled it.
-pub fn lock<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
-    cache.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,16 +3,18 @@
 use std::{collections::BTreeMap, ops::Index, sync::Arc};
 
 use itertools::Itertools;
-use typed_index_collections::TiVec;
 
-use super::TypeSet;
+use super::{LabelValues, NodeSizes, PoolType, TypeSet, TypeTable};
 use crate::{
     model::{
-        Arch, Catalogue, GroupName, InstanceType, Labels, MIB, Offering, Operator, Performance, Pool,
-        Requirement, ResolvedClass, Resources, TypeName, WorkRate, ZoneName,
+        Arch, CapacityType, Catalogue, GroupName, InstanceType, Labels, MIB, Offering, Operator, Performance,
+        Pool, Requirement, ResolvedClass, Resources, Selector, TypeName, WORK_LABEL, ZoneName,
         labels::{self, Origin},
     },
-    plan::index::TypeIndex,
+    plan::{
+        index::TypeIndex,
+        view::{NodeView, UNNAMED},
+    },
 };
 
 /// What kube-scheduler assumes of a pod that requests nothing. A node with less would soon evict it.
@@ -21,8 +23,10 @@ const LEAST_USUAL_MEMORY: i64 = 200 * MIB;
 pub struct PoolTypes {
     pub pool: Arc<Pool>,
     pub group: GroupName,
-    /// Fewest vCPUs first.
-    pub types: TiVec<TypeIndex, PoolType>,
+    pub table: Arc<TypeTable>,
+    pub sizes: Arc<NodeSizes>,
+    pub permitted: TypeSet,
+    pub capacity_types: Vec<CapacityType>,
     /// Only the zones that the pool permits.
     pub offered: BTreeMap<ZoneName, TypeSet>,
     /// The ordinary types, and the others where the pool names them.
@@ -33,61 +37,48 @@ pub struct PoolTypes {
     pub largest: Resources,
     /// The sets of types that one fleet can hold.
     fleets: Vec<Vec<TypeIndex>>,
-    /// The sets of types that need the same image.
-    images: Vec<(Arc<InstanceType>, TypeSet)>,
-    type_labels: BTreeMap<String, LabelValues>,
-    positions: BTreeMap<TypeName, TypeIndex>,
-}
-
-/// Each value of a label that depends on the type, with the types that have it.
-pub type LabelValues = Vec<(Option<String>, TypeSet)>;
-
-pub struct PoolType {
-    pub info: Arc<InstanceType>,
-    pub capacity: Resources,
-    pub allocatable: Resources,
-    pub work: WorkRate,
-    /// Types of one shape hold much the same pods, so packing tries only the cheapest.
-    pub shape: usize,
-    fleet: usize,
+    type_labels: BTreeMap<String, Arc<LabelValues>>,
 }
 
 impl PoolTypes {
-    pub fn new(pool: &Arc<Pool>, catalogue: &Catalogue, performance: &Performance) -> Self {
-        let types: TiVec<TypeIndex, _> = TiVec::from(permitted_types(pool, catalogue, performance));
+    pub fn new(
+        pool: &Arc<Pool>,
+        catalogue: &Catalogue,
+        table: &Arc<TypeTable>,
+        sizes: Arc<NodeSizes>,
+    ) -> Self {
+        let permitted = permitted_types(pool, table);
         let fixed = pool.node_labels(catalogue, &Offering::spot(&ZoneName::default(), &TypeName::default()));
-        let type_labels = type_labels(&types, &fixed, |it| {
-            node_labels(pool, catalogue, performance, &Offering::spot(&ZoneName::default(), &it.name))
-        });
+        let type_labels = type_labels(pool, table, &sizes, &permitted, &fixed);
         let keys = pool.requirements_on(Origin::Custom).map(|requirement| &requirement.key);
         let custom_keys = keys.filter(|key| !fixed.contains_key(*key) && !type_labels.contains_key(*key));
         let mut pool_types = Self {
             pool: pool.clone(),
             group: pool.group(),
+            table: table.clone(),
+            capacity_types: pool.capacity_types(),
             offered: BTreeMap::new(),
-            usual: TypeSet::default(),
+            usual: permitted.clone(),
             custom_keys: custom_keys.sorted().dedup().cloned().collect(),
             largest: Resources::default(),
-            fleets: vec![Vec::new(); types.iter().map(|pool_type| pool_type.fleet + 1).max().unwrap_or(0)],
-            images: Vec::new(),
-            positions: types.iter_enumerated().map(|(at, it)| (it.info.name.clone(), at)).collect(),
+            fleets: vec![Vec::new(); sizes.types.iter().map(|it| it.fleet + 1).max().unwrap_or(0)],
             type_labels,
-            types,
+            permitted,
+            sizes,
         };
-        for (at, pool_type) in pool_types.types.iter_enumerated() {
-            pool_types.fleets[pool_type.fleet].push(at);
-            pool_types.largest.merge(&pool_type.capacity, i64::max);
+        let types = &pool_types.sizes.types;
+        for at in pool_types.permitted.iter() {
+            pool_types.fleets[types[at].fleet].push(at);
+            pool_types.largest.merge(&types[at].capacity, i64::max);
         }
-        let image = |it: &InstanceType| (it.arch, it.image_variant());
-        pool_types.images = (pool_types.types.iter().map(|it| &it.info).unique_by(|it| image(it)))
-            .map(|first| (first.clone(), pool_types.select(|it| image(it) == image(first))))
-            .collect();
-        pool_types.usual = pool_types.select(|it| is_usual(pool, it));
-        pool_types.usual.retain(|at| pool_types.types[at].allocatable.memory_bytes >= LEAST_USUAL_MEMORY);
+        pool_types.usual.retain(|at| {
+            is_usual(pool, &types[at].info) && types[at].allocatable.memory_bytes >= LEAST_USUAL_MEMORY
+        });
         for zone in pool.zones(catalogue) {
-            let mut offered = pool_types.select(|it| catalogue.offers(&zone.name, &it.name));
-            for allowed in pool.requirements_on(Origin::Custom).filter_map(|it| pool_types.allowed_by(it)) {
-                offered.intersect_with(&allowed);
+            let mut offered =
+                table.offered.get(&zone.name).map_or(table.none(), |it| it & &pool_types.permitted);
+            for requirement in pool.requirements_on(Origin::Custom) {
+                pool_types.values_of(&requirement.key).inspect(|it| it.narrow(&mut offered, requirement));
             }
             pool_types.offered.insert(zone.name.clone(), offered);
         }
@@ -95,50 +86,65 @@ impl PoolTypes {
     }
 
     pub fn none(&self) -> TypeSet {
-        TypeSet::with_capacity(self.types.len())
+        self.table.none()
     }
 
-    pub fn select(&self, wanted: impl Fn(&InstanceType) -> bool) -> TypeSet {
-        let mut set = self.none();
-        set.extend(self.types.iter().positions(|pool_type| wanted(&pool_type.info)).map(TypeIndex));
-        set
-    }
-
+    /// `None` for a type that the pool does not permit.
     pub fn position(&self, name: &TypeName) -> Option<TypeIndex> {
-        self.positions.get(name).copied()
+        self.table.position(name).filter(|at| self.permitted.contains(*at))
     }
 
     /// The types that may share a fleet with this one, itself included.
     pub fn fleet_of(&self, at: TypeIndex) -> &[TypeIndex] {
-        &self.fleets[self.types[at].fleet]
+        &self.fleets[self[at].fleet]
     }
 
     /// The types of one architecture that the class has an image for.
     pub fn bootable(&self, arch: Arch, class: Option<&ResolvedClass>) -> TypeSet {
         let mut set = self.none();
-        for (example, types) in &self.images {
+        for (example, types) in &self.table.images {
             if example.arch == arch && class.is_none_or(|class| class.image_for(example).is_some()) {
                 set.union_with(types);
             }
         }
+        set.intersect_with(&self.permitted);
         set
     }
 
     /// `None` where the label does not depend on the type.
     pub fn values_of(&self, key: &str) -> Option<&LabelValues> {
-        self.type_labels.get(key)
+        self.type_labels.get(key).map(Arc::as_ref)
     }
 
-    /// `None` where the label does not depend on the type.
-    pub fn allowed_by(&self, requirement: &Requirement) -> Option<TypeSet> {
-        let values = self.values_of(&requirement.key)?;
-        let mut set = self.none();
-        for (value, types) in values {
-            if requirement.allows(value.as_deref()) {
-                set.union_with(types);
+    /// Keeps the types whose nodes would match, given their labels that do not depend on the type.
+    pub fn narrow(&self, types: &mut TypeSet, selector: &Selector, untyped: &Labels) {
+        let node = NodeView { name: UNNAMED, labels: untyped, taints: &[] };
+        for requirement in &selector.0 {
+            match self.values_of(&requirement.key) {
+                Some(values) => values.narrow(types, requirement),
+                None if requirement.allows(node.label(&requirement.key)) => {}
+                None => return types.clear(),
             }
         }
-        Some(set)
+    }
+
+    /// No alternatives at all restrict nothing.
+    pub fn narrow_to_any(&self, types: &mut TypeSet, alternatives: &[Selector], untyped: &Labels) {
+        let Some((last, others)) = alternatives.split_last() else { return };
+        let matching = |selector| {
+            let mut matching = types.clone();
+            self.narrow(&mut matching, selector, untyped);
+            matching
+        };
+        let others = others.iter().map(matching).collect_vec();
+        self.narrow(types, last, untyped);
+        others.iter().for_each(|it| types.union_with(it));
+    }
+
+    /// The keys of the labels in which two types differ.
+    pub fn keys_between(&self, one: TypeIndex, other: TypeIndex) -> impl Iterator<Item = &str> {
+        let differing = self.type_labels.iter().filter(move |(_, values)| values.of(one) != values.of(other));
+        differing.map(|(key, _)| key.as_str())
     }
 
     /// The first of the pool's `minValues` that these types fall short of.
@@ -186,7 +192,7 @@ impl Index<TypeIndex> for PoolTypes {
     type Output = PoolType;
 
     fn index(&self, at: TypeIndex) -> &PoolType {
-        &self.types[at]
+        &self.sizes.types[at]
     }
 }
 
@@ -216,51 +222,49 @@ fn examples(requirement: &Requirement) -> Vec<Option<String>> {
     }
 }
 
-fn permitted_types(pool: &Pool, catalogue: &Catalogue, performance: &Performance) -> Vec<PoolType> {
-    fn number<K: Ord>(known: &mut BTreeMap<K, usize>, key: K) -> usize {
-        let next = known.len();
-        *known.entry(key).or_insert(next)
-    }
-    let class = pool.class.clone().unwrap_or_default();
-    let (mut shapes, mut fleets) = (BTreeMap::new(), BTreeMap::new());
-    let all = pool.types(catalogue).sorted_by_key(|it| it.vcpus).map(|it| {
-        let (capacity, reserved) = (pool.capacity(it), class.kube_reserved(it).memory_bytes);
-        let devices = capacity.extended.clone();
-        PoolType {
-            info: it.clone(),
-            allocatable: class.allocatable(it),
-            work: performance.of(it, &pool.work_mix),
-            shape: number(&mut shapes, (it.vcpus, it.memory_mib, capacity.pods, devices)),
-            fleet: number(&mut fleets, (it.arch, it.vcpus, it.image_variant(), capacity.pods, reserved)),
-            capacity,
+/// The same as [`Pool::types`].
+fn permitted_types(pool: &Pool, table: &TypeTable) -> TypeSet {
+    let mut types = table.all();
+    for requirement in pool.requirements_on(Origin::Type) {
+        match table.labels.get(&requirement.key) {
+            Some(values) => values.narrow(&mut types, requirement),
+            None if requirement.allows(None) => {}
+            None => types.clear(),
         }
+    }
+    types.retain(|at| {
+        let it = &table.types[at];
+        pool.can_boot(it) && pool.type_patterns.iter().all(|pattern| pattern.permits(&it.name))
     });
-    all.collect()
+    types
 }
 
+/// The part of [`node_labels`] that depends on the type, in every spelling. `fixed` is the other part.
 fn type_labels(
-    types: &TiVec<TypeIndex, PoolType>,
+    pool: &Pool,
+    table: &TypeTable,
+    sizes: &NodeSizes,
+    permitted: &TypeSet,
     fixed: &Labels,
-    labels_of: impl Fn(&InstanceType) -> Labels,
-) -> BTreeMap<String, LabelValues> {
-    let mut found: BTreeMap<String, BTreeMap<Option<String>, TypeSet>> = BTreeMap::new();
-    for (at, pool_type) in types.iter_enumerated() {
-        for (key, value) in labels_of(&pool_type.info) {
-            if fixed.get(&key) != Some(&value) {
-                let having = found.entry(key).or_default().entry(Some(value));
-                having.or_insert_with(|| TypeSet::with_capacity(types.len())).insert(at);
-            }
+) -> BTreeMap<String, Arc<LabelValues>> {
+    let canonical = || table.labels.iter().map(|(key, values)| (key.clone(), values));
+    let auto_mode = canonical().filter(|_| pool.auto_mode_labels);
+    let auto_mode = auto_mode.filter_map(|(key, values)| Some((labels::auto_mode_spelling(&key)?, values)));
+    let legacy = labels::LEGACY_KEYS.iter();
+    let legacy = legacy.filter_map(|(old, current)| Some(((*old).to_owned(), table.labels.get(*current)?)));
+    let all =
+        itertools::chain!(canonical(), auto_mode, legacy, [(WORK_LABEL.to_owned(), &sizes.work_labels)]);
+    let present = all.filter(|(_, values)| permitted.iter().any(|at| values.of(at).is_some()));
+    let own = present.map(|(key, values)| {
+        let otherwise = fixed.get(&key).map(String::as_str);
+        // `minValues` counts values often, which is quicker among the pool's own.
+        if otherwise.is_none() && !pool.min_values.contains_key(&key) {
+            return (key, values.clone());
         }
-    }
-    for (key, values) in &mut found {
-        let mut rest = TypeSet::with_capacity(types.len());
-        rest.insert_range(..);
-        values.values().for_each(|having| rest.difference_with(having));
-        if !rest.is_clear() {
-            values.insert(fixed.get(key).cloned(), rest);
-        }
-    }
-    found.into_iter().map(|(key, values)| (key, values.into_iter().collect())).collect()
+        let own = permitted.iter().map(|at| (at, values.of(at).or(otherwise)));
+        (key, Arc::new(LabelValues::new(table.types.len(), own)))
+    });
+    own.collect()
 }
 
 /// Burstable types look cheap until their credits run out. Metal and accelerated ones are scarce and slow to boot.

@@ -1,4 +1,4 @@
-//! Some of one pool's instance types.
+//! Some of the region's instance types.
 
 use std::ops::{BitAnd, Deref, DerefMut};
 
@@ -7,7 +7,7 @@ use fixedbitset::FixedBitSet;
 use crate::plan::index::TypeIndex;
 
 /// The operations on whole sets are those of the bit set.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct TypeSet(FixedBitSet);
 
 impl TypeSet {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use typed_index_collections::TiVec;
 
-use super::{PoolTypes, TypeSet};
+use super::{PoolTypes, Rooms, TypeSet};
 use crate::{
     model::{CapacityType, Labels, Offering, Selector, TypeName, UsdPerHour, ZoneName, labels},
     plan::{
@@ -14,18 +14,22 @@ use crate::{
     },
 };
 
+pub type Prices = TiVec<TypeIndex, UsdPerHour>;
+/// The types that each of the cluster's DaemonSets runs on.
+pub type DaemonTypes = TiVec<DaemonSetIndex, TypeSet>;
+
 pub struct ZoneSupply {
     pub pool_types: Arc<PoolTypes>,
     pub zone: ZoneName,
     pub capacity_type: CapacityType,
     pub custom: Labels,
     pub types: TypeSet,
-    pub prices: TiVec<TypeIndex, UsdPerHour>,
+    /// This and the next two cover all of the region's types, so that supplies can share them.
+    pub prices: Arc<Prices>,
     /// What is left for pods once the DaemonSets have theirs.
-    pub rooms: TiVec<TypeIndex, Space>,
-    /// The types that each of the cluster's DaemonSets runs on.
-    pub daemons: TiVec<DaemonSetIndex, TypeSet>,
-    /// How many of those that run on any type are off the host's network.
+    pub rooms: Arc<Rooms>,
+    pub daemons: Arc<DaemonTypes>,
+    /// How many of the DaemonSets that run on any type are off the host's network.
     pub addressed_daemons: i64,
     /// Those that do not depend on the type.
     pub(super) labels: Labels,
@@ -36,37 +40,23 @@ impl ZoneSupply {
         Offering { zone: self.zone.clone(), instance_type: name.clone(), capacity_type: self.capacity_type }
     }
 
+    /// What a node of this type would have.
+    pub fn label(&self, at: TypeIndex, key: &str) -> Option<&str> {
+        let untyped = || NodeView { name: UNNAMED, labels: &self.labels, taints: &[] }.label(key);
+        self.pool_types.values_of(key).map_or_else(untyped, |values| values.of(at))
+    }
+
     /// Keeps the types whose nodes would match.
     pub fn narrow(&self, types: &mut TypeSet, selector: &Selector) {
-        let node = NodeView { name: UNNAMED, labels: &self.labels, taints: &[] };
-        for requirement in &selector.0 {
-            match self.pool_types.allowed_by(requirement) {
-                Some(allowed) => types.intersect_with(&allowed),
-                None if requirement.allows(node.label(&requirement.key)) => {}
-                None => return types.clear(),
-            }
-        }
+        self.pool_types.narrow(types, selector, &self.labels);
     }
 
-    /// No alternatives at all restrict nothing.
     pub fn narrow_to_any(&self, types: &mut TypeSet, alternatives: &[Selector]) {
-        if alternatives.is_empty() {
-            return;
-        }
-        let before = std::mem::replace(types, self.pool_types.none());
-        for selector in alternatives {
-            let mut matching = before.clone();
-            self.narrow(&mut matching, selector);
-            types.union_with(&matching);
-        }
+        self.pool_types.narrow_to_any(types, alternatives, &self.labels);
     }
 
-    /// Keeps the types with room for `load`. One that its DaemonSets overfill suits not even a pod that asks nothing.
     pub fn narrow_to_room(&self, types: &mut TypeSet, load: &Space) {
-        types.retain(|at| {
-            let room = &self.rooms[at];
-            load.fits_in(room) && room.resources.cpu_millis >= 0 && room.resources.memory_bytes >= 0
-        });
+        self.rooms.narrow(types, load);
     }
 
     /// The adapters that a node of this type is launched with.

@@ -4,11 +4,9 @@ use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use typed_index_collections::TiVec;
 
-use super::{Counter, Rule, SpreadFilter, Test, Topology};
+use super::{Counter, Rule, Test, Topology, label_set::SpreadFilter};
 use crate::{
-    model::{
-        ClusterState, HostPort, Labels, Namespace, Operator, PodSpec, PodTerm, Selector, Spread, labels,
-    },
+    model::{ClusterState, HostPort, Labels, Namespace, Operator, PodSpec, PodTerm, Selector, Spread},
     plan::index::{CounterIndex, FilterIndex, KeyIndex},
 };
 
@@ -27,6 +25,8 @@ enum CountedPods<'a> {
     PortAt(u16, &'a str, Option<&'a str>),
 }
 
+type Label<'a> = (&'a str, &'a str);
+
 /// A rule that a pod would like kept, and how much, from 1 to 100.
 pub type SoftRule = (Rule, i32);
 
@@ -36,9 +36,9 @@ pub struct CounterRegistry<'a> {
     ids: HashMap<(CountedPods<'a>, Option<KeyIndex>, Option<FilterIndex>), CounterIndex>,
     counted: TiVec<CounterIndex, CountedPods<'a>>,
     filters: HashMap<SpreadFilter<'a>, FilterIndex>,
-    /// Counters by one label that their pods must have, so that a pod is not tried against them all.
-    by_label: HashMap<(&'a str, &'a str), Vec<CounterIndex>>,
-    unindexed: Vec<CounterIndex>,
+    /// Counters by their pods' namespace and one of their labels, so that a pod is not tried against them all.
+    /// `None` is any.
+    by_label: HashMap<(Option<&'a Namespace>, Option<Label<'a>>), Vec<CounterIndex>>,
     /// For the pods that an anti-affinity term matches: the counter of the pods that have the term.
     avoided_by: HashMap<CounterIndex, CounterIndex>,
     sought_by_host: HashSet<CounterIndex>,
@@ -54,7 +54,6 @@ impl<'a> CounterRegistry<'a> {
             counted: TiVec::new(),
             filters: HashMap::default(),
             by_label: HashMap::default(),
-            unindexed: Vec::new(),
             avoided_by: HashMap::default(),
             sought_by_host: HashSet::default(),
             sought: HashSet::default(),
@@ -73,7 +72,7 @@ impl<'a> CounterRegistry<'a> {
         let mut soft_rules = Vec::new();
         let may_start = spec.affinity.iter().all(|term| self.matches(term, namespace, labels));
         for term in &spec.affinity {
-            let key = topology.key(&term.topology_key);
+            let key = topology.domains.key(&term.topology_key);
             let counter = self.counter(topology, CountedPods::Matching(&spec.affinity), key, None);
             self.sought_by_host.extend(key.is_none().then_some(counter));
             rules.push(Rule { counter, key, test: Test::Near { may_start } });
@@ -90,7 +89,7 @@ impl<'a> CounterRegistry<'a> {
         for (preference, test) in
             near.chain(spec.preferred_anti_affinity.iter().map(|it| (it, Test::AtMost(0))))
         {
-            let key = topology.key(&preference.term.topology_key);
+            let key = topology.domains.key(&preference.term.topology_key);
             let counted = CountedPods::Matching(std::slice::from_ref(&preference.term));
             let counter = self.counter(topology, counted, key, None);
             soft_rules.push((Rule { counter, key, test }, preference.strength));
@@ -103,7 +102,7 @@ impl<'a> CounterRegistry<'a> {
     /// All that matters of a pod that stays where it is.
     pub fn declare_anti_affinity(&mut self, topology: &mut Topology<'a>, spec: &'a PodSpec) -> Vec<Rule> {
         let rule = |term: &'a PodTerm| {
-            let key = topology.key(&term.topology_key);
+            let key = topology.domains.key(&term.topology_key);
             let counter =
                 self.counter(topology, CountedPods::Matching(std::slice::from_ref(term)), key, None);
             let avoiding = self.counter(topology, CountedPods::AntiAffinity(term), key, None);
@@ -123,7 +122,7 @@ impl<'a> CounterRegistry<'a> {
     ) -> Rule {
         let slack = spread.max_skew.saturating_sub(spread.selector.matches(labels).into());
         let counted = CountedPods::Spread(namespace, &spread.selector);
-        let Some(key) = topology.key(&spread.topology_key) else {
+        let Some(key) = topology.domains.key(&spread.topology_key) else {
             // Any node that joins is a host with none, so the emptiest is taken to be empty.
             return Rule {
                 counter: self.counter(topology, counted, None, None),
@@ -134,7 +133,7 @@ impl<'a> CounterRegistry<'a> {
         let alike = spec.spread.iter().filter(|other| other.hard == spread.hard);
         let filter = SpreadFilter {
             key,
-            required: alike.filter_map(|other| topology.key(&other.topology_key)).collect(),
+            required: alike.filter_map(|other| topology.domains.key(&other.topology_key)).collect(),
             selection: (!spread.ignore_node_affinity)
                 .then_some((&spec.node_selector, &spec.node_affinity[..])),
             tolerations: spread.honour_taints.then_some(&spec.tolerations[..]),
@@ -142,7 +141,7 @@ impl<'a> CounterRegistry<'a> {
         let filter = *self
             .filters
             .entry(filter)
-            .or_insert_with_key(|filter| topology.filters.push_and_get_key((filter.clone(), Vec::new())));
+            .or_insert_with_key(|filter| topology.domains.add_filter(filter.clone()));
         let test = Test::Spread { slack, min_domains: spread.min_domains.unwrap_or(1) };
         Rule { counter: self.counter(topology, counted, Some(key), Some(filter)), key: Some(key), test }
     }
@@ -160,8 +159,12 @@ impl<'a> CounterRegistry<'a> {
             self.counted.push(counted);
             topology.counters.push(Counter { key, filter, ..Counter::default() });
             match counted {
-                CountedPods::Spread(_, selector) | CountedPods::Matching([PodTerm { selector, .. }, ..]) => {
-                    self.index(id, selector);
+                CountedPods::Spread(namespace, selector) => self.index(id, Some(namespace), selector),
+                CountedPods::Matching([term, ..]) if term.namespace_selector.is_some() => {
+                    self.index(id, None, &term.selector);
+                }
+                CountedPods::Matching([term, ..]) => {
+                    term.namespaces.iter().for_each(|it| self.index(id, Some(it), &term.selector));
                 }
                 _ => {}
             }
@@ -169,19 +172,20 @@ impl<'a> CounterRegistry<'a> {
         id
     }
 
-    fn index(&mut self, id: CounterIndex, selector: &'a Selector) {
+    fn index(&mut self, id: CounterIndex, namespace: Option<&'a Namespace>, selector: &'a Selector) {
         let listed = selector.0.iter().filter_map(|requirement| match &requirement.operator {
             Operator::In(values) => Some((requirement.key.as_str(), values)),
             _ => None,
         });
-        let sharing = |key, value: &'a String| self.by_label.get(&(key, value.as_str())).map_or(0, Vec::len);
+        let sharing = |key, value: &'a String| {
+            self.by_label.get(&(namespace, Some((key, value.as_str())))).map_or(0, Vec::len)
+        };
         let rarest =
             listed.min_by_key(|(key, values)| values.iter().map(|it| sharing(*key, it)).sum::<usize>());
-        match rarest {
-            Some((key, values)) => {
-                values.iter().for_each(|value| self.by_label.entry((key, value)).or_default().push(id));
-            }
-            None => self.unindexed.push(id),
+        let labels =
+            rarest.iter().flat_map(|(key, values)| values.iter().map(|it| Some((*key, it.as_str()))));
+        for label in labels.chain(rarest.is_none().then_some(None)) {
+            self.by_label.entry((namespace, label)).or_default().push(id);
         }
     }
 
@@ -189,14 +193,15 @@ impl<'a> CounterRegistry<'a> {
     pub fn counters_of(
         &self,
         topology: &Topology,
-        namespace: &Namespace,
+        namespace: &'a Namespace,
         labels: &'a Labels,
         spec: &'a PodSpec,
         terminating: bool,
     ) -> Vec<CounterIndex> {
-        let indexed =
-            labels.iter().filter_map(|(key, value)| self.by_label.get(&(key.as_str(), value.as_str())));
-        let by_labels = indexed.flatten().chain(&self.unindexed).filter(|id| match self.counted[**id] {
+        let own = labels.iter().map(|(key, value)| Some((key.as_str(), value.as_str()))).chain([None]);
+        let indexed = own.flat_map(|label| [(Some(namespace), label), (None, label)]);
+        let indexed = indexed.filter_map(|key| self.by_label.get(&key));
+        let by_labels = indexed.flatten().filter(|id| match self.counted[**id] {
             // kube-scheduler counts no pod for an empty selector.
             CountedPods::Spread(within, selector) => {
                 !terminating && within == namespace && !selector.0.is_empty() && selector.matches(labels)
@@ -205,8 +210,8 @@ impl<'a> CounterRegistry<'a> {
             _ => false,
         });
         let avoiding = spec.anti_affinity.iter();
-        let avoiding =
-            avoiding.map(|term| (CountedPods::AntiAffinity(term), topology.known_key(&term.topology_key)));
+        let avoiding = avoiding
+            .map(|term| (CountedPods::AntiAffinity(term), topology.domains.known_key(&term.topology_key)));
         let ports = spec.host_ports.iter().flat_map(|it| {
             [
                 CountedPods::PortInUse(it.port, &it.protocol),
@@ -269,18 +274,5 @@ fn conflicts(wanted: &HostPort) -> Vec<CountedPods<'_>> {
         address => {
             vec![CountedPods::PortAt(port, protocol, None), CountedPods::PortAt(port, protocol, address)]
         }
-    }
-}
-
-impl<'a> Topology<'a> {
-    fn key(&mut self, name: &'a str) -> Option<KeyIndex> {
-        if name != labels::HOSTNAME && self.known_key(name).is_none() {
-            self.keys.push((name, HashMap::default()));
-        }
-        self.known_key(name)
-    }
-
-    fn known_key(&self, name: &str) -> Option<KeyIndex> {
-        self.keys.position(|(known, _)| *known == name)
     }
 }
