@@ -15,6 +15,10 @@ Parameters:
     Type: CommaDelimitedList
     Description: The roles that the node classes give to nodes. Needed for dry-run and provision.
     Default: ""
+  ProbeRegions:
+    Type: CommaDelimitedList
+    Description: probes.regions in spotlevel.yaml. Only probes can be launched and ended there.
+    Default: ""
   CloudWatchNamespace:
     Type: String
     Description: cloudwatch.namespace in spotlevel.yaml. Leave it empty unless cloudwatch.enabled is set.
@@ -53,6 +57,8 @@ Conditions:
   Launches: {"Fn::Or": [{"Fn::Equals": [{Ref: Mode}, probe]}, {"Fn::Equals": [{Ref: Mode}, provision]}]}
   Provisions: {"Fn::Equals": [{Ref: Mode}, provision]}
   HasNodeRoles: {"Fn::Not": [{"Fn::Equals": [{"Fn::Join": ["", {Ref: NodeRoleArns}]}, ""]}]}
+  HasProbeRegions: {"Fn::Not": [{"Fn::Equals": [{"Fn::Join": ["", {Ref: ProbeRegions}]}, ""]}]}
+  LaunchesInProbeRegions: {"Fn::And": [{Condition: HasProbeRegions}, {Condition: Launches}]}
   PublishesMetrics: {"Fn::Not": [{"Fn::Equals": [{Ref: CloudWatchNamespace}, ""]}]}
   HasRole: {"Fn::Not": [{"Fn::Equals": [{Ref: Identity}, none]}]}
   UsesPodIdentity: {"Fn::Equals": [{Ref: Identity}, pod-identity]}
@@ -78,6 +84,20 @@ Resources:
             Resource: "*"
             Condition:
               StringEquals: {"aws:RequestedRegion": {Ref: "AWS::Region"}}
+          - Fn::If:
+              - HasProbeRegions
+              - Sid: ReadOtherMarkets
+                Effect: Allow
+                Action:
+                  - ec2:DescribeAvailabilityZones
+                  - ec2:DescribeInstanceTypeOfferings
+                  - ec2:DescribeInstanceTypes
+                  - ec2:DescribeSpotPriceHistory
+                  - ec2:GetSpotPlacementScores
+                Resource: "*"
+                Condition:
+                  StringEquals: {"aws:RequestedRegion": {Ref: ProbeRegions}}
+              - Ref: AWS::NoValue
           # Served from another region.
           - Sid: ReadOnDemandPrices
             Effect: Allow
@@ -192,6 +212,92 @@ Resources:
             Resource: {"Fn::Sub": "arn:${AWS::Partition}:ec2:${AWS::Region}:*:instance/*"}
             Condition:
               StringEquals: {"aws:ResourceTag/spotlevel/cluster": {Ref: ClusterName}}
+
+  # A cluster in another region may have the same name, so instances there must also be tagged as probes.
+  ProbeRegionsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: LaunchesInProbeRegions
+    Properties:
+      Description: spotlevel launches probes in other regions, and ends only those
+      Roles: {"Fn::If": [HasRole, [{Ref: Role}], {Ref: "AWS::NoValue"}]}
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: LookUp
+            Effect: Allow
+            Action:
+              - ec2:DescribeImages
+              - ec2:DescribeInstances
+              - ec2:DescribeLaunchTemplates
+              - ec2:DescribeSecurityGroups
+              - ec2:DescribeSubnets
+            Resource: "*"
+            Condition:
+              StringEquals: {"aws:RequestedRegion": {Ref: ProbeRegions}}
+          - Sid: ReadPublicImageParameters
+            Effect: Allow
+            Action: ssm:GetParameter
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:ssm:*::parameter/aws/service/*"}
+            Condition:
+              StringEquals: {"aws:RequestedRegion": {Ref: ProbeRegions}}
+          - Sid: UseImagesAndNetworks
+            Effect: Allow
+            Action: [ec2:CreateFleet, ec2:RunInstances]
+            Resource:
+              - Fn::Sub: arn:${AWS::Partition}:ec2:*:*:image/*
+              - Fn::Sub: arn:${AWS::Partition}:ec2:*:*:snapshot/*
+              - Fn::Sub: arn:${AWS::Partition}:ec2:*:*:security-group/*
+              - Fn::Sub: arn:${AWS::Partition}:ec2:*:*:subnet/*
+              - Fn::Sub: arn:${AWS::Partition}:ec2:*:*:spot-instances-request/*
+            Condition:
+              StringEquals: {"aws:RequestedRegion": {Ref: ProbeRegions}}
+          - Sid: UseAndDeleteOwnTemplates
+            Effect: Allow
+            Action: [ec2:CreateFleet, ec2:RunInstances, ec2:DeleteLaunchTemplate]
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:ec2:*:*:launch-template/*"}
+            Condition:
+              StringEquals:
+                aws:RequestedRegion: {Ref: ProbeRegions}
+                aws:ResourceTag/spotlevel/cluster: {Ref: ClusterName}
+          - Sid: CreateOnlyProbes
+            Effect: Allow
+            Action: [ec2:CreateFleet, ec2:RunInstances]
+            Resource:
+              - Fn::Sub: arn:${AWS::Partition}:ec2:*:*:fleet/*
+              - Fn::Sub: arn:${AWS::Partition}:ec2:*:*:instance/*
+              - Fn::Sub: arn:${AWS::Partition}:ec2:*:*:volume/*
+              - Fn::Sub: arn:${AWS::Partition}:ec2:*:*:network-interface/*
+            Condition:
+              StringEquals:
+                aws:RequestedRegion: {Ref: ProbeRegions}
+                aws:RequestTag/spotlevel/cluster: {Ref: ClusterName}
+                aws:RequestTag/spotlevel/purpose: probe
+          - Sid: CreateTemplatesOnlyWithTheTag
+            Effect: Allow
+            Action: ec2:CreateLaunchTemplate
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:ec2:*:*:launch-template/*"}
+            Condition:
+              StringEquals:
+                aws:RequestedRegion: {Ref: ProbeRegions}
+                aws:RequestTag/spotlevel/cluster: {Ref: ClusterName}
+          - Sid: TagOnlyWhileCreating
+            Effect: Allow
+            Action: ec2:CreateTags
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:ec2:*:*:*/*"}
+            Condition:
+              StringEquals:
+                aws:RequestedRegion: {Ref: ProbeRegions}
+                aws:RequestTag/spotlevel/cluster: {Ref: ClusterName}
+                ec2:CreateAction: [CreateFleet, RunInstances, CreateLaunchTemplate]
+          - Sid: EndOnlyOwnProbes
+            Effect: Allow
+            Action: ec2:TerminateInstances
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:ec2:*:*:instance/*"}
+            Condition:
+              StringEquals:
+                aws:RequestedRegion: {Ref: ProbeRegions}
+                aws:ResourceTag/spotlevel/cluster: {Ref: ClusterName}
+                aws:ResourceTag/spotlevel/purpose: probe
 
   ProvisionPolicy:
     Type: AWS::IAM::ManagedPolicy

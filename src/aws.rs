@@ -1,10 +1,10 @@
 //! The one seam to the AWS SDK, which a build without the `aws` feature leaves out.
 
 #[cfg(feature = "aws")]
-pub use spotlevel_aws::{connect, permissions, regions};
+pub use spotlevel_aws::{connect, permissions, permissions_in_other_region, regions, session};
 
 #[cfg(not(feature = "aws"))]
-pub use self::absent::{connect, permissions, regions};
+pub use self::absent::{connect, permissions, permissions_in_other_region, regions, session};
 
 #[cfg(not(feature = "aws"))]
 mod absent {
@@ -12,7 +12,7 @@ mod absent {
 
     use spotlevel_config::Config;
     use spotlevel_core::model::RegionName;
-    use spotlevel_engine::cloud::{Cloud, Finding};
+    use spotlevel_engine::cloud::{Cloud, Finding, Session};
 
     use crate::outcome::Failure;
 
@@ -28,6 +28,18 @@ mod absent {
     }
 
     pub async fn permissions(_: &RegionName, _: &Config, _dry_run: bool) -> Result<Vec<Finding>, Failure> {
+        refuse()
+    }
+
+    pub async fn permissions_in_other_region(
+        _: &RegionName,
+        _: &Config,
+        _dry_run: bool,
+    ) -> Result<Vec<Finding>, Failure> {
+        refuse()
+    }
+
+    pub async fn session(_: Option<&RegionName>) -> Result<Box<dyn Session>, Failure> {
         refuse()
     }
 

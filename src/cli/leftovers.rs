@@ -50,14 +50,22 @@ async fn nodes(lever: &Lever, settings: &Settings) -> Result<usize, Failure> {
 /// A probe within its deadline is left out, since the daemon ends it as it stops.
 async fn instances(config: &Config) -> Result<Vec<InstanceId>, Failure> {
     let Some(cluster) = &config.settings.cluster.name else { return Ok(Vec::new()) };
-    let (cloud, _) = aws::connect(config.region(None).as_ref()).await?;
-    let (listed, now) =
-        (cloud.instances(&InstanceFilter::OwnedBy(cluster.clone())).await?, Some(Timestamp::now()));
-    let left = listed.into_iter().filter(|instance| {
-        matches!(instance.state, InstanceState::Live | InstanceState::Stopped)
-            && instance.ownership.as_ref().is_some_and(|it| {
-                it.cluster == *cluster && (it.purpose == Purpose::Node || it.deadline < now)
-            })
-    });
-    Ok(left.map(|instance| instance.id).collect())
+    let session = aws::session(config.region(None).as_ref()).await?;
+    let (home, now) = (session.region(), Some(Timestamp::now()));
+    let mut left = Vec::new();
+    // Only launch probes ever run in the other regions.
+    let others = config.other_regions(home).into_iter().filter(|_| config.settings.probes.launch.enabled);
+    for region in [home.clone()].into_iter().chain(others) {
+        let listed = session.cloud(&region)?.instances(&InstanceFilter::OwnedBy(cluster.clone())).await?;
+        let stranded = listed.into_iter().filter(|instance| {
+            matches!(instance.state, InstanceState::Live | InstanceState::Stopped)
+                && instance.ownership.as_ref().is_some_and(|it| {
+                    // A node in another region belongs to another cluster of the same name.
+                    it.cluster == *cluster
+                        && if it.purpose == Purpose::Node { region == *home } else { it.deadline < now }
+                })
+        });
+        left.extend(stranded.map(|instance| instance.id));
+    }
+    Ok(left)
 }

@@ -16,6 +16,8 @@ mod plan;
 mod preflight;
 mod probe;
 mod probe_brakes;
+mod recommend;
+mod remembered;
 mod resume;
 mod retire;
 mod run;
@@ -45,6 +47,8 @@ enum Command {
     Demo(demo::Args),
     /// Ask which zones can deliver Spot capacity right now
     Probe(probe::Args),
+    /// Rank the types and zones to buy, or write a pool of them
+    Recommend(recommend::Args),
     /// Run the daemon; with no config it only observes
     Run(run::Args),
     /// Validate files, and print each pool's zones and types
@@ -82,6 +86,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Demo(args) => demo::run(args),
         Command::Probe(args) => probe::run(args),
+        Command::Recommend(args) => recommend::run(args),
         Command::Run(args) => run::run(args),
         Command::Check(args) => check::run(args),
         Command::Plan(args) => plan::run(args),

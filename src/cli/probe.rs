@@ -14,16 +14,19 @@ use spotlevel_core::{
 use spotlevel_engine::{
     clock::Clock,
     cloud::paced,
-    probe::{self, CapacityReport, HardwareRow, OfferingRow, ProfileRow, Survey},
+    probe::{self, AskedQuery, CapacityReport, HardwareRow, OfferingRow, ProfileRow, Survey},
     state::Store,
 };
 
-use super::{probe_brakes::ProbeBrakes, runtime};
+use super::{probe_brakes::ProbeBrakes, remembered, runtime};
 use crate::{
     aws,
     outcome::{self, Failure, Outcome, Output},
     stderr,
 };
+
+const NO_SCORES: &str =
+    "\n  AWS scored none of its zones, or probes.maxScoreQueries is 0; try other types, or --launch";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -33,7 +36,8 @@ Examples:
   spotlevel probe --types m6g.xlarge,m7g.xlarge,c7g.xlarge --target-vcpus 320
   spotlevel probe -c spotlevel.yaml --launch               Also launch instances, and end them at once
 
-AWS allows an account only about ten distinct score queries a day. Asking the same one again is free.")]
+AWS allows an account only about ten distinct score queries a day. Asking the same one again is free,
+and the day's queries are remembered under ~/.local/state/spotlevel.")]
 pub struct Args {
     /// The AWS region [default: from the config, else the files, else the AWS profile]
     #[arg(long)]
@@ -62,6 +66,8 @@ pub struct Args {
 struct Findings {
     region: RegionName,
     zones: Vec<ProfileRow>,
+    /// Those that the pools do not use.
+    left_out_zones: Vec<ProfileRow>,
     offerings: Vec<OfferingRow>,
     hardware: Vec<HardwareRow>,
     verdict: Vec<String>,
@@ -72,12 +78,17 @@ pub fn run(args: Args) -> Outcome {
     let config = args.effective_config()?;
     let mut warnings = config.warnings.clone();
     outcome::warn(&warnings);
-    let (region, mut report) = runtime::block_on(args.survey(config))?;
+    let (region, mut report, left_out_zones) = runtime::block_on(args.survey(config))?;
+    if !probe::has_measured(&report, &left_out_zones) {
+        let causes = report.problems.iter().map(|problem| format!("\n  {problem}")).join("");
+        let causes = if causes.is_empty() { NO_SCORES } else { &causes };
+        return Err(Failure::Runtime(format!("nothing was measured in {region}{causes}")));
+    }
     outcome::warn(&report.problems);
-    let verdict = probe::verdict(&report);
+    let verdict = probe::verdict(&report, &left_out_zones);
     warnings.append(&mut report.problems);
     let CapacityReport { zones, offerings, hardware, .. } = report;
-    let findings = Findings { region, zones, offerings, hardware, verdict, warnings };
+    let findings = Findings { region, zones, left_out_zones, offerings, hardware, verdict, warnings };
     args.output.print(&findings, || findings.to_text())
 }
 
@@ -108,9 +119,10 @@ impl Args {
         Ok(config)
     }
 
-    async fn survey(&self, config: Config) -> Result<(RegionName, CapacityReport), Failure> {
-        let (cloud, region) = aws::connect(config.settings.region.as_ref()).await?;
-        let (cloud, _) = paced(cloud, Clock::System);
+    async fn survey(&self, config: Config) -> Result<(RegionName, CapacityReport, Vec<ProfileRow>), Failure> {
+        let session = aws::session(config.settings.region.as_ref()).await?;
+        let region = session.region().clone();
+        let (cloud, _) = paced(session.cloud(&region)?, Clock::System);
         let brakes = match self.launch {
             true => Some(ProbeBrakes::connect(&config.settings).await?),
             false => None,
@@ -120,7 +132,7 @@ impl Args {
             || self.target_vcpus.is_some()
             || !config.pools.is_empty()
             || !config.profiles.is_empty();
-        let asks_scores = config.settings.probes.max_score_queries > 0;
+        let most_queries = config.settings.probes.max_score_queries;
         let bar = progress_bar(if self.launch { 3 } else { 2 }, format!("reading what {region} sells"));
         let random = Random::from_rng(&mut rand::rng());
         let mut survey = Survey::open(config, cloud, store, Clock::System, random).await?;
@@ -128,13 +140,15 @@ impl Args {
             let types: BTreeSet<TypeName> = self.types.iter().map(|name| name.trim().into()).collect();
             survey.focus_on(&types).map_err(|cause| Failure::BadInput(format!("--types: {cause}")))?;
         }
-        if asks_scores && asks_own_queries {
-            bar.suspend(|| announce_queries(&survey));
-        }
         bar.inc(1);
         bar.set_message("asking for scores and prices");
-        if let Some(error) = survey.look().await.filter(|_| !self.launch) {
+        let mut warnings = Vec::new();
+        let error = remembered::look(&mut survey, session.as_ref(), &mut warnings).await;
+        if let Some(error) = error.filter(|_| !self.launch) {
             return Err(error.into());
+        }
+        if asks_own_queries && !survey.answered().is_empty() {
+            bar.suspend(|| announce_queries(&mut survey, most_queries));
         }
         bar.inc(1);
         // Whatever happens, closing ends the probes that are running.
@@ -142,12 +156,14 @@ impl Args {
             Some(brakes) => launch(&mut survey, brakes, &bar).await,
             None => Ok(()),
         };
-        let report = survey.close().await;
+        let left_out = survey.left_out();
+        let mut report = survey.close().await;
+        report.problems.extend(warnings);
         if let Err(failure) = &launched {
             let others = report.problems.iter().filter(|it| **it != failure.to_string());
             bar.suspend(|| outcome::warn(&others.cloned().collect_vec()));
         }
-        launched.map(|()| (region, report))
+        launched.map(|()| (region, report, left_out))
     }
 
     /// Only spending needs the store itself. Otherwise a state file is read, for the queries that AWS knows.
@@ -160,7 +176,7 @@ impl Args {
     }
 }
 
-fn progress_bar(stages: u64, message: String) -> ProgressBar {
+pub fn progress_bar(stages: u64, message: String) -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} {bar:24} {msg}").expect("the template is valid");
     let bar = ProgressBar::new(stages)
         .with_style(style)
@@ -170,13 +186,18 @@ fn progress_bar(stages: u64, message: String) -> ProgressBar {
     bar
 }
 
-fn announce_queries(survey: &Survey) {
-    stderr::say(
-        "note: each new score query uses up part of the account's daily allowance, of about ten. Asking:",
-    );
-    for profile in survey.profiles() {
-        let types = profile.types.iter().join(", ");
-        stderr::say(&format!("  {}: {} vCPUs of {types}", profile.name, profile.target_vcpus));
+fn announce_queries(survey: &mut Survey, most: usize) {
+    let used = survey.allowance().used();
+    stderr::say(&format!(
+        "note: {used} of the daily allowance of {most} score queries are used. This run asked:"
+    ));
+    for AskedQuery { profile, query, is_new } in survey.answered() {
+        let (types, cost) =
+            (query.types.iter().join(", "), if *is_new { "new" } else { "asked before, so free" });
+        stderr::say(&format!("  {profile}: {} vCPUs of {types} ({cost})", query.target_vcpus));
+    }
+    if remembered::folder().is_none() {
+        stderr::say(&format!("note: {}", remembered::NO_FOLDER));
     }
 }
 
@@ -222,16 +243,19 @@ async fn launch(survey: &mut Survey, brakes: &ProbeBrakes, bar: &ProgressBar) ->
 impl Findings {
     fn to_text(&self) -> String {
         let or_dash = |text: Option<String>| text.unwrap_or_else(|| "-".to_owned());
-        let zones = self.zones.iter().sorted_by_key(|row| (row.arch, &row.profile, &row.zone)).map(|row| {
-            vec![
-                row.profile.to_string(),
-                row.zone.to_string(),
-                row.zone_id.to_string(),
-                row.score.map_or_else(|| row.score_state.to_string(), |score| score.to_string()),
-                or_dash(row.price_per_vcpu.map(|price| price.to_string())),
-                format!("{:.2}", row.weight),
-            ]
-        });
+        let left_out = self.left_out_zones.iter().map(|row| (row, " (left out)"));
+        let zones = self.zones.iter().map(|row| (row, "")).chain(left_out);
+        let zones =
+            zones.sorted_by_key(|(row, _)| (row.arch, &row.profile, &row.zone)).map(|(row, remark)| {
+                vec![
+                    row.profile.to_string(),
+                    format!("{}{remark}", row.zone),
+                    row.zone_id.to_string(),
+                    row.score.map_or_else(|| row.score_state.to_string(), |score| score.to_string()),
+                    or_dash(row.price_per_vcpu.map(|price| price.to_string())),
+                    format!("{:.2}", row.weight),
+                ]
+            });
         let mut parts =
             vec![outcome::table(&["PROFILE", "ZONE", "ZONE ID", "SCORE", "PRICE/VCPU", "WEIGHT"], zones)];
         if !self.offerings.is_empty() {

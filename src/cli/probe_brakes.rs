@@ -7,7 +7,7 @@ use spotlevel_config::{Settings, kubernetes::parse_brakes};
 use spotlevel_core::model::{Brakes, ObjectKey, Pause, ZoneName};
 use spotlevel_engine::{
     cluster::{BRAKES_CONFIG_MAP, Cluster},
-    probe::LaunchGate,
+    probe::ProbeGate,
 };
 use spotlevel_k8s as k8s;
 
@@ -40,14 +40,14 @@ impl ProbeBrakes {
     }
 
     /// Gives the excluded zones. Shuts the gate and fails if no probe may launch.
-    pub async fn apply_to(&self, gate: &LaunchGate) -> Result<BTreeSet<ZoneName>, Failure> {
+    pub async fn apply_to(&self, gate: &ProbeGate) -> Result<BTreeSet<ZoneName>, Failure> {
         let excluded = self.excluded_zones().await;
         gate.set(excluded.is_err(), excluded.as_ref().cloned().unwrap_or_default());
         excluded
     }
 
     /// Returns only once no probe may launch.
-    pub async fn follow(&self, gate: &LaunchGate) -> Failure {
+    pub async fn follow(&self, gate: &ProbeGate) -> Failure {
         loop {
             tokio::time::sleep(POLL_INTERVAL).await;
             if let Err(failure) = self.apply_to(gate).await {

@@ -66,7 +66,11 @@ async fn serve(
     let shutdown = runtime::termination()?;
     let settings = &config.settings;
     let access = args.access(settings).await?;
-    let (cloud, region) = aws::connect(config.region(args.region.as_ref()).as_ref()).await?;
+    let session = aws::session(config.region(args.region.as_ref()).as_ref()).await?;
+    let (region, cloud) = (session.region(), session.cloud(session.region())?);
+    let others = config.other_regions(region).into_iter();
+    let other_regions =
+        others.map(|other| session.cloud(&other).map(|cloud| (other, cloud))).collect::<Result<_, _>>()?;
     let cluster = match settings.needs_cluster() || args.dry_run {
         true => Some(k8s::connect(&settings.cluster.namespace).await?),
         false => None,
@@ -79,6 +83,7 @@ async fn serve(
         config: Arc::new(config),
         reloads,
         cloud,
+        other_regions,
         cluster,
         clock: Clock::System,
         seed: rand::random(),

@@ -9,7 +9,10 @@ use aws_config::{
     BehaviorVersion, Region, SdkConfig, retry::RetryConfig,
     stalled_stream_protection::StalledStreamProtectionConfig, timeout::TimeoutConfig,
 };
-use aws_credential_types::provider::{ProvideCredentials, error::CredentialsError};
+use aws_credential_types::{
+    Credentials,
+    provider::{ProvideCredentials, error::CredentialsError},
+};
 use spotlevel_core::model::{RegionName, TemplateName};
 use spotlevel_engine::{
     cause::root_cause,
@@ -59,23 +62,12 @@ pub struct Aws {
 }
 
 impl Aws {
-    /// Fails at once if the standard chain has no region or no credentials.
     pub async fn from_environment(region: Option<&RegionName>) -> CloudResult<Self> {
-        let mut loader = aws_config::defaults(BehaviorVersion::latest());
-        if let Some(region) = region {
-            loader = loader.region(Region::new(region.to_string()));
-        }
-        let config = loader.load().await;
-        let aws = Self::new(&config)?;
-        require_credentials(&config).await?;
-        Ok(aws)
+        Self::new(&load_environment(region).await?.0)
     }
 
     pub fn new(base: &SdkConfig) -> CloudResult<Self> {
-        let region = base.region().map(|region| RegionName::from(region.as_ref()));
-        let region = region
-            .filter(|region| !region.as_str().is_empty())
-            .ok_or_else(|| CloudError::new(CONNECTING, NO_REGION, "no region is set"))?;
+        let region = region_of(base)?;
         let configured = |attempt: Duration, attempts: u32| {
             let timeouts = TimeoutConfig::builder()
                 .connect_timeout(CONNECT_TIMEOUT)
@@ -107,12 +99,31 @@ impl Aws {
     }
 }
 
-async fn require_credentials(config: &SdkConfig) -> CloudResult<()> {
+/// Fails at once if the standard chain has no region or no credentials.
+pub(super) async fn load_environment(region: Option<&RegionName>) -> CloudResult<(SdkConfig, Credentials)> {
+    let mut loader = aws_config::defaults(BehaviorVersion::latest());
+    if let Some(region) = region {
+        loader = loader.region(Region::new(region.to_string()));
+    }
+    let config = loader.load().await;
+    region_of(&config)?;
+    let credentials = require_credentials(&config).await?;
+    Ok((config, credentials))
+}
+
+pub(super) fn region_of(config: &SdkConfig) -> CloudResult<RegionName> {
+    let region = config.region().map(|region| RegionName::from(region.as_ref()));
+    region
+        .filter(|region| !region.as_str().is_empty())
+        .ok_or_else(|| CloudError::new(CONNECTING, NO_REGION, "no region is set"))
+}
+
+async fn require_credentials(config: &SdkConfig) -> CloudResult<Credentials> {
     let missing = |why: &str| CloudError::new(CONNECTING, NO_CREDENTIALS, why);
     let none_found = || missing("no credentials were found");
     let provider = config.credentials_provider().ok_or_else(none_found)?;
     match tokio::time::timeout(ATTEMPT_TIMEOUT, provider.provide_credentials()).await {
-        Ok(Ok(_)) => Ok(()),
+        Ok(Ok(credentials)) => Ok(credentials),
         Ok(Err(CredentialsError::CredentialsNotLoaded(_))) => Err(none_found()),
         Ok(Err(error)) => Err(missing(&format!("the credentials did not load: {}", root_cause(&error)))),
         Err(_) => Err(missing("the source of the credentials, such as STS, did not answer")),

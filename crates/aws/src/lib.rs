@@ -18,6 +18,7 @@ mod prices;
 mod queue;
 mod scores;
 mod selectors;
+mod session;
 mod spot_requests;
 mod tags;
 mod templates;
@@ -29,7 +30,8 @@ use std::{
 
 use async_trait::async_trait;
 pub use clients::Aws;
-pub use preflight::preflight;
+pub use preflight::{preflight, preflight_in_other_region};
+pub use session::session;
 use spotlevel_config::Config;
 use spotlevel_core::model::{
     Catalogue, ClusterInfo, ClusterName, InstanceId, NodeClass, OnDemandPrices, RegionName, ResolvedClass,
@@ -55,6 +57,15 @@ pub async fn regions() -> CloudResult<BTreeSet<RegionName>> {
 /// Runs the [`preflight`] with the standard AWS chain.
 pub async fn permissions(region: &RegionName, config: &Config, dry_run: bool) -> CloudResult<Vec<Finding>> {
     preflight(&Aws::from_environment(Some(region)).await?, config, dry_run).await
+}
+
+/// The same, for one of `probes.regions`.
+pub async fn permissions_in_other_region(
+    region: &RegionName,
+    config: &Config,
+    dry_run: bool,
+) -> CloudResult<Vec<Finding>> {
+    preflight_in_other_region(&Aws::from_environment(Some(region)).await?, config, dry_run).await
 }
 
 #[async_trait]

@@ -15,6 +15,7 @@ mod places;
 mod pools;
 mod probing;
 pub mod profile;
+mod regions;
 mod review;
 mod settings;
 mod sources;
@@ -31,7 +32,8 @@ pub use objects::{parse_inputs, read_inputs};
 pub use places::Places;
 pub use probing::{check_probes, probe_classes};
 pub use profile::Profile;
-pub use review::{Reach, Review, review};
+pub use regions::check_region_name;
+pub use review::{FEWEST_SPOT_TYPES, Reach, Review, review};
 pub use settings::{
     BenchmarkSettings, Binary, CloudWatchSettings, ClusterSettings, ControlNamespace, DEFAULT_LISTEN,
     DownloadUrl, HardwareSettings, LaunchProbeSettings, MetricsSettings, ProbeSettings, ProvisionerSettings,

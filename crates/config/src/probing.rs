@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use spotlevel_core::model::{ImageId, ImageTerm, NodeClass, ResourceTerm};
 
-use crate::{Config, Resource, profile::check_target};
+use crate::{Config, Resource, check_region_name, profile::check_target, regions::MOST_OTHER_REGIONS};
 
 const MOST_INSTANCES: u32 = 20;
 
@@ -61,6 +61,14 @@ pub fn check_probes(config: &Config) -> Result<(), String> {
         return Err(format!("probes.launch.instances must be from 1 to {MOST_INSTANCES}"));
     }
     probes.target_vcpus.map(check_target).transpose().map_err(|cause| format!("probes.{cause}"))?;
+    probes
+        .regions
+        .iter()
+        .try_for_each(check_region_name)
+        .map_err(|cause| format!("probes.regions is wrong: {cause}"))?;
+    if probes.regions.len() > MOST_OTHER_REGIONS {
+        return Err(format!("probes.regions lists too many regions; the most is {MOST_OTHER_REGIONS}"));
+    }
     if let Some(name) = launch.node_class.as_ref().filter(|name| !config.classes.contains_key(*name)) {
         return Err(format!(
             "probes.launch.nodeClass is `{name}`, but no file under `pools` defines that class"

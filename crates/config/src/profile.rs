@@ -80,7 +80,7 @@ pub fn check_variety(types: &BTreeSet<TypeName>) -> Result<(), String> {
 }
 
 /// The family without its local disk: `m6g` for `m6gd.xlarge`.
-fn base_family(name: &TypeName) -> String {
+pub fn base_family(name: &TypeName) -> String {
     let (category, rest) = name.family().split_at(name.category().len());
     format!("{category}{}", rest.replace('d', ""))
 }

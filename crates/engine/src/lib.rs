@@ -9,6 +9,7 @@ pub mod jobs;
 pub mod latency;
 pub mod probe;
 pub mod provision;
+pub mod recommend;
 pub mod recording;
 pub mod reload;
 pub mod state;

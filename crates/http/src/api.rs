@@ -95,16 +95,22 @@ struct OfferingWeight<'a> {
 
 impl<'a> LiveWeights<'a> {
     pub fn of(status: &'a Status) -> Self {
-        let zones = status.capacity.weights.iter().map(|row| ZoneWeight {
+        let is_own = |zone: &ZoneName| !status.capacity.other_zones.contains_key(zone);
+        let zones = status.capacity.weights.iter().filter(|row| is_own(&row.zone)).map(|row| ZoneWeight {
             zone: &row.zone,
             zone_id: &row.zone_id,
             arch: row.arch,
             weight: row.weight,
             short: row.short,
         });
-        let offerings = status.capacity.offerings.iter().filter_map(|row| {
-            Some(OfferingWeight { offering: &row.offering, arch: row.arch, forecast: row.forecast.as_ref()? })
-        });
+        let offerings =
+            status.capacity.offerings.iter().filter(|row| is_own(&row.offering.zone)).filter_map(|row| {
+                Some(OfferingWeight {
+                    offering: &row.offering,
+                    arch: row.arch,
+                    forecast: row.forecast.as_ref()?,
+                })
+            });
         Self {
             now: status.now,
             region: &status.region,

@@ -8,6 +8,7 @@ mod moto;
 mod policy;
 mod preflight;
 mod reading;
+mod regions;
 
 use std::path::PathBuf;
 
@@ -19,6 +20,8 @@ use tempfile::TempDir;
 use crate::support::process::input;
 
 const REGION: &str = "eu-south-1";
+/// The one in `probes.regions`.
+const OTHER_REGION: &str = "eu-west-1";
 const CLUSTER: &str = "prod";
 
 /// Two Spot nodes in the region's first zone.

@@ -12,7 +12,7 @@ use spotlevel_config::parse_strict;
 use spotlevel_core::model::Tags;
 use spotlevel_sim::SimRegion;
 
-use super::{CLUSTER, REGION};
+use super::{CLUSTER, OTHER_REGION, REGION};
 use crate::support::{
     process::project_path,
     wire::{Request, Wire, list, text, texts},
@@ -41,6 +41,7 @@ impl Stack {
                     String::new()
                 }]),
             ),
+            ("ProbeRegions", json!([OTHER_REGION])),
             ("CloudWatchNamespace", json!("spotlevel")),
             ("AWS::Partition", json!("aws")),
             ("AWS::Region", json!(REGION)),
@@ -81,6 +82,8 @@ impl Stack {
             "Fn::Equals" => json!(given[0] == given[1]),
             "Fn::Not" => json!(given[0] == false),
             "Fn::Or" => json!(list(&given).contains(&json!(true))),
+            "Fn::And" => json!(!list(&given).contains(&json!(false))),
+            "Condition" if given.is_string() => json!(self.holds(text(&given))),
             "Fn::Join" => json!(texts(&given[1]).join(text(&given[0]))),
             "Fn::GetAtt" if given == json!(["Queue", "Arn"]) => json!(queue_arn("interruptions")),
             "Fn::Sub" => {
@@ -167,7 +170,7 @@ impl Account {
             }
             "ec2:GetConsoleOutput" => vec![self.on_instance(request, &params["InstanceId"])],
             "ssm:GetParameter" => {
-                vec![on(format!("arn:aws:ssm:{REGION}::parameter{}", text(&params["Name"])))]
+                vec![on(format!("arn:aws:ssm:{}::parameter{}", request.region, text(&params["Name"])))]
             }
             "eks:DescribeCluster" => vec![on(cluster(text(&params["name"])))],
             "iam:ListInstanceProfilesForRole" => vec![on(role_arn(text(&params["RoleName"])))],

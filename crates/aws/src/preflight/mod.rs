@@ -39,7 +39,9 @@ pub async fn preflight(aws: &Aws, config: &Config, dry_run: bool) -> CloudResult
             None => drop(findings.of(INTERRUPTIONS).read(spot_requests::DESCRIBE, aws.spot_warnings().await)),
         }
     }
-    if let Some(cluster) = settings.cluster.name.as_ref().filter(|_| !classes.is_empty()) {
+    if let Some(cluster) =
+        settings.cluster.name.as_ref().filter(|_| !classes.is_empty() || settings.probes.costs_money())
+    {
         for (position, class) in classes.iter().enumerate() {
             if !classes[..position].contains(class) {
                 let resolved = look_up(aws, class, version.as_deref(), &mut findings).await;
@@ -53,6 +55,25 @@ pub async fn preflight(aws: &Aws, config: &Config, dry_run: bool) -> CloudResult
         }
     }
     Ok(findings.into_list())
+}
+
+/// Tries what the prober alone needs, in one of `probes.regions`.
+pub async fn preflight_in_other_region(
+    aws: &Aws,
+    config: &Config,
+    dry_run: bool,
+) -> CloudResult<Vec<Finding>> {
+    let mut config = config.for_other_region();
+    let mut launches = false;
+    for class in probe_classes(&config).iter().filter(|_| config.settings.probes.costs_money()) {
+        launches |= !class::subnets(aws, class).await.is_err_and(|error| error.is_no_subnet());
+    }
+    if !launches {
+        config.settings.probes.launch.subnets.clear();
+    }
+    let mut findings = preflight(aws, &config, dry_run).await?;
+    findings.retain(|it| it.permission != prices::GET_PRODUCTS);
+    Ok(findings)
 }
 
 async fn observing(aws: &Aws, settings: &Settings, findings: &mut Findings) {

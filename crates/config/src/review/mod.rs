@@ -9,6 +9,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use finding::Finding;
 pub use finding::Reach;
 use spotlevel_core::model::{Catalogue, ClassName, Pool, PoolName, ResolvedClass};
+pub use traps::FEWEST_SPOT_TYPES;
 
 use super::Places;
 

@@ -12,7 +12,7 @@ use spotlevel_core::{
 use super::{Finding, Reach};
 
 /// With fewer, one shortage or one wave of reclaims takes most of a zone.
-const FEWEST_SPOT_TYPES: usize = 5;
+pub const FEWEST_SPOT_TYPES: usize = 5;
 
 pub fn of_pool(pool: &Pool, reach: &Reach, catalogue: &Catalogue) -> impl Iterator<Item = Finding> {
     let unlaunchable =

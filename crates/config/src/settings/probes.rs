@@ -1,9 +1,9 @@
 //! The `probes` section of spotlevel.yaml.
 
-use std::{fmt, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, fmt, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Deserializer, de};
-use spotlevel_core::model::{ClassName, ImageId, ResourceTerm, Usd, duration};
+use spotlevel_core::model::{ClassName, ImageId, RegionName, ResourceTerm, Usd, duration};
 
 use super::BenchmarkSettings;
 
@@ -11,6 +11,8 @@ use super::BenchmarkSettings;
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ProbeSettings {
     pub profiles: Vec<PathBuf>,
+    /// More regions to probe. No node is ever launched in them.
+    pub regions: BTreeSet<RegionName>,
     #[serde(with = "duration")]
     pub score_interval: Duration,
     /// Distinct score queries. Zero turns scores off.
@@ -28,6 +30,7 @@ impl Default for ProbeSettings {
     fn default() -> Self {
         Self {
             profiles: Vec::new(),
+            regions: BTreeSet::new(),
             score_interval: Duration::from_secs(300),
             max_score_queries: 10,
             target_vcpus: None,

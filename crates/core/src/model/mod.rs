@@ -6,6 +6,7 @@ mod catalogue;
 mod cluster_state;
 pub mod duration;
 mod evidence;
+mod expected_cost;
 mod ids;
 pub mod labels;
 mod launch_template;

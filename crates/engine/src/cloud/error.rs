@@ -41,6 +41,11 @@ impl CloudError {
         self.code.starts_with("MaxConfigLimitExceeded")
     }
 
+    /// A class's selectors match no subnet in this region.
+    pub fn is_no_subnet(&self) -> bool {
+        self.code == NO_MATCH && self.action == "ec2:DescribeSubnets"
+    }
+
     pub fn is_unknown_template(&self) -> bool {
         self.code.starts_with("InvalidLaunchTemplate") && self.code.contains("NotFound")
     }

@@ -6,6 +6,7 @@ mod instance;
 mod notice;
 mod paced;
 mod permission;
+mod session;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,6 +18,7 @@ pub use notice::{Message, Notice, NoticeKind, Receipt};
 pub use paced::{CallCount, CallMeter, paced};
 pub use permission::{Finding, Verdict};
 use serde::{Deserialize, Serialize};
+pub use session::Session;
 use spotlevel_core::model::{
     Catalogue, ClusterInfo, ClusterName, InstanceId, NodeClass, OnDemandPrices, ResolvedClass, SpotPrices,
     TemplateName, TypeName, ZoneId,

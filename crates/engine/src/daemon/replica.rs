@@ -1,11 +1,14 @@
 //! What a daemon is given, and what it keeps whether it leads or not.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::stream::BoxStream;
 use rand::SeedableRng;
 use spotlevel_config::{Config, ConfigError, Settings};
-use spotlevel_core::{Random, model::ReplicaName};
+use spotlevel_core::{
+    Random,
+    model::{RegionName, ReplicaName},
+};
 use tokio::sync::{mpsc, watch};
 
 use super::{actuator::Role, election::Election, mirror::Mirror};
@@ -20,6 +23,8 @@ pub struct Daemon {
     pub config: Arc<Config>,
     pub reloads: BoxStream<'static, Result<Config, ConfigError>>,
     pub cloud: Arc<dyn Cloud>,
+    /// Those of `probes.regions`. Only the prober is given them.
+    pub other_regions: BTreeMap<RegionName, Arc<dyn Cloud>>,
     /// Needed where [`spotlevel_config::Settings::needs_cluster`] says so.
     pub cluster: Option<Arc<dyn Cluster>>,
     /// A virtual clock marks the run as simulated, and keeps planning on the daemon's own task.
@@ -51,6 +56,10 @@ impl Replica {
     pub fn new(mut daemon: Daemon) -> Self {
         let (cloud, calls) = paced(daemon.cloud, daemon.clock);
         daemon.cloud = cloud;
+        // EC2 limits the rate of calls in each region by itself.
+        for cloud in daemon.other_regions.values_mut() {
+            *cloud = paced(cloud.clone(), daemon.clock).0;
+        }
         Self {
             random: Random::seed_from_u64(daemon.seed),
             calls,
@@ -141,6 +150,7 @@ impl Replica {
 fn fixed_key(running: &Settings, new: &Settings) -> Option<&'static str> {
     [
         ("region", new.region != running.region),
+        ("probes.regions", new.probes.regions != running.probes.regions),
         ("listen", new.listen != running.listen),
         ("state", new.state != running.state),
         ("cluster.name", new.cluster.name != running.cluster.name),

@@ -49,7 +49,10 @@ impl Term {
         let store = Store::new(&config.settings.state, cluster.clone());
         let store = if *dry_run { store.read_only() } else { store };
         let random = Random::from_rng(&mut replica.random);
-        let prober = Prober::start(config.clone(), cloud.clone(), store, *clock, random).await?;
+        let mut prober = Prober::start(config.clone(), cloud.clone(), store, *clock, random).await?;
+        for (region, cloud) in &replica.daemon.other_regions {
+            prober.add_region(region.clone(), cloud.clone());
+        }
         let mut account = Account::new(config.clone(), cloud.clone(), *clock);
         if actuator.needs_account() {
             account.start().await?;

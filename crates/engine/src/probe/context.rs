@@ -9,10 +9,10 @@ use std::{
 use jiff::Timestamp;
 use spotlevel_config::Config;
 use spotlevel_core::model::{
-    Arch, CapacityType, Market, Offering, QuotaClass, TypeName, Usd, UsdPerHour, ZoneName,
+    Arch, CapacityType, Market, Offering, QuotaClass, RegionName, TypeName, Usd, UsdPerHour, ZoneName,
 };
 
-use super::{LaunchGate, scope::Scope};
+use super::{ProbeGate, scope::Scope};
 use crate::{clock::Clock, cloud::Cloud};
 
 /// EC2's minimum, however soon the instance ends.
@@ -32,12 +32,21 @@ pub struct Activity {
     pub paused: bool,
 }
 
+impl Activity {
+    /// The part that holds in other regions too.
+    pub(super) fn brakes(&self) -> Self {
+        Self { paused: self.paused, excluded_zones: self.excluded_zones.clone(), ..Self::default() }
+    }
+}
+
 pub struct Context {
     pub config: Arc<Config>,
+    /// The cluster is here. In any other region, `config` is cut down to what holds there.
+    pub is_home: bool,
     pub cloud: Arc<dyn Cloud>,
     pub clock: Clock,
     pub activity: Activity,
-    pub gate: LaunchGate,
+    pub gate: ProbeGate,
     pub scope: Scope,
     pub market: Arc<Market>,
 }
@@ -45,6 +54,10 @@ pub struct Context {
 impl Context {
     pub fn now(&self) -> Timestamp {
         self.clock.now()
+    }
+
+    pub fn region(&self) -> &RegionName {
+        &self.market.catalogue.region
     }
 
     pub fn arch_of(&self, instance_type: &TypeName) -> Option<Arch> {

@@ -7,9 +7,9 @@ use tokio::sync::watch;
 
 /// Shared with the jobs in flight, since a call can wait long for its turn.
 #[derive(Clone, Default)]
-pub struct LaunchGate(watch::Sender<(bool, BTreeSet<ZoneName>)>);
+pub struct ProbeGate(watch::Sender<(bool, BTreeSet<ZoneName>)>);
 
-impl LaunchGate {
+impl ProbeGate {
     pub fn set(&self, paused: bool, excluded_zones: BTreeSet<ZoneName>) {
         self.0.send_replace((paused, excluded_zones));
     }

@@ -7,7 +7,7 @@ use spotlevel_core::{
     model::{FailureReason, InstanceId},
 };
 
-use super::LaunchGate;
+use super::ProbeGate;
 use crate::{
     clock::{Clock, backoff},
     cloud::{Cloud, CloudError, CloudResult, FleetReply, FleetRequest, Shutdown},
@@ -31,7 +31,7 @@ pub fn is_in_doubt(error: &CloudError) -> bool {
 pub async fn launch(
     cloud: &dyn Cloud,
     clock: Clock,
-    gate: &LaunchGate,
+    gate: &ProbeGate,
     request: &FleetRequest,
 ) -> Option<CloudResult<FleetReply>> {
     let is_allowed = || gate.admits(&request.zone);

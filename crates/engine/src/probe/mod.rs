@@ -1,7 +1,8 @@
 //! The prober: scores, prices, and launch and benchmark probes, kept as live weights.
 //!
-//! [`Prober`] composes parts that each keep their own state. When a task is due, its part returns effects, such as a
-//! job to start. The job's reply goes back to that part, which returns more. Every measurement enters through
+//! [`Prober`] holds what is the account's, and a set of parts for each region. Each part keeps its own state.
+//! When a task is due, its part returns effects, such as a job to start.
+//! The job's reply goes back to that part, which returns more. Every measurement enters through
 //! [`Prober::observe`].
 
 mod benchmark;
@@ -21,6 +22,7 @@ mod paid;
 mod price;
 mod prober;
 mod problems;
+mod region;
 mod report;
 mod reporting;
 mod schedule;
@@ -36,7 +38,7 @@ pub use benchmark::{ScriptFailure, read_console};
 pub use context::Activity;
 use context::Context;
 use effect::{Effect, Effects, InstanceChange};
-pub use gate::LaunchGate;
+pub use gate::ProbeGate;
 use launcher::Launcher;
 use measurements::Measurements;
 pub use observation::Observation;
@@ -48,5 +50,6 @@ pub use report::{
     ScoreState, WeightRow,
 };
 use schedule::Task;
-pub use survey::Survey;
-pub use verdict::verdict;
+pub use score::AskedQuery;
+pub use survey::{RegionOutlook, Survey};
+pub use verdict::{has_measured, verdict};

@@ -8,7 +8,7 @@ use spotlevel_config::probe_classes;
 use spotlevel_core::model::{ResolvedClass, Subnet, SubnetId, Tags, ZoneName};
 
 use super::{Context, Effect, Effects, ProblemKind, Task};
-use crate::cloud::CloudResult;
+use crate::cloud::{CloudError, CloudResult};
 
 const RESOLVE_EVERY: Duration = Duration::from_secs(3600);
 /// Addresses come free whenever pods end.
@@ -86,8 +86,20 @@ impl Network {
     }
 
     pub fn handle(&mut self, answers: Reply, cx: &Context) -> Effects<Reply> {
-        let (found, errors): (Vec<_>, Vec<_>) = answers.into_iter().partition_result();
+        let (found, mut errors): (Vec<_>, Vec<_>) = answers.into_iter().partition_result();
+        // To list no subnet in another region is how a user asks for scores and prices alone there.
+        if !cx.is_home && errors.first().is_some_and(CloudError::is_no_subnet) {
+            tracing::info!(
+                "probes.launch.subnets selects no subnet in {}, so no probe launches there",
+                cx.region()
+            );
+            errors.clear();
+        }
         let mut effects = Effect::conclude(Task::Network, errors.first(), RESOLVE_EVERY);
+        if found.is_empty() && errors.is_empty() {
+            self.0.clear();
+            effects.push(Effect::ClearProblem(ProblemKind::NoSubnet));
+        }
         if found.is_empty() {
             return effects;
         }

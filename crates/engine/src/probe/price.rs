@@ -17,6 +17,8 @@ use crate::{
 const SPOT_EVERY: Duration = Duration::from_secs(30 * 60);
 const ON_DEMAND_EVERY: Duration = Duration::from_secs(24 * 3600);
 pub const CATALOGUE_EVERY: Duration = Duration::from_secs(12 * 3600);
+/// Nothing else runs in a region until its catalogue is read.
+const WHILE_NO_CATALOGUE: Duration = Duration::from_secs(5 * 60);
 
 pub enum Reply {
     Catalogue(CloudResult<Catalogue>),
@@ -28,6 +30,8 @@ pub enum Reply {
 pub struct PriceProbes {
     /// The types that Spot prices were last asked for.
     priced: BTreeSet<TypeName>,
+    /// Priced whatever the scope holds.
+    pub extra: BTreeSet<TypeName>,
     on_demand_fails: bool,
 }
 
@@ -43,7 +47,8 @@ impl PriceProbes {
         cx: &'a Context,
     ) -> Effects<Reply> {
         let live = cx.activity.live_spot.keys().map(|offering| &offering.instance_type);
-        self.priced = cx.scope.types.iter().chain(live).chain(others).cloned().collect();
+        self.priced =
+            cx.scope.types.iter().chain(live).chain(others).cloned().chain(self.extra.clone()).collect();
         let (cloud, types) = (cx.cloud.clone(), self.priced.clone());
         vec![Effect::begin(Task::SpotPrices, async move { Reply::Spot(cloud.spot_prices(&types).await) })]
     }
@@ -52,7 +57,9 @@ impl PriceProbes {
     pub fn handle(&mut self, reply: Reply, market: &mut Arc<Market>) -> Effects<Reply> {
         match reply {
             Reply::Catalogue(answer) => {
-                let mut effects = Effect::conclude(Task::Catalogue, answer.as_ref().err(), CATALOGUE_EVERY);
+                let has_none = answer.is_err() && market.catalogue.zones.is_empty();
+                let every = if has_none { WHILE_NO_CATALOGUE } else { CATALOGUE_EVERY };
+                let mut effects = Effect::conclude(Task::Catalogue, answer.as_ref().err(), every);
                 let Ok(catalogue) = answer else { return effects };
                 let changed = catalogue != *market.catalogue;
                 if changed {

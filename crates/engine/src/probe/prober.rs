@@ -1,41 +1,40 @@
 //! Composes the parts: gives each what it needs, and applies the effects that it returns.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::FutureExt;
-use jiff::Timestamp;
+use jiff::{Timestamp, tz::Offset};
 use rand::SeedableRng;
 use spotlevel_config::Config;
 use spotlevel_core::{
     Random,
-    model::{Catalogue, FailureReason, Market, Performance, Usd, Weights},
+    estimate::Estimator,
+    model::{Arch, CapacityType, Catalogue, FailureReason, Market, Performance, RegionName, Usd, Weights},
 };
 
 use super::{
-    Activity, CapacityReport, Context, Effect, Effects, LaunchGate, Launcher, Measurements, Observation,
-    PaidProbe, ProbeKind, ProbeRecord, ProblemKind, Task,
-    benchmark::{self, BenchmarkProbes, types_to_price},
+    Activity, CapacityReport, Effect, Effects, Observation, PaidProbe, ProbeRecord, ProblemKind, Task,
+    benchmark::{self, types_to_price},
     budget::Budget,
-    instances,
-    launch::{self, LaunchProbes},
-    launcher::LaunchHolds,
-    network::{self, Network},
-    price::{self, PriceProbes},
-    problems::Problems,
-    reporting::Reporter,
-    schedule::Schedule,
-    scope::Scope,
-    score::{self, ScoreProbes},
+    instances, launch, network, price,
+    region::RegionProbe,
+    schedule::{HOME, RegionIndex, RegionTask, Schedule},
+    scope::Narrowing,
+    score,
     stored::{self, StoredState},
-    sweep::{self, Sweeper},
+    sweep,
     targets::Targets,
 };
 use crate::{
     clock::{Clock, backoff},
     cloud::{Cloud, CloudError},
     jobs::Jobs,
-    state::{Document, Loaded, QueryLog, Reservation, Store},
-    status::{self, Problem},
+    state::{Allowance, BenchmarkLog, Document, Loaded, RegionState, Reservation, Store},
+    status::Problem,
 };
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
@@ -58,32 +57,34 @@ enum Event {
 
 /// Exists only on the leader. Dropping it stops all of its calls.
 pub struct Prober {
+    clock: Clock,
     random: Random,
     schedule: Schedule,
-    jobs: Jobs<Event>,
-    problems: Problems,
-    last_success: BTreeMap<ProbeKind, Timestamp>,
+    jobs: Jobs<(RegionIndex, Event)>,
     is_stopping: bool,
 
     // The account's.
     stored: StoredState,
-    budget: Budget<PaidProbe>,
-    score_queries: QueryLog,
+    budget: Budget<(RegionIndex, PaidProbe)>,
+    allowance: Allowance,
 
-    // The region's.
-    cx: Context,
-    measurements: Measurements,
-    prices: PriceProbes,
-    scores: ScoreProbes,
-    launches: LaunchProbes,
-    benchmarks: BenchmarkProbes,
-    network: Network,
-    holds: LaunchHolds,
-    sweeper: Sweeper,
+    /// [`HOME`] comes first. The cluster is told of no other.
+    regions: Vec<RegionProbe>,
+    /// What the state holds of regions that this process does not probe. Another that shares the state may.
+    unprobed: BTreeMap<RegionName, Estimator>,
+    /// The only one that is scored.
+    arch: Option<Arch>,
+}
+
+/// What a region's part may use of the account's.
+struct Shared<'a> {
+    random: &'a mut Random,
+    allowance: &'a mut Allowance,
+    may_spend: bool,
 }
 
 impl Prober {
-    /// Loads the learned state, the catalogue, the first prices and the first scores.
+    /// Loads the learned state, and the home region's catalogue, first prices and first scores.
     /// Fails on what no retry will cure, such as missing credentials or a denied call.
     pub async fn start(
         config: Arc<Config>,
@@ -95,9 +96,11 @@ impl Prober {
         let catalogue = price::first_catalogue(cloud.as_ref(), clock, &mut random, u32::MAX).await?;
         let mut prober = Self::new(config, cloud, store, clock, random, catalogue);
         prober.take_first_look().await;
-        let settings = &prober.cx.config.settings;
-        let has_other_work = settings.probes.costs_money() || settings.watches_cluster();
-        match prober.scores.error() {
+        let (home, settings) = (prober.home(), &prober.config().settings);
+        let has_other_work = settings.probes.costs_money()
+            || settings.watches_cluster()
+            || !prober.config().other_regions(home.cx.region()).is_empty();
+        match home.scores.error() {
             Some(error) if error.reason == FailureReason::Auth && !has_other_work => Err(error.clone()),
             _ => Ok(prober),
         }
@@ -111,329 +114,429 @@ impl Prober {
         random: Random,
         catalogue: Catalogue,
     ) -> Self {
-        let market = Arc::new(Market {
-            catalogue: Arc::new(catalogue),
-            modelled: clock.is_virtual(),
-            ..Market::default()
-        });
         let mut prober = Self {
+            clock,
             random,
             schedule: Schedule::default(),
             jobs: Jobs::default(),
-            problems: Problems::default(),
-            last_success: BTreeMap::new(),
             is_stopping: false,
             stored: StoredState::new(store),
             budget: Budget::new(),
-            score_queries: QueryLog::default(),
-            cx: Context {
-                config,
-                cloud,
-                clock,
-                activity: Activity::default(),
-                gate: LaunchGate::default(),
-                scope: Scope::default(),
-                market,
-            },
-            measurements: Measurements::default(),
-            prices: PriceProbes::default(),
-            scores: ScoreProbes::default(),
-            launches: LaunchProbes::default(),
-            benchmarks: BenchmarkProbes::default(),
-            network: Network::default(),
-            holds: LaunchHolds::default(),
-            sweeper: Sweeper::default(),
+            allowance: Allowance::default(),
+            regions: vec![RegionProbe::new(config, true, cloud, clock, catalogue)],
+            unprobed: BTreeMap::new(),
+            arch: None,
         };
-        for task in Task::ALL {
-            prober.schedule.at(*task, clock.now());
-        }
-        prober.schedule.at(Task::Catalogue, clock.now() + price::CATALOGUE_EVERY);
+        prober.begin_tasks(HOME);
         prober.rescope();
         prober
     }
 
+    /// Probes one of `probes.regions` too. Nothing waits for it to answer.
+    pub fn add_region(&mut self, region: RegionName, cloud: Arc<dyn Cloud>) {
+        self.add_known_region(cloud, Catalogue { region, ..Catalogue::default() });
+    }
+
+    pub(super) fn add_known_region(&mut self, cloud: Arc<dyn Cloud>, catalogue: Catalogue) {
+        let (at, config) = (RegionIndex(self.regions.len()), Arc::new(self.config().for_other_region()));
+        let mut region = RegionProbe::new(config, false, cloud, self.clock, catalogue);
+        region.set_activity(self.home().cx.activity.brakes());
+        if let Some(evidence) = self.unprobed.remove(region.cx.region()) {
+            region.measurements.merge(evidence, BenchmarkLog::default(), &region.cx);
+        }
+        match region.has_catalogue() {
+            true => self.begin_tasks(at),
+            false => self.schedule.at(Task::Catalogue.at(at), self.clock.now()),
+        }
+        self.regions.push(region);
+        self.rescope();
+    }
+
     /// Waits for the next timer or finished call, and acts on it. Safe to cancel.
     pub async fn step(&mut self) {
-        let (due, task) = self.schedule.next().unwrap_or((self.cx.now() + FIRST_RETRY, Task::Upkeep));
+        let idle = || (self.clock.now() + FIRST_RETRY, Task::Upkeep.at(HOME));
+        let (due, task) = self.schedule.next().unwrap_or_else(idle);
         tokio::select! {
             biased;
-            event = self.jobs.next() => self.handle(event),
-            () = self.cx.clock.sleep_until(due) => self.run(task),
+            (at, event) = self.jobs.next() => self.handle(at, event),
+            () = self.clock.sleep_until(due) => self.run(task),
         }
     }
 
-    /// Takes in a measurement, whether a probe, the provisioner or the cluster made it.
+    /// Takes in a measurement of the home region, whether a probe, the provisioner or the cluster made it.
     pub fn observe(&mut self, observation: impl Into<Observation>) {
-        self.call(|never| match never {}, |it| it.measurements.observe(observation.into(), &it.cx));
+        self.observe_in(HOME, observation.into());
+    }
+
+    fn observe_in(&mut self, at: RegionIndex, observation: Observation) {
+        self.call(at, |never| match never {}, |it, _| it.measurements.observe(observation, &it.cx));
     }
 
     pub fn reconfigure(&mut self, config: Arc<Config>) {
-        if config.settings.probes != self.cx.config.settings.probes {
-            self.benchmarks.clear_holds();
+        if config.settings.probes != self.config().settings.probes {
+            self.regions[HOME.0].benchmarks.clear_holds();
         }
-        self.cx.config = config;
+        for region in &mut self.regions {
+            region.cx.config =
+                if region.cx.is_home { config.clone() } else { Arc::new(config.for_other_region()) };
+        }
         self.rescope();
-        let now = self.cx.now();
         let unaffected = [Task::State, Task::Catalogue, Task::OnDemandPrices, Task::Upkeep];
-        for task in Task::ALL.iter().filter(|task| !unaffected.contains(task)) {
-            self.schedule.at(*task, now);
+        for at in self.indexes().filter(|at| self.regions[at.0].has_catalogue()) {
+            for task in Task::ALL.iter().filter(|task| !unaffected.contains(task)) {
+                self.schedule.at(task.at(at), self.clock.now());
+            }
         }
     }
 
     pub fn set_activity(&mut self, activity: Activity) {
-        if activity.live_spot != self.cx.activity.live_spot {
-            self.measurements.set_live(&activity.live_spot, &self.cx);
-            if activity.live_spot.keys().any(|offering| !self.prices.covers(&offering.instance_type)) {
-                self.schedule.no_later_than(Task::SpotPrices, self.cx.now() + FIRST_RETRY);
+        self.regions[1..].iter_mut().for_each(|region| region.set_activity(activity.brakes()));
+        let home = &mut self.regions[HOME.0];
+        if activity.live_spot != home.cx.activity.live_spot {
+            home.measurements.set_live(&activity.live_spot, &home.cx);
+            if activity.live_spot.keys().any(|offering| !home.prices.covers(&offering.instance_type)) {
+                self.schedule.no_later_than(Task::SpotPrices.at(HOME), self.clock.now() + FIRST_RETRY);
             }
         }
-        self.cx.gate.set(activity.paused, activity.excluded_zones.clone());
-        self.cx.activity = activity;
+        home.set_activity(activity);
     }
 
     pub fn problems(&self) -> Vec<Problem> {
-        let of_profiles = self.cx.scope.problems.iter().map(|it| status::ProblemKind::Scores.because(it));
-        of_profiles.chain(self.problems.typed()).collect()
+        self.regions.iter().flat_map(RegionProbe::typed_problems).collect()
     }
 
-    /// Newest first.
+    /// Of the home region, as are the three below. Newest first.
     pub fn recent_probes(&self) -> Vec<ProbeRecord> {
-        self.launches.recent()
+        self.home().launches.recent()
     }
 
     pub fn market(&self) -> Arc<Market> {
-        self.cx.market.clone()
+        self.home().cx.market.clone()
     }
 
     /// Cheap while nothing has changed.
     pub fn weights(&mut self) -> Arc<Weights> {
-        self.measurements.refresh_forecasts(self.cx.now());
-        self.measurements.forecasts().published()
+        let measurements = &mut self.regions[HOME.0].measurements;
+        measurements.refresh_forecasts(self.clock.now());
+        measurements.forecasts().published()
     }
 
     pub fn performance(&self) -> Arc<Performance> {
-        self.measurements.performance().clone()
+        self.home().measurements.performance().clone()
     }
 
+    /// Of every region.
     pub fn report(&mut self) -> CapacityReport {
-        let (now, limit) = (self.cx.now(), self.cx.config.settings.probes.launch.daily_budget_usd);
-        self.measurements.refresh_forecasts(now);
+        let (now, limit) = (self.clock.now(), self.config().settings.probes.launch.daily_budget_usd);
+        self.regions.iter_mut().for_each(|region| region.measurements.refresh_forecasts(now));
         let (spent, is_exhausted) = self.budget.spent(limit, now);
-        self.reporter().report(self.stored.was_loaded().then_some(spent), is_exhausted)
+        let report_of =
+            |it: &RegionProbe| it.reporter().report(self.stored.was_loaded().then_some(spent), is_exhausted);
+        let mut report = report_of(self.home());
+        self.regions[1..].iter().for_each(|other| report.add_region(other.cx.region(), report_of(other)));
+        report
     }
 
     /// Ends its probes and saves what it has learned.
     pub async fn stop(mut self) {
         self.is_stopping = true;
-        self.cx.clock.within(STOP_PATIENCE, self.end_probes()).await;
-        self.cx.clock.within(STORE_PATIENCE, self.save_now()).await;
+        self.clock.within(STOP_PATIENCE, self.end_probes()).await;
+        self.clock.within(STORE_PATIENCE, self.save_now()).await;
     }
 
-    fn run(&mut self, task: Task) {
-        self.schedule.take(task);
-        match task {
+    fn indexes(&self) -> impl Iterator<Item = RegionIndex> + use<> {
+        (0..self.regions.len()).map(RegionIndex)
+    }
+
+    /// For a region whose catalogue has just been read for the first time.
+    fn begin_tasks(&mut self, at: RegionIndex) {
+        let now = self.clock.now();
+        // Only nodes are ever bought on demand.
+        for task in Task::ALL.iter().filter(|task| at == HOME || **task != Task::OnDemandPrices) {
+            self.schedule.at(task.at(at), now);
+        }
+        self.schedule.at(Task::Catalogue.at(at), now + price::CATALOGUE_EVERY);
+    }
+
+    fn run(&mut self, due: RegionTask) {
+        self.schedule.take(due);
+        let (at, now) = (due.region, self.clock.now());
+        match due.task {
             Task::State => self.sync_state(),
-            Task::Catalogue => self.call(Event::Price, |it| price::ask_catalogue(&it.cx)),
-            Task::OnDemandPrices => self.call(Event::Price, |it| price::ask_on_demand(&it.cx)),
+            Task::Catalogue => self.call(at, Event::Price, |it, _| price::ask_catalogue(&it.cx)),
+            Task::OnDemandPrices => self.call(at, Event::Price, |it, _| price::ask_on_demand(&it.cx)),
             Task::SpotPrices => {
-                self.call(Event::Price, |it| it.prices.ask_spot(types_to_price(&it.cx), &it.cx))
+                self.call(at, Event::Price, |it, _| it.prices.ask_spot(types_to_price(&it.cx), &it.cx))
             }
-            Task::Scores => self.call(Event::Scores, |it| it.scores.ask(&mut it.score_queries, &it.cx)),
-            Task::Network => self.call(Event::Network, |it| it.network.resolve(&it.cx)),
-            Task::Sweep => self.sweep(self.cx.now()),
+            Task::Scores => {
+                self.call(at, Event::Scores, |it, shared| it.scores.ask(shared.allowance, &it.cx))
+            }
+            Task::Network => self.call(at, Event::Network, |it, _| it.network.resolve(&it.cx)),
+            Task::Sweep => self.sweep(at, now),
             Task::Launch => {
-                self.call(Event::Launch, |it| launch::schedule_round(&it.launcher()));
-                let due = self.targets().due(self.budget.waiting());
+                self.call(at, Event::Launch, |it, shared| {
+                    launch::schedule_round(&it.launcher(shared.may_spend))
+                });
+                let due = self.targets(at).due(self.waiting_in(at));
                 if !due.is_empty() {
-                    self.measurements.refresh_forecasts(self.cx.now());
+                    self.regions[at.0].measurements.refresh_forecasts(now);
                 }
-                for probe in self.targets().choose(due) {
-                    self.reserve(probe.cost, PaidProbe::Launch(probe));
+                for probe in self.targets(at).choose(due) {
+                    self.reserve(at, probe.cost, PaidProbe::Launch(probe));
                 }
             }
-            Task::Benchmark => self.call(Event::Benchmark, |it| {
-                let is_waiting = it.budget.waiting().any(|probe| matches!(probe, PaidProbe::Benchmark(_)));
-                it.benchmarks.round(is_waiting, &it.launcher(), &it.measurements)
-            }),
+            Task::Benchmark => {
+                let is_waiting = self.waiting_in(at).any(|probe| matches!(probe, PaidProbe::Benchmark(_)));
+                self.call(at, Event::Benchmark, |it, shared| {
+                    it.benchmarks.round(is_waiting, &it.launcher(shared.may_spend), &it.measurements)
+                });
+            }
             Task::Upkeep => {
-                self.schedule.at(Task::Upkeep, self.cx.now() + UPKEEP_EVERY);
-                self.measurements.upkeep(&self.cx);
-                if !self.budget.ledger().is_forfeited(self.cx.now()) {
-                    self.problems.update(ProblemKind::DamagedState, None);
+                self.schedule.at(due, now + UPKEEP_EVERY);
+                let region = &mut self.regions[at.0];
+                region.measurements.upkeep(&region.cx);
+                if !self.budget.ledger().is_forfeited(now) {
+                    region.problems.update(ProblemKind::DamagedState, None);
                 }
+                self.unprobed.retain(|_, evidence| {
+                    evidence.forget_old(now);
+                    !evidence.weights(now).zones.is_empty()
+                });
             }
         }
     }
 
-    fn handle(&mut self, event: Event) {
+    fn handle(&mut self, at: RegionIndex, event: Event) {
         match event {
-            Event::State(reply) => self.call(Event::State, |it| it.handle_state(reply)),
-            Event::Price(reply) => self.call(Event::Price, |it| it.prices.handle(reply, &mut it.cx.market)),
-            Event::Scores(reply) => {
-                self.call(Event::Scores, |it| it.scores.handle(reply, &mut it.score_queries, &it.cx))
+            Event::State(reply) => {
+                let effects = self.handle_state(reply);
+                self.apply(HOME, effects, Event::State);
             }
-            Event::Network(reply) => self.call(Event::Network, |it| it.network.handle(reply, &it.cx)),
-            Event::Sweep(reply) => self.call(Event::Sweep, |it| it.sweeper.handle(reply, &it.cx)),
-            Event::Launch(launch::Reply::Launched(attempt)) => self.call(Event::Launch, |it| {
-                attempt.evidence().into_iter().for_each(|evidence| it.observe(evidence));
-                let (cx, network, holds, is_ready) = (&it.cx, &it.network, &it.holds, it.is_ready());
-                it.launches.launched(*attempt, &Launcher { cx, network, holds, is_ready }, &mut it.random)
-            }),
+            Event::Price(reply) => {
+                let had_catalogue = self.regions[at.0].has_catalogue();
+                self.call(at, Event::Price, |it, _| it.prices.handle(reply, &mut it.cx.market));
+                if !had_catalogue && self.regions[at.0].has_catalogue() {
+                    self.begin_tasks(at);
+                }
+            }
+            Event::Scores(reply) => {
+                self.call(at, Event::Scores, |it, shared| it.scores.handle(reply, shared.allowance, &it.cx))
+            }
+            Event::Network(reply) => self.call(at, Event::Network, |it, _| it.network.handle(reply, &it.cx)),
+            Event::Sweep(reply) => self.call(at, Event::Sweep, |it, _| it.sweeper.handle(reply, &it.cx)),
+            Event::Launch(launch::Reply::Launched(attempt)) => {
+                attempt.evidence().into_iter().for_each(|evidence| self.observe_in(at, evidence.into()));
+                self.call(at, Event::Launch, |it, shared| {
+                    it.launched(*attempt, shared.may_spend, shared.random)
+                });
+            }
             Event::Launch(launch::Reply::Withheld(place, reservation)) => {
-                self.call(Event::Launch, |it| it.launches.withheld(&place, reservation))
+                self.call(at, Event::Launch, |it, _| it.launches.withheld(&place, reservation))
             }
             Event::Launch(launch::Reply::Ended(place, outcome)) => {
-                self.call(Event::Launch, |it| it.launches.ended(&place, outcome, it.cx.now()))
+                self.call(at, Event::Launch, |it, _| it.launches.ended(&place, outcome, it.cx.now()))
             }
-            Event::Benchmark(reply) => {
-                self.call(Event::Benchmark, |it| it.benchmarks.handle(reply, &it.cx, &mut it.random))
-            }
+            Event::Benchmark(reply) => self
+                .call(at, Event::Benchmark, |it, shared| it.benchmarks.handle(reply, &it.cx, shared.random)),
         }
     }
 
-    /// Calls a part and applies its effects. `event` addresses the replies of its jobs to it.
-    fn call<R: 'static>(&mut self, event: fn(R) -> Event, part: impl FnOnce(&mut Self) -> Effects<R>) {
-        let effects = part(self);
-        self.apply(effects, event);
+    /// Calls a region's part and applies its effects. `event` addresses the replies of its jobs to it.
+    fn call<R: 'static>(
+        &mut self,
+        at: RegionIndex,
+        event: fn(R) -> Event,
+        part: impl FnOnce(&mut RegionProbe, Shared) -> Effects<R>,
+    ) {
+        let may_spend = self.may_spend();
+        let shared = Shared { random: &mut self.random, allowance: &mut self.allowance, may_spend };
+        let effects = part(&mut self.regions[at.0], shared);
+        self.apply(at, effects, event);
     }
 
-    fn apply<R: 'static>(&mut self, effects: Effects<R>, event: fn(R) -> Event) {
-        let now = self.cx.now();
+    fn apply<R: 'static>(&mut self, at: RegionIndex, effects: Effects<R>, event: fn(R) -> Event) {
+        let now = self.clock.now();
         for effect in effects {
+            let region = &mut self.regions[at.0];
             match effect {
                 Effect::Start(task, job) => {
-                    task.into_iter().for_each(|task| self.schedule.begin(task));
-                    self.jobs.start(job.map(event));
+                    task.into_iter().for_each(|task| self.schedule.begin(task.at(at)));
+                    self.jobs.start(job.map(move |reply| (at, event(reply))));
                 }
                 Effect::Finish { task, succeeded, interval } => {
-                    let wait = match self.schedule.finish(task, succeeded) {
+                    let wait = match self.schedule.finish(task.at(at), succeeded) {
                         0 => interval,
                         failures => backoff(FIRST_RETRY, interval, failures, &mut self.random),
                     };
-                    self.schedule.no_later_than(task, now + wait);
+                    self.schedule.no_later_than(task.at(at), now + wait);
                 }
-                Effect::Pause(task) => self.schedule.pause(task),
-                Effect::RunAt(task, moment) => self.schedule.at(task, moment),
-                Effect::RunBy(task, moment) => self.schedule.no_later_than(task, moment),
-                Effect::SetProblem(kind, message) => self.problems.update(kind, Some(message)),
-                Effect::ClearProblem(kind) => self.problems.update(kind, None),
-                Effect::Succeeded(kind) => _ = self.last_success.insert(kind, now),
-                Effect::Observe(observation) => self.observe(observation),
+                Effect::Pause(task) => self.schedule.pause(task.at(at)),
+                Effect::RunAt(task, moment) => self.schedule.at(task.at(at), moment),
+                Effect::RunBy(task, moment) => self.schedule.no_later_than(task.at(at), moment),
+                Effect::SetProblem(kind, message) => {
+                    let message = region.labelled(message);
+                    region.problems.update(kind, Some(message));
+                }
+                Effect::ClearProblem(kind) => region.problems.update(kind, None),
+                Effect::Succeeded(kind) => _ = region.last_success.insert(kind, now),
+                Effect::Observe(observation) => self.observe_in(at, observation),
                 Effect::SaveSoon => self.save_soon(),
                 Effect::CatalogueRead { changed } => {
-                    self.launches.forget_unsupported();
+                    region.launches.forget_unsupported();
                     if changed {
                         self.rescope();
                     }
                 }
                 Effect::SubnetFull(subnet) => {
-                    self.call(Event::Network, |it| it.network.mark_full(&subnet, &it.cx))
+                    self.call(at, Event::Network, |it, _| it.network.mark_full(&subnet, &it.cx))
                 }
-                Effect::Reserve(cost, probe) => _ = self.reserve(cost, probe),
-                Effect::Launch(probe, reservation) => self.launch(probe, reservation),
+                Effect::Reserve(cost, probe) => _ = self.reserve(at, cost, probe),
+                Effect::Launch(probe, reservation) => self.launch(at, probe, reservation),
                 Effect::Settle(reservation, actual) => {
                     self.budget.ledger().settle(reservation, actual, now);
                     self.save_soon();
                 }
-                Effect::SpentAtLeast(spent) => self.budget.ledger().raise_to(spent, now),
+                Effect::SpentAtLeast(spent) => {
+                    region.listed_spending = Some((now, spent));
+                    let day = |moment| Offset::UTC.to_datetime(moment).date();
+                    let listed = self.regions.iter().filter_map(|it| it.listed_spending);
+                    let of_today =
+                        listed.filter(|(seen, _)| day(*seen) == day(now)).map(|(_, spent)| spent.0);
+                    self.budget.ledger().raise_to(Usd(of_today.sum()), now);
+                }
                 // Until the state is read, it is not known how much of this was charged before.
                 Effect::ChargeOvertime(running) if self.stored.was_loaded() => {
-                    self.budget.ledger().charge_overtime(&running, now);
+                    self.budget.ledger().charge_overtime(
+                        (at != HOME).then(|| region.cx.region()),
+                        &running,
+                        now,
+                    );
                     self.save_soon();
                 }
                 Effect::ChargeOvertime(_) => {}
-                Effect::HoldLaunches(until) => self.holds.hold(until),
-                Effect::LaunchFailed(offering, reason) => self.holds.launch_failed(&offering, reason, now),
-                Effect::Track(change) => self.sweeper.track(change),
+                Effect::HoldLaunches(until) => region.holds.hold(until),
+                Effect::LaunchFailed(offering, reason) => region.holds.launch_failed(&offering, reason, now),
+                Effect::Track(change) => region.sweeper.track(change),
             }
         }
     }
 
+    /// Shares out the day's score queries. The profiles of the cluster's own pools come first.
     fn rescope(&mut self) {
-        self.cx.scope = Scope::new(&self.cx.config, &self.cx.market.catalogue);
-        for problem in &self.cx.scope.problems {
-            tracing::warn!("{problem}");
+        let (config, arch) = (self.config(), self.arch);
+        let (most, others) =
+            (config.settings.probes.max_score_queries, config.other_regions(self.home().cx.region()).len());
+        let has_own_profiles = !config.profiles.is_empty()
+            || config.pools.iter().any(|pool| pool.capacity_types().contains(&CapacityType::Spot));
+        let share = (others > 0 && !has_own_profiles).then_some(most / (others + 1));
+        self.regions[HOME.0].rescope(Narrowing { share, arch });
+        let left = most.saturating_sub(self.home().cx.scope.profiles.len().min(share.unwrap_or(most)));
+        for region in &mut self.regions[1..] {
+            region.rescope(Narrowing { share: Some(left / others.max(1)), arch });
         }
-        self.measurements.configure(&self.cx);
         self.save_soon();
     }
 
-    fn is_ready(&self) -> bool {
-        self.stored.is_loaded() && !self.stored.is_read_only() && self.sweeper.is_clear() && !self.is_stopping
+    fn may_spend(&self) -> bool {
+        self.stored.is_loaded() && !self.stored.is_read_only() && !self.is_stopping
     }
 
-    fn launcher(&self) -> Launcher<'_> {
-        Launcher { cx: &self.cx, network: &self.network, holds: &self.holds, is_ready: self.is_ready() }
+    /// The probes whose charge is not saved yet.
+    fn waiting_in(&self, at: RegionIndex) -> impl Iterator<Item = &PaidProbe> {
+        self.budget.waiting().filter(move |(region, _)| *region == at).map(|(_, probe)| probe)
     }
 
     /// Charges the budget, or says that it cannot. The probe is launched only once the charge is saved.
-    pub(super) fn reserve(&mut self, cost: Usd, probe: PaidProbe) -> bool {
-        let (now, limit) = (self.cx.now(), self.cx.config.settings.probes.launch.daily_budget_usd);
-        let is_reserved = self.budget.reserve(cost, probe, limit, now);
+    pub(super) fn reserve(&mut self, at: RegionIndex, cost: Usd, probe: PaidProbe) -> bool {
+        let (now, limit) = (self.clock.now(), self.config().settings.probes.launch.daily_budget_usd);
+        let is_reserved = self.budget.reserve(cost, (at, probe), limit, now);
         if is_reserved {
-            self.schedule.no_later_than(Task::State, now);
+            self.schedule.no_later_than(Task::State.at(HOME), now);
         }
         is_reserved
     }
 
-    fn launch(&mut self, probe: PaidProbe, reservation: Reservation) {
-        let (cx, network, holds, is_ready) = (&self.cx, &self.network, &self.holds, self.is_ready());
-        let launcher = Launcher { cx, network, holds, is_ready };
+    fn launch(&mut self, at: RegionIndex, probe: PaidProbe, reservation: Reservation) {
         match probe {
-            PaidProbe::Launch(probe) => {
-                let effects = self.launches.launch(probe, reservation, &launcher, &mut self.random);
-                self.apply(effects, Event::Launch);
-            }
-            PaidProbe::Benchmark(offering) => {
-                let effects = self.benchmarks.launch(offering, reservation, &launcher, &mut self.random);
-                self.apply(effects, Event::Benchmark);
-            }
+            PaidProbe::Launch(probe) => self.call(at, Event::Launch, |it, shared| {
+                let (launcher, launches, _) = it.launching(shared.may_spend);
+                launches.launch(probe, reservation, &launcher, shared.random)
+            }),
+            PaidProbe::Benchmark(offering) => self.call(at, Event::Benchmark, |it, shared| {
+                let (launcher, _, benchmarks) = it.launching(shared.may_spend);
+                benchmarks.launch(offering, reservation, &launcher, shared.random)
+            }),
         }
     }
 
-    fn sweep(&mut self, by: Timestamp) {
-        self.call(Event::Sweep, |it| it.sweeper.sweep(by, it.stored.is_read_only(), &it.cx));
+    fn sweep(&mut self, at: RegionIndex, by: Timestamp) {
+        let is_read_only = self.stored.is_read_only();
+        self.call(at, Event::Sweep, |it, _| it.sweeper.sweep(by, is_read_only, &it.cx));
     }
 
     fn save_soon(&mut self) {
-        self.schedule.no_later_than(Task::State, self.cx.now() + stored::SAVE_WITHIN);
+        self.schedule.no_later_than(Task::State.at(HOME), self.clock.now() + stored::SAVE_WITHIN);
     }
 
     /// Saves, or first loads if what the store holds is not known.
     fn sync_state(&mut self) {
         if !self.stored.is_loaded() {
-            return self.apply(self.stored.load(self.cx.now()), Event::State);
+            return self.apply(HOME, self.stored.load(self.clock.now()), Event::State);
         }
-        let document = Document {
-            spend: self.budget.begin_save(),
-            score_queries: self.score_queries.clone(),
-            evidence: self.measurements.estimator().clone(),
-            benchmarks: self.measurements.benchmarks().clone(),
-        };
-        self.apply(self.stored.save(&document), Event::State);
+        let mut other_regions: BTreeMap<RegionName, RegionState> = BTreeMap::new();
+        let probed = self.regions.iter().map(|it| (it.cx.region(), it.measurements.estimator()));
+        for (region, evidence) in probed.chain(&self.unprobed) {
+            other_regions.entry(region.clone()).or_default().evidence = evidence.clone();
+        }
+        for (region, log) in self.allowance.logs() {
+            other_regions.entry(region.clone()).or_default().score_queries = log.clone();
+        }
+        let region = self.home().cx.region().clone();
+        let RegionState { score_queries, evidence } = other_regions.remove(&region).unwrap_or_default();
+        let (spend, benchmarks) = (self.budget.begin_save(), self.home().measurements.benchmarks().clone());
+        let document =
+            Document { spend, region: Some(region), score_queries, evidence, benchmarks, other_regions };
+        self.apply(HOME, self.stored.save(&document), Event::State);
+    }
+
+    /// Adds what the store holds to what this process has learned.
+    fn merge(&mut self, document: Document) {
+        let Document { spend, region, score_queries, evidence, benchmarks, other_regions } = document;
+        let now = self.clock.now();
+        self.budget.ledger().merge(spend, now);
+        let home = &mut self.regions[HOME.0];
+        home.measurements.merge(Estimator::default(), benchmarks, &home.cx);
+        let first =
+            (region.unwrap_or_else(|| home.cx.region().clone()), RegionState { score_queries, evidence });
+        for (name, RegionState { score_queries, evidence }) in other_regions.into_iter().chain([first]) {
+            self.allowance.log(&name).merge(score_queries);
+            match self.regions.iter_mut().find(|it| *it.cx.region() == name) {
+                Some(it) => it.measurements.merge(evidence, BenchmarkLog::default(), &it.cx),
+                None => drop(self.unprobed.insert(name, evidence)),
+            }
+        }
     }
 
     fn handle_state(&mut self, reply: stored::Reply) -> Effects<stored::Reply> {
-        let now = self.cx.now();
+        let now = self.clock.now();
         match reply {
             stored::Reply::Loaded(loaded) => {
                 let Loaded { document, revision, damage } = *loaded;
-                let Document { spend, score_queries, evidence, benchmarks } = document;
-                self.budget.ledger().merge(spend, now);
-                self.score_queries.merge(score_queries);
-                self.measurements.merge(evidence, benchmarks, &self.cx);
+                self.merge(document);
                 self.stored.loaded(revision, damage, now)
             }
             stored::Reply::Saved(revision) => {
-                self.schedule.finish(Task::State, true);
-                let paid =
-                    self.budget.saved().into_iter().map(|(probe, charge)| Effect::Launch(probe, charge));
-                self.stored.saved(revision).into_iter().chain(paid).collect()
+                self.schedule.finish(Task::State.at(HOME), true);
+                let effects = self.stored.saved(revision);
+                for ((at, probe), charge) in self.budget.saved() {
+                    self.launch(at, probe, charge);
+                }
+                effects
             }
             stored::Reply::Failed(error) => {
                 self.budget.cancel_waiting(now);
-                self.schedule.take(Task::State);
-                self.stored.failed(&error, &self.cx)
+                self.schedule.take(Task::State.at(HOME));
+                self.stored.failed(&error, &self.regions[HOME.0].cx)
             }
         }
     }
@@ -441,13 +544,15 @@ impl Prober {
     /// Handles finished jobs, and starts no task.
     async fn work_while(&mut self, is_busy: impl Fn(&Self) -> bool) {
         while is_busy(self) {
-            let event = self.jobs.next().await;
-            self.handle(event);
+            let (at, event) = self.jobs.next().await;
+            self.handle(at, event);
         }
     }
 
+    /// Waits for these in every region.
     async fn finish(&mut self, tasks: &[Task]) {
-        self.work_while(|prober| tasks.iter().any(|task| prober.schedule.is_running(*task))).await;
+        let runs_in = |it: &Self, at| tasks.iter().any(|task| it.schedule.is_running(task.at(at)));
+        self.work_while(|it| it.indexes().any(|at| runs_in(it, at))).await;
     }
 
     /// Saves or loads once, and says whether that worked.
@@ -471,64 +576,84 @@ impl Prober {
 
     pub(super) async fn take_first_look(&mut self) {
         // The state goes first, since it says which score queries AWS knows.
-        self.run(Task::State);
-        self.cx.clock.within(STORE_PATIENCE, self.finish(&[Task::State])).await;
-        self.run(Task::SpotPrices);
-        self.run(Task::Scores);
+        self.run(Task::State.at(HOME));
+        self.clock.within(STORE_PATIENCE, self.finish(&[Task::State])).await;
+        for at in self.indexes() {
+            self.run(Task::SpotPrices.at(at));
+            self.run(Task::Scores.at(at));
+        }
         self.finish(&[Task::SpotPrices, Task::Scores]).await;
     }
 
-    /// Does once what must come before a launch probe.
+    /// Does once what must come before a launch probe at home.
     pub(super) async fn prepare_launches(&mut self) {
-        self.run(Task::Network);
-        self.run(Task::Sweep);
+        self.run(Task::Network.at(HOME));
+        self.run(Task::Sweep.at(HOME));
         self.save_now().await;
         self.finish(&[Task::Network, Task::Sweep]).await;
     }
 
-    /// Tells `progress` how many launch probes are still under way, until none is.
+    /// Tells `progress` how many launch probes are still under way at home, until none is.
     pub(super) async fn finish_launches(&mut self, progress: impl Fn(usize)) {
         let is_busy = |prober: &Self| {
-            progress(prober.launches.in_progress().len());
-            !prober.launches.in_progress().is_empty()
+            progress(prober.home().launches.in_progress().len());
+            prober.home().is_launching()
         };
         self.work_while(is_busy).await;
     }
 
     async fn end_probes(&mut self) {
+        // Only benchmarks are outstanding, and those run at home.
         self.finish_launches(|_| ()).await;
         self.finish(&[Task::Benchmark]).await;
-        let outstanding = self.sweeper.take_outstanding();
-        let random = Random::from_rng(&mut self.random);
-        if let Err(error) = instances::end(self.cx.cloud.clone(), self.cx.clock, random, outstanding).await {
+        let outstanding = self.regions[HOME.0].sweeper.take_outstanding();
+        let (cloud, random) = (self.home().cx.cloud.clone(), Random::from_rng(&mut self.random));
+        if let Err(error) = instances::end(cloud, self.clock, random, outstanding).await {
             tracing::warn!("a probe is left to power itself off: {error}");
         }
-        if self.sweeper.is_in_doubt() {
-            self.finish(&[Task::Sweep]).await;
-            self.sweep(self.cx.now() + sweep::LAUNCH_PROBE_LIFE);
-            self.finish(&[Task::Sweep]).await;
+        // Each region is swept as soon as it is quiet, so that one that hangs holds up no other.
+        let is_in_doubt = |it: &Self, at: RegionIndex| it.regions[at.0].sweeper.is_in_doubt();
+        let is_busy = |it: &Self, at: RegionIndex| {
+            it.regions[at.0].is_launching()
+                || (is_in_doubt(it, at) && it.schedule.is_running(Task::Sweep.at(at)))
+        };
+        let mut swept = BTreeSet::new();
+        loop {
+            for at in self.indexes() {
+                if is_in_doubt(self, at) && !is_busy(self, at) && swept.insert(at) {
+                    self.sweep(at, self.clock.now() + sweep::LAUNCH_PROBE_LIFE);
+                }
+            }
+            if !self.indexes().any(|at| is_busy(self, at)) {
+                return;
+            }
+            let (at, event) = self.jobs.next().await;
+            self.handle(at, event);
         }
     }
 
-    pub(super) fn context(&self) -> &Context {
-        &self.cx
+    fn config(&self) -> &Config {
+        &self.home().cx.config
     }
 
-    pub(super) fn score_error(&self) -> Option<&CloudError> {
-        self.scores.error()
+    pub(super) fn home(&self) -> &RegionProbe {
+        &self.regions[HOME.0]
     }
 
-    pub(super) fn problem(&self, kind: ProblemKind) -> Option<&String> {
-        self.problems.get(kind)
+    pub(super) fn regions(&mut self) -> &mut [RegionProbe] {
+        &mut self.regions
     }
 
-    pub(super) fn targets(&self) -> Targets<'_> {
-        let Self { cx, launches, measurements, .. } = self;
-        Targets { cx, launcher: self.launcher(), launches, measurements }
+    pub(super) fn allowance(&mut self) -> &mut Allowance {
+        &mut self.allowance
     }
 
-    pub(super) fn reporter(&self) -> Reporter<'_> {
-        let Self { cx, measurements, scores, launches, sweeper, last_success, problems, .. } = self;
-        Reporter { cx, measurements, scores, launches, sweeper, last_success, problems }
+    pub(super) fn keep_to(&mut self, arch: Option<Arch>) {
+        self.arch = arch;
+        self.rescope();
+    }
+
+    pub(super) fn targets(&self, at: RegionIndex) -> Targets<'_> {
+        self.regions[at.0].targets(self.may_spend())
     }
 }

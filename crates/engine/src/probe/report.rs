@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spotlevel_core::{
     model::{
-        Arch, FailureReason, GroupName, LaunchSource, Offering, ProfileName, Risk, TypeName, Usd, UsdPerHour,
-        ZoneId, ZoneName,
+        Arch, FailureReason, GroupName, LaunchSource, Offering, ProfileName, RegionName, Risk, TypeName, Usd,
+        UsdPerHour, ZoneId, ZoneName,
     },
     named_enum,
 };
@@ -21,6 +21,9 @@ pub struct CapacityReport {
     pub zones: Vec<ProfileRow>,
     /// A row for each zone and architecture.
     pub weights: Vec<WeightRow>,
+    /// The zones of `probes.regions`, each with its region. They have rows too, and are none of the cluster's.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_zones: BTreeMap<ZoneName, RegionName>,
     /// Only offerings that were probed or launched of late, up to `metrics.maxOfferings`.
     pub offerings: Vec<OfferingRow>,
     /// Offerings left out by that cap.
@@ -42,6 +45,28 @@ pub struct CapacityReport {
     pub hardware: Vec<HardwareRow>,
     /// What is wrong just now, each with its fix.
     pub problems: Vec<String>,
+}
+
+impl CapacityReport {
+    /// Adds the rows and the problems of another region.
+    pub(super) fn add_region(&mut self, region: &RegionName, other: Self) {
+        let zones = other
+            .weights
+            .iter()
+            .map(|row| &row.zone)
+            .chain(other.offerings.iter().map(|row| &row.offering.zone));
+        self.other_zones.extend(zones.map(|zone| (zone.clone(), region.clone())));
+        self.zones.extend(other.zones);
+        self.weights.extend(other.weights);
+        self.offerings.extend(other.offerings);
+        self.offerings_omitted += other.offerings_omitted;
+        self.at_risk.extend(other.at_risk);
+        self.recent_probes.extend(other.recent_probes);
+        self.recent_probes.sort_by_key(|probe| std::cmp::Reverse(probe.at));
+        self.overdue_probes =
+            self.overdue_probes.into_iter().chain(other.overdue_probes).reduce(|a, b| a + b);
+        self.problems.extend(other.problems);
+    }
 }
 
 named_enum! {

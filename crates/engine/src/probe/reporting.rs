@@ -6,7 +6,9 @@ use std::{
 };
 
 use jiff::Timestamp;
-use spotlevel_core::model::{CapacityType, Offering, TypeName, TypeSubset, Usd, UsdPerHour, WorkMix};
+use spotlevel_core::model::{
+    Arch, CapacityType, Offering, TypeName, TypeSubset, Usd, UsdPerHour, WorkMix, ZoneName,
+};
 
 use super::{
     AtRiskRow, CapacityReport, Context, Forecast, HardwareRow, Measurements, OfferingRow, ProbeKind,
@@ -36,8 +38,9 @@ impl Reporter<'_> {
             .chain(self.measurements.benchmarks().types())
             .collect();
         CapacityReport {
-            zones: self.profile_rows(now),
+            zones: self.profile_rows(self.cx.scope.candidates.keys(), now),
             weights: self.weight_rows(),
+            other_zones: BTreeMap::new(),
             offerings: counted
                 .iter()
                 .filter_map(|(offering, counts)| self.offering_row(offering, counts))
@@ -60,10 +63,14 @@ impl Reporter<'_> {
         }
     }
 
-    fn profile_rows(&self, now: Timestamp) -> Vec<ProfileRow> {
+    pub fn profile_rows<'p>(
+        &self,
+        places: impl Iterator<Item = &'p (ZoneName, Arch)>,
+        now: Timestamp,
+    ) -> Vec<ProfileRow> {
         let catalogue = &self.cx.market.catalogue;
         let mut rows = Vec::new();
-        for (zone, arch) in self.cx.scope.candidates.keys() {
+        for (zone, arch) in places {
             let Some(zone) = catalogue.zones.get(zone) else { continue };
             for profile in self.cx.scope.profiles.iter().filter(|profile| profile.arch == *arch) {
                 let (score, score_state) = self.scores.of(&profile.name, &zone.id, now);

@@ -11,14 +11,29 @@ use spotlevel_core::model::{
     Arch, CapacityType, Catalogue, InstanceType, TypeName, TypeSubset, ZoneName, labels,
 };
 
+/// One for each architecture.
+const FEWEST_PROFILES: usize = 2;
+
+/// What narrows a region's profiles, unless they are the user's own.
+#[derive(Clone, Copy, Default)]
+pub struct Narrowing {
+    /// The region's part of the day's score queries, where several share them.
+    pub share: Option<usize>,
+    pub arch: Option<Arch>,
+}
+
 #[derive(Default)]
 pub struct Scope {
+    /// As in [`Narrowing`].
+    pub share: Option<usize>,
     /// Of types that the region offers.
     pub profiles: Vec<Profile>,
     /// The profiles came from the pools, so any query over the pools' types would do as well.
     pub derived: bool,
     /// The Spot types that may be launched.
     pub candidates: BTreeMap<(ZoneName, Arch), BTreeSet<TypeName>>,
+    /// The zones that sell a profile's types, and that the pools do not use for its architecture.
+    pub left_out: BTreeSet<(ZoneName, Arch)>,
     /// Those of each profile and balance group.
     pub subsets: BTreeMap<(ZoneName, Arch), BTreeMap<TypeSubset, BTreeSet<TypeName>>>,
     /// Those and every other type whose price matters.
@@ -27,11 +42,15 @@ pub struct Scope {
 }
 
 impl Scope {
-    pub fn new(config: &Config, catalogue: &Catalogue) -> Self {
-        let mut scope = Self::default();
+    pub fn new(config: &Config, catalogue: &Catalogue, narrowing: Narrowing) -> Self {
+        let mut scope = Self { share: narrowing.share, ..Self::default() };
         let offered = catalogue.types.values().map(AsRef::as_ref).filter(|it| it.supports_spot).collect_vec();
         let allowed = scope.add_pools(config, catalogue, &offered);
         scope.choose_profiles(config, &allowed, &offered);
+        if config.profiles.is_empty() {
+            scope.profiles.retain(|it| narrowing.arch.is_none_or(|arch| it.arch == arch));
+            scope.profiles.truncate(narrowing.share.map_or(usize::MAX, |share| share.max(FEWEST_PROFILES)));
+        }
 
         let pool_zones: BTreeSet<_> = scope.candidates.keys().map(|(zone, _)| zone.clone()).collect();
         let named = if pool_zones.is_empty() { &config.settings.cluster.zones } else { &pool_zones };
@@ -47,6 +66,15 @@ impl Scope {
             for profile in scope.profiles.iter().filter(|profile| profile.arch == *arch) {
                 let types = profile.types.iter().filter(|name| catalogue.offers(zone, name));
                 subsets.insert(TypeSubset::Profile(profile.name.clone()), types.cloned().collect());
+            }
+        }
+        let ordinary = catalogue.zones.values().filter(|zone| !zone.local && !pool_zones.is_empty());
+        for (zone, profile) in ordinary.cartesian_product(&scope.profiles) {
+            let place = (zone.name.clone(), profile.arch);
+            if !scope.candidates.contains_key(&place)
+                && profile.types.iter().any(|it| catalogue.offers(&zone.name, it))
+            {
+                scope.left_out.insert(place);
             }
         }
         scope.types.extend(scope.profiles.iter().flat_map(|profile| profile.types.iter().cloned()));

@@ -14,20 +14,40 @@ use spotlevel_core::model::{FailureReason, ProfileName, TypeName, ZoneId};
 use super::{Context, Effect, Effects, Observation, ProbeKind, ProblemKind, ScoreState, Task, scope::Scope};
 use crate::{
     cloud::{Cloud, CloudError, CloudResult, ScoreQuery},
-    state::QueryLog,
+    state::{Allowance, QueryLog},
 };
 
 /// A score goes stale once this many rounds, and a slow call, have passed without a new one.
 const FRESH_ROUNDS: u32 = 3;
 const SLOW_CALL: Duration = Duration::from_secs(10);
 
-/// The allowance of queries is the account's, so its [`QueryLog`] is passed in.
+/// The [`Allowance`] of queries is the account's, so it is passed in.
 #[derive(Default)]
 pub struct ScoreProbes {
     latest: BTreeMap<ProfileName, (BTreeMap<ZoneId, u8>, Timestamp)>,
     /// The profiles that cannot be asked about, and why.
     refused: BTreeMap<ProfileName, String>,
     error: Option<CloudError>,
+    answered: Vec<AskedQuery>,
+}
+
+/// A query that AWS has answered.
+#[derive(Clone, Debug)]
+pub struct AskedQuery {
+    pub profile: ProfileName,
+    pub query: ScoreQuery,
+    /// It took one of the day's allowance.
+    pub is_new: bool,
+}
+
+/// What a region may ask in one round.
+struct Limits {
+    /// The account's, for a day.
+    most: usize,
+    /// The region's part of those.
+    share: usize,
+    new: usize,
+    is_refused: bool,
 }
 
 pub struct ProfileQuery {
@@ -56,24 +76,36 @@ impl ScoreProbes {
         self.error.as_ref()
     }
 
-    pub fn ask(&mut self, log: &mut QueryLog, cx: &Context) -> Effects<Answers> {
+    /// Of the last round.
+    pub fn answered(&self) -> &[AskedQuery] {
+        &self.answered
+    }
+
+    pub fn ask(&mut self, allowance: &mut Allowance, cx: &Context) -> Effects<Answers> {
         let most = cx.config.settings.probes.max_score_queries;
-        log.expire(cx.now());
+        allowance.expire(cx.now());
+        let share = cx.scope.share.unwrap_or(most);
+        let limits = Limits { most, share, new: allowance.room(most), is_refused: allowance.is_refused() };
+        let log = allowance.log(cx.region());
         let profiles = &cx.scope.profiles;
         self.latest.retain(|name, _| most > 0 && profiles.iter().any(|it| it.name == *name));
         self.refused.clear();
         let mut questions: Vec<ProfileQuery> = Vec::new();
         for profile in profiles.iter().filter(|_| most > 0) {
-            match query_for(profile, &questions, most, log, &cx.scope) {
+            match query_for(profile, &questions, &limits, log, &cx.scope) {
                 Ok(question) => questions.push(question),
                 Err(cause) => drop(self.refused.insert(profile.name.clone(), cause)),
             }
         }
+        allowance.set_in_flight(cx.region(), questions.iter().filter(|it| it.is_new).count());
         let cloud = cx.cloud.clone();
         vec![Effect::begin(Task::Scores, async move { ask_all(cloud.as_ref(), questions).await })]
     }
 
-    pub fn handle(&mut self, answers: Answers, log: &mut QueryLog, cx: &Context) -> Effects<Answers> {
+    pub fn handle(&mut self, answers: Answers, allowance: &mut Allowance, cx: &Context) -> Effects<Answers> {
+        allowance.set_in_flight(cx.region(), 0);
+        let log = allowance.log(cx.region());
+        self.answered.clear();
         let (now, interval) = (cx.now(), cx.config.settings.probes.score_interval);
         let fresh_until = now + interval * FRESH_ROUNDS + SLOW_CALL;
         let (mut failure, mut effects) = (None, Effects::new());
@@ -82,6 +114,8 @@ impl ScoreProbes {
             let refusal = match answer {
                 Ok(zones) => {
                     log.record_use(&question.profile, &question.query, now);
+                    let (profile, query) = (question.profile.clone(), question.query.clone());
+                    self.answered.push(AskedQuery { profile, query, is_new: question.is_new });
                     self.latest.insert(question.profile.clone(), (zones.clone(), fresh_until));
                     let (profile, types) = (question.profile, Arc::new(question.query.types));
                     effects.push(Effect::Observe(Observation::Scores { profile, types, zones, fresh_until }));
@@ -123,7 +157,7 @@ impl ScoreProbes {
 fn query_for(
     profile: &Profile,
     planned: &[ProfileQuery],
-    most: usize,
+    limits: &Limits,
     log: &QueryLog,
     scope: &Scope,
 ) -> Result<ProfileQuery, String> {
@@ -136,10 +170,11 @@ fn query_for(
     let wanted =
         ScoreQuery { types: &profile.types - &log.rejected_types, target_vcpus: profile.target_vcpus };
     check_variety(&wanted.types).map_err(|cause| format!("this region scores {cause}"))?;
+    let most = limits.most;
     let allowance_used = || {
         format!("the {most} distinct queries a day of probes.maxScoreQueries are used up; raise it, or wait")
     };
-    if planned.len() >= most {
+    if planned.len() >= limits.share {
         return Err(allowance_used());
     }
     let earlier = log.latest_for(&profile.name).filter(|earlier| {
@@ -147,12 +182,12 @@ fn query_for(
             && earlier.target_vcpus == wanted.target_vcpus
             && earlier.types.is_disjoint(&log.rejected_types)
     });
-    let has_room = planned.iter().filter(|it| it.is_new).count() < log.room(most);
+    let has_room = planned.iter().filter(|it| it.is_new).count() < limits.new;
     match earlier {
         _ if log.knows(&wanted) => Ok(ask(&wanted, false)),
         Some(earlier) if earlier.types.is_subset(&scope.types) || !has_room => Ok(ask(earlier, false)),
         _ if has_room => Ok(ask(&wanted, true)),
-        _ if log.is_refused() => Err(ACCOUNT_LIMIT.to_owned()),
+        _ if limits.is_refused => Err(ACCOUNT_LIMIT.to_owned()),
         _ => Err(allowance_used()),
     }
 }

@@ -1,23 +1,37 @@
 //! The format of the learned state.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
-use spotlevel_core::estimate::Estimator;
+use spotlevel_core::{estimate::Estimator, model::RegionName};
 
 use super::{BenchmarkLog, Ledger, QueryLog};
 
-/// Raised by any change that an older spotlevel would misread or lose.
+/// Raised by any change that an older spotlevel would misread, or that would lose what it can use.
 pub const VERSION: u64 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Document {
     pub spend: Ledger,
+    /// Where the next two fields are from. If it is not given, they are from the reader's own region.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<RegionName>,
     #[serde(default)]
     pub score_queries: QueryLog,
     #[serde(default)]
     pub evidence: Estimator,
     #[serde(default)]
     pub benchmarks: BenchmarkLog,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub other_regions: BTreeMap<RegionName, RegionState>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RegionState {
+    pub score_queries: QueryLog,
+    pub evidence: Estimator,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +71,8 @@ impl Document {
     }
 
     fn is_sound(&self) -> bool {
-        self.spend.is_sound() && self.evidence.is_sound()
+        self.spend.is_sound()
+            && self.evidence.is_sound()
+            && self.other_regions.values().all(|it| it.evidence.is_sound())
     }
 }

@@ -1,8 +1,10 @@
 //! What probes have cost today.
 
+use std::collections::BTreeMap;
+
 use jiff::{Timestamp, civil::Date, tz::Offset};
 use serde::{Deserialize, Serialize};
-use spotlevel_core::model::{Usd, UsdPerHour, duration};
+use spotlevel_core::model::{RegionName, Usd, UsdPerHour, duration};
 
 /// Days are UTC.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +17,9 @@ pub struct Ledger {
     /// Probes that outlived their paid time are charged for up to here, so that no restart charges twice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     overtime_until: Option<Timestamp>,
+    /// The same for each other region, whose sweeps come at other times.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    other_overtime_until: BTreeMap<RegionName, Timestamp>,
     /// The part of `usd` that may not have been launched yet, and so is carried over midnight.
     #[serde(skip)]
     unsettled: Usd,
@@ -66,14 +71,23 @@ impl Ledger {
     }
 
     /// Takes each running probe's price and the end of its paid time. This is owed already, so no budget limits it.
-    pub fn charge_overtime(&mut self, running: &[(UsdPerHour, Timestamp)], now: Timestamp) {
+    pub fn charge_overtime(
+        &mut self,
+        other_region: Option<&RegionName>,
+        running: &[(UsdPerHour, Timestamp)],
+        now: Timestamp,
+    ) {
         self.turn_to(now);
         let midnight = Offset::UTC.to_timestamp(self.day.into()).unwrap_or(now);
-        let charged = self.overtime_until.map_or(midnight, |until| until.max(midnight));
+        let until = match other_region {
+            Some(region) => self.other_overtime_until.entry(region.clone()).or_insert(midnight),
+            None => self.overtime_until.get_or_insert(midnight),
+        };
+        let charged = midnight.max(*until);
+        *until = charged.max(now);
         for (price, paid_until) in running {
             self.usd.0 += price.0 * duration::between(charged.max(*paid_until), now).as_secs_f64() / 3600.0;
         }
-        self.overtime_until = Some(charged.max(now));
     }
 
     /// For spending that is known from elsewhere.
@@ -87,6 +101,10 @@ impl Ledger {
         stored.turn_to(now);
         self.raise_to(stored.usd, now);
         self.overtime_until = self.overtime_until.max(stored.overtime_until);
+        for (region, until) in stored.other_overtime_until {
+            let own = self.other_overtime_until.entry(region).or_insert(until);
+            *own = until.max(*own);
+        }
         self.forfeited |= stored.forfeited;
     }
 

@@ -1,19 +1,23 @@
 //! Learned state, in one versioned document.
 
+mod allowance;
 mod benchmarks;
 mod document;
 mod file;
 mod ledger;
 mod queries;
+mod query_file;
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
+pub use allowance::Allowance;
 pub use benchmarks::BenchmarkLog;
-pub use document::{Document, Unreadable, VERSION};
+pub use document::{Document, RegionState, Unreadable, VERSION};
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
 pub use ledger::{Ledger, Reservation};
 pub use queries::QueryLog;
+pub use query_file::QueryFile;
 use spotlevel_config::StateSettings;
 use spotlevel_core::model::{ObjectKey, Revision, Stored};
 

@@ -1,4 +1,4 @@
-//! The score queries that count against the account's daily allowance.
+//! One region's score queries of the last day.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -48,9 +48,9 @@ impl QueryLog {
         of_profile.max_by_key(|used| used.last_used).map(|used| &used.query)
     }
 
-    /// How many new queries may be started.
-    pub fn room(&self, most: usize) -> usize {
-        if self.is_refused() { 0 } else { most.saturating_sub(self.used.len()) }
+    /// How many distinct ones count against the allowance.
+    pub fn count(&self) -> usize {
+        self.used.len()
     }
 
     pub fn is_refused(&self) -> bool {

@@ -70,6 +70,18 @@ impl Wire {
         Self { region, address, server, _stop: stop }
     }
 
+    /// Another region, which this one's address serves too.
+    pub fn add_region(&self, name: &str) -> Self {
+        let other = Self::in_region(name);
+        self.server.state().others.insert(name.to_owned(), other.server.clone());
+        other
+    }
+
+    /// The ID that STS gives.
+    pub fn set_account(&self, id: u64) {
+        self.server.state().account = id;
+    }
+
     /// For `AWS_ENDPOINT_URL`.
     pub fn url(&self) -> String {
         format!("http://{}", self.address)

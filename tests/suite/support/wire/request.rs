@@ -35,7 +35,7 @@ impl Request {
         let scope = |part| header("authorization").split('/').nth(part).unwrap_or_default();
         let last_segment = percent_decode_str(uri.path().rsplit('/').next().unwrap()).decode_utf8_lossy();
         let (protocol, operation, params) = match scope(3) {
-            "ec2" | "iam" => {
+            "ec2" | "iam" | "sts" => {
                 let form = read_form(body);
                 let protocol = if scope(3) == "ec2" { Protocol::Ec2 } else { Protocol::Query };
                 (protocol, text(&form["Action"]).to_owned(), form)

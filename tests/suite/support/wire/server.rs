@@ -39,6 +39,9 @@ pub struct State {
     pub templates: BTreeMap<String, Template>,
     /// The path and name of every role's profiles, oldest first. By default a role has one, of its own name.
     pub profiles: Option<Vec<(&'static str, &'static str)>>,
+    pub account: u64,
+    /// These answer the requests that are signed for their regions.
+    pub others: BTreeMap<String, Arc<Server>>,
     traps: Vec<Trap>,
     /// The pages that are still to be asked for, by token.
     pages: BTreeMap<String, Value>,
@@ -84,6 +87,8 @@ pub async fn handle(
     body: Bytes,
 ) -> Response {
     let request = Request::read(&uri, &headers, &body);
+    let other = server.state().others.get(&request.region).cloned();
+    let server = other.unwrap_or(server);
     server.state().log.push(request.clone());
     // A call outlives its caller, as at AWS. A long poll does not, or a dead reader would take the next message.
     let outlives_caller = request.action != "sqs:ReceiveMessage";

@@ -1,4 +1,4 @@
-//! SSM, EKS, IAM, SQS, Pricing, zonal shift and CloudWatch on the simulated region.
+//! SSM, EKS, IAM, STS, SQS, Pricing, zonal shift and CloudWatch on the simulated region.
 
 use serde_json::{Value, json};
 use spotlevel_core::model::{Arch, TypeName, UsdPerHour, ZoneId};
@@ -36,6 +36,7 @@ pub async fn answer(server: &Server, request: &Request) -> Answer {
             });
             Ok(json!({"IsTruncated": false, "InstanceProfiles": profiles.collect::<Value>()}))
         }
+        "sts:GetCallerIdentity" => Ok(json!({"Account": format!("{:012}", server.state().account)})),
         "sqs:GetQueueUrl" => {
             Ok(json!({"QueueUrl": format!("{}/000000000000/{}", server.url, text(&params["QueueName"]))}))
         }

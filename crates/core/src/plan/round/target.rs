@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use typed_index_collections::TiVec;
 
 use crate::{
-    model::{Arch, CapacityType, FailureReason, Outlook, Pool, Resources, ZoneName},
+    model::{Arch, CapacityType, FailureReason, Pool, Resources, ZoneName},
     plan::{
         OfferingGroup, Replacement, Snapshot,
         cluster::ClusterModel,
@@ -21,14 +21,6 @@ use crate::{
     },
 };
 
-/// A failed try costs only a moment, since the fleet goes on to its next type. Each that is expected adds this part.
-const COST_OF_FAILURE: f64 = 0.1;
-/// A reclaim costs as much as this many hours of the node: two nodes at once, restarts and lost work.
-/// In replays, higher values raised the bill and hardly lowered interruptions.
-const HOURS_LOST_TO_RECLAIM: f64 = 0.5;
-/// What it is worth to use another offering than one that is at risk.
-const AT_RISK_COST: f64 = 1.5;
-const LEAST_LAUNCH_CHANCE: f64 = 0.02;
 /// Architectures and pools are compared on nodes of up to this many vCPUs, or on the first sizes that fit.
 const COMPARED_VCPUS: u32 = 16;
 
@@ -261,23 +253,14 @@ impl LaunchTarget {
         self.costs.get_or_init(|| {
             let outlook = snapshot.weights.zone(&self.supply.zone, self.arch);
             let plain = |at: TypeIndex| self.supply.prices[at].0 / self.pool_types[at].work.per_vcpu;
-            let usual_risk = if self.is_spot() { risk(&outlook.untried) } else { 1.0 };
+            let usual_risk = if self.is_spot() { outlook.untried.cost_factor() } else { 1.0 };
             let mut costs: TiVec<_, _> = self.supply.prices.keys().map(|at| plain(at) * usual_risk).collect();
             for (name, outlook) in outlook.types.iter().filter(|_| self.is_spot()) {
                 if let Some(at) = self.pool_types.table.position(name) {
-                    costs[at] = plain(at) * risk(outlook);
+                    costs[at] = plain(at) * outlook.cost_factor();
                 }
             }
             costs
         })
     }
-}
-
-/// What failed launches and reclaims multiply a Spot price by.
-fn risk(outlook: &Outlook) -> f64 {
-    let chance = outlook.launch_chance.clamp(LEAST_LAUNCH_CHANCE, 1.0);
-    let at_risk = if outlook.at_risk.is_some() { AT_RISK_COST } else { 1.0 };
-    at_risk
-        * (1.0 + COST_OF_FAILURE * (1.0 - chance) / chance)
-        * (1.0 + HOURS_LOST_TO_RECLAIM * outlook.reclaim_rate)
 }

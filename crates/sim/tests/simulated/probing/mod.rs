@@ -5,6 +5,7 @@ mod budget;
 mod errors;
 mod leaks;
 mod pacing;
+mod regions;
 mod rig;
 mod risk;
 mod scores;

@@ -76,6 +76,6 @@ fn a_score_query_counts_from_its_last_use_by_either_process() {
         let mut log = used_at(own);
         log.merge(used_at(stored));
         log.expire(EPOCH + hours(30));
-        assert_eq!(log.room(10), 9, "{own} {stored}");
+        assert_eq!(log.count(), 1, "{own} {stored}");
     }
 }

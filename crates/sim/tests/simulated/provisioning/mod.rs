@@ -16,7 +16,7 @@ mod progress;
 mod reclaims;
 mod reporting;
 mod resources;
-mod scene;
+pub mod scene;
 mod stopped_parts;
 mod stored_formats;
 mod unknown;
