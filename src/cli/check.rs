@@ -23,7 +23,7 @@ const MOST_TYPES_SHOWN: usize = 12;
 #[command(after_help = "\
 Examples:
   spotlevel check -f pools/
-  kubectl get nodepools,ec2nodeclasses -o yaml | spotlevel check -f -
+  spotlevel check --cluster
   spotlevel check -c spotlevel.yaml --live
   spotlevel check -c spotlevel.yaml --live --dry-run")]
 pub struct Args {
@@ -53,7 +53,7 @@ struct LiveReport<'a> {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let (mut config, _) = args.files.read()?;
+    let mut config = args.files.read_pools(args.dry_run)?;
     // A config with no pools is valid: it observes.
     if args.files.config.is_none() {
         files::require_pools(&config)?;

@@ -1,15 +1,28 @@
-//! What `check` and `plan` share: the user's files, and the region that they are held against.
+//! What `check`, `plan` and `diagnose` share: the user's files and cluster, and the region that they are held against.
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use spotlevel_config::{self as config, Config, Reach};
+use spotlevel_config::{self as config, Config, Reach, kubernetes::Kind};
 use spotlevel_core::{
     catalogue::{self, WIDEST_REGION},
     model::{Arch, Catalogue, Change, ClassName, Image, Market, RegionName, ResolvedClass},
 };
 use spotlevel_engine::cloud::{Cloud, CloudResult};
 
+use super::from_cluster::{self, FromCluster};
 use crate::outcome::{self, Failure};
+
+/// What a plan reads of a cluster beside its pools.
+const PLANNED_ON: &[Kind] = &[
+    Kind::Node,
+    Kind::Pod,
+    Kind::DaemonSet,
+    Kind::Claim,
+    Kind::Volume,
+    Kind::StorageClass,
+    Kind::CsiNode,
+    Kind::Namespace,
+];
 
 pub type Classes = BTreeMap<ClassName, Arc<ResolvedClass>>;
 
@@ -22,6 +35,8 @@ pub struct Files {
     /// A file, a folder, or - for standard input; may be repeated
     #[arg(short = 'f', long = "file", value_name = "PATH", num_args = 1..)]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub cluster: FromCluster,
     /// [default: from the config, else the files, else AWS_REGION]
     #[arg(long)]
     region: Option<RegionName>,
@@ -31,13 +46,62 @@ pub struct Files {
 }
 
 impl Files {
-    /// Also gives the workloads and other objects. Pools from `-f` take the place of the config's.
+    /// Also gives the workloads and other objects, the cluster's among them where it is read.
     pub fn read(&self) -> Result<(Config, Vec<Change>), Failure> {
-        if self.config.is_none() && self.files.is_empty() {
+        self.require_input()?;
+        let (mut config, mut objects) = self.read_files()?;
+        if self.reads_cluster(&config) {
+            objects = from_cluster::overlay(self.cluster.add_to(&mut config, PLANNED_ON, false)?, objects);
+        }
+        self.settle_region(&mut config, &objects);
+        Ok((config, objects))
+    }
+
+    /// As the daemon would have them, in a dry run or not.
+    pub fn read_pools(&self, dry_run: bool) -> Result<Config, Failure> {
+        self.require_input()?;
+        let (mut config, objects) = self.read_files()?;
+        if self.reads_cluster(&config) {
+            let provisions = config.settings.provisioner.enabled && !dry_run;
+            match self.cluster.add_to(&mut config, &[], provisions) {
+                // The list of missing rights is still to come, and says more.
+                Err(failure) if !self.cluster.is_asked_for() => config.warnings.push(failure.to_string()),
+                outcome => drop(outcome?),
+            }
+        } else if config.settings.reads_cluster_pools() {
+            config.warnings.push("the cluster's pools are not checked; pass --cluster".to_owned());
+        }
+        self.settle_region(&mut config, &objects);
+        Ok(config)
+    }
+
+    pub fn names_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
+    fn require_input(&self) -> Result<(), Failure> {
+        if self.config.is_none() && !self.names_files() && !self.cluster.is_asked_for() {
             return Err(Failure::BadInput(
-                "no file is given\n  fix: pass -c spotlevel.yaml, or pool files with -f PATH".to_owned(),
+                "no file is given\n  fix: pass -c spotlevel.yaml, pool files with -f PATH, or --cluster"
+                    .to_owned(),
             ));
         }
+        Ok(())
+    }
+
+    /// An offline command stays offline, whatever the config says.
+    fn reads_cluster(&self, config: &Config) -> bool {
+        self.cluster.is_asked_for() || self.live && config.settings.reads_cluster_pools()
+    }
+
+    /// A cluster's Nodes show its region when nothing else does.
+    pub fn settle_region(&self, config: &mut Config, objects: &[Change]) {
+        config.implied_region = config.implied_region.take().or_else(|| config::region_of_nodes(objects));
+        config.settings.region = config.region(self.region.as_ref());
+    }
+
+    /// Pools from `-f` take the place of the config's.
+    pub fn read_files(&self) -> Result<(Config, Vec<Change>), Failure> {
         let mut config = self.config.as_deref().map(config::load).transpose()?.unwrap_or_default();
         let inputs = config::read_inputs(&self.files)?;
         if !inputs.pools.is_empty() {
@@ -51,7 +115,6 @@ impl Files {
         }
         config.warnings.extend(inputs.warnings);
         config.implied_region = inputs.region.or(config.implied_region);
-        config.settings.region = config.region(self.region.as_ref());
         Ok((config, inputs.objects))
     }
 }
@@ -61,16 +124,19 @@ pub fn require_pools(config: &Config) -> Result<(), Failure> {
     if config.pools.is_empty() {
         outcome::warn(&config.warnings);
         return Err(Failure::BadInput(
-            "these files define no pool; add a Karpenter NodePool or an eksctl node group".to_owned(),
+            "the inputs define no pool; give a Karpenter NodePool or an eksctl node group with -f, or pass --cluster \
+             for a cluster that has NodePools".to_owned(),
         ));
     }
     Ok(())
 }
 
 pub fn require_dry_run_inputs(config: &Config) -> Result<(), Failure> {
-    if config.pools.is_empty() || config.settings.cluster.name.is_none() {
+    let has_pools = !config.pools.is_empty() || config.settings.reads_cluster_pools();
+    if !has_pools || config.settings.cluster.name.is_none() {
         return Err(Failure::BadInput(
-            "a dry run needs pools and a cluster\n  fix: set `pools` and `cluster.name`".to_owned(),
+            "a dry run needs pools and a cluster\n  fix: set `cluster.name`, and `pools` or `cluster.pools`"
+                .to_owned(),
         ));
     }
     Ok(())

@@ -6,9 +6,11 @@ mod brakes;
 mod catalogue;
 mod check;
 mod demo;
+mod diagnose;
 mod exclude_zone;
 mod explain;
 mod files;
+mod from_cluster;
 mod leftovers;
 mod logging;
 mod pause;
@@ -33,7 +35,10 @@ use crate::{outcome, stderr};
 
 /// Measures EC2 Spot capacity per zone, and keeps a Kubernetes cluster level across zones
 #[derive(Debug, Parser)]
-#[command(version, after_help = "Start with `spotlevel demo`, then `spotlevel probe --region REGION`.")]
+#[command(
+    version,
+    after_help = "Start with `spotlevel demo`, then `spotlevel diagnose` on your own cluster."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -45,6 +50,8 @@ struct Cli {
 enum Command {
     /// Watch the daemon level a simulated cluster; needs no account
     Demo(demo::Args),
+    /// Find out why a cluster's zones are uneven, and how to fix it; changes nothing
+    Diagnose(diagnose::Args),
     /// Ask which zones can deliver Spot capacity right now
     Probe(probe::Args),
     /// Rank the types and zones to buy, or write a pool of them
@@ -85,6 +92,7 @@ pub fn main() -> ExitCode {
     let _already_installed = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let outcome = match cli.command {
         Command::Demo(args) => demo::run(args),
+        Command::Diagnose(args) => diagnose::run(args),
         Command::Probe(args) => probe::run(args),
         Command::Recommend(args) => recommend::run(args),
         Command::Run(args) => run::run(args),

@@ -18,7 +18,7 @@ use spotlevel_engine::{
     state::Store,
 };
 
-use super::{probe_brakes::ProbeBrakes, remembered, runtime};
+use super::{from_cluster::FromCluster, probe_brakes::ProbeBrakes, remembered, runtime};
 use crate::{
     aws,
     outcome::{self, Failure, Outcome, Output},
@@ -48,6 +48,8 @@ pub struct Args {
     /// Pools to score in place of the config's: a file, a folder or `-`
     #[arg(short = 'f', long = "file", value_name = "PATH", num_args = 1..)]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    cluster: FromCluster,
     /// Instance types to score: three or more for each architecture
     #[arg(long, value_name = "TYPE,...", value_delimiter = ',')]
     types: Vec<String>,
@@ -106,6 +108,9 @@ impl Args {
             config.classes.extend(inputs.classes);
             config.warnings.extend(inputs.warnings);
             config.implied_region = inputs.region.or(config.implied_region);
+        }
+        if self.cluster.is_asked_for() || self.files.is_empty() && config.settings.reads_cluster_pools() {
+            self.cluster.add_to(&mut config, &[], false)?;
         }
         config.settings.region = config.region(self.region.as_ref());
         let settings = &mut config.settings;

@@ -5,6 +5,7 @@
 mod aws;
 mod bench;
 mod cluster;
+mod diagnose;
 mod files;
 mod laptop;
 mod layout;

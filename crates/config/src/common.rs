@@ -91,13 +91,16 @@ pub fn read_labels(field: &Field<'_>, pool: &mut Pool) -> Result<(), Problem> {
 pub fn read_annotations(field: &Field<'_>, pool: &mut Pool) -> Result<Labels, Problem> {
     let mut others = Labels::new();
     for (key, field) in field.entries()? {
-        let known = [labels::BALANCE_GROUP_ANNOTATION, WORK_MIX_ANNOTATION];
+        let known = [labels::BALANCE_GROUP_ANNOTATION, labels::CPU_LIMIT_ANNOTATION, WORK_MIX_ANNOTATION];
         field.refuse_slip(&key, &[&known[..], &labels::DO_NOT_DISRUPT_ANNOTATIONS].concat())?;
         match key.as_str() {
             "compatibility.karpenter.sh/v1beta1-kubelet-conversion" => {
                 field.not_honoured(&unhonoured::CONVERTED_KUBELET)
             }
             labels::BALANCE_GROUP_ANNOTATION => pool.balance_group = field.optional()?,
+            labels::CPU_LIMIT_ANNOTATION => {
+                pool.own_cpu_limit = field.read(|text| parse_quantity("cpu", text))?
+            }
             WORK_MIX_ANNOTATION => pool.work_mix = field.read(WorkMix::parse)?.unwrap_or_default(),
             _ => {
                 if key.starts_with("spotlevel/")

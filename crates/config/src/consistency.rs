@@ -80,12 +80,17 @@ fn is_minor_version(text: &str) -> bool {
 pub fn check_pools(config: &Config) -> Result<(), Conflict> {
     let provisioner = &config.settings.provisioner;
     let names: Vec<&str> = config.pools.iter().map(|pool| pool.name.as_str()).collect();
+    // A name that no file defines may then be that of a pool in the cluster.
+    let may_take_over = config.settings.reads_cluster_pools() && !provisioner.pools.is_empty();
     ensure(
-        !names.is_empty() || (!provisioner.enabled && provisioner.pools.is_empty()),
+        !names.is_empty() || may_take_over || (!provisioner.enabled && provisioner.pools.is_empty()),
         "provisioner",
-        "there is no pool to provision; list NodePool or eksctl files under `pools`",
+        "there is no pool to provision; list NodePool or eksctl files under `pools`, or set cluster.pools and name \
+         the pools to take over in provisioner.pools",
     )?;
-    if let Some(unknown) = provisioner.pools.iter().find(|name| !names.contains(&name.as_str())) {
+    if let Some(unknown) =
+        provisioner.pools.iter().find(|name| !may_take_over && !names.contains(&name.as_str()))
+    {
         let message = format!("no pool file defines `{unknown}`; {}", suggestion(unknown.as_str(), &names));
         return Err(Conflict { key: "provisioner.pools", message });
     }

@@ -15,13 +15,15 @@ impl ConfigError {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
+    /// Or an object in the cluster, which has no lines.
     pub file: Arc<str>,
-    pub line: u32,
+    pub line: Option<u32>,
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
+        write!(f, "{}", self.file)?;
+        self.line.iter().try_for_each(|line| write!(f, ":{line}"))
     }
 }
 

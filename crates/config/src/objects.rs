@@ -3,12 +3,12 @@
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use itertools::Itertools;
-use spotlevel_core::model::Change;
+use spotlevel_core::model::{Change, PoolObjectKey, PoolObjectKind};
 
 use super::{
     ConfigError, Inputs, eksctl,
     error::{Place, Problem},
-    karpenter,
+    karpenter::{self, ClassSubnets},
     pools::Definitions,
     sources,
     yaml::{self, Documents, Field, Node, Value},
@@ -85,13 +85,16 @@ impl OpenFile<'_> {
         let refuse = |message: String| Err(Problem::new(node.line, message));
         match (version.split('/').next().unwrap_or_default(), &*kind) {
             ("karpenter.sh", "NodePool") => {
-                let pool = self.fields(node, karpenter::node_pool)?;
+                let mut pool = self.fields(node, karpenter::node_pool)?;
+                pool.manifest = Arc::new(node.to_manifest().0);
                 self.reader.definitions.node_pools.push((place, pool));
             }
             ("karpenter.k8s.aws", "EC2NodeClass") => {
                 let class = self.fields(node, karpenter::node_class)?;
                 self.reader.definitions.classes.push((place, class));
+                self.note_subnets(PoolObjectKind::Ec2NodeClass, node);
             }
+            ("eks.amazonaws.com", "NodeClass") => self.note_subnets(PoolObjectKind::AutoModeClass, node),
             ("eksctl.io", "ClusterConfig") => {
                 let cluster = self.fields(node, eksctl::cluster_config)?;
                 self.reader.definitions.clusters.push((place, cluster));
@@ -162,12 +165,18 @@ impl OpenFile<'_> {
         Ok(value)
     }
 
+    fn note_subnets(&mut self, kind: PoolObjectKind, class: &Node) {
+        let (class, _) = class.to_manifest();
+        let key = PoolObjectKey { kind, name: class["metadata"]["name"].as_str().unwrap_or_default().into() };
+        self.reader.definitions.subnets.insert(key, ClassSubnets::of(&class));
+    }
+
     fn skip(&mut self, kind: &str) {
         self.skipped_kinds.insert(kind.to_owned());
     }
 
     fn place(&self, line: u32) -> Place {
-        Place { file: self.name.clone(), line }
+        Place { file: self.name.clone(), line: Some(line) }
     }
 }
 

@@ -6,8 +6,8 @@ use itertools::Itertools;
 use spotlevel_core::{
     catalogue::embedded_regions,
     model::{
-        Arch, Change, ClassName, ImageFamily, Kubelet, NodeClass, Operator, Pool, PoolName, RefusedField,
-        RegionName, Requirement, labels,
+        Arch, Change, ClassName, ImageFamily, Kubelet, NodeClass, Operator, Pool, PoolName, PoolObjectKey,
+        RefusedField, RegionName, Requirement, labels,
     },
 };
 
@@ -15,8 +15,9 @@ use super::{
     ConfigError, Inputs, WINDOWS,
     eksctl::{ClusterConfig, NodeGroup},
     error::Place,
-    karpenter::{NodeOverlay, NodePool, WrittenClass},
+    karpenter::{self, ClassSubnets, NodeOverlay, NodePool, WrittenClass},
     limits::{MOST_KEPT_NODES, MOST_POOLS},
+    places::Written,
     region_of_zone, user_data,
 };
 use crate::unhonoured::UNREAD_USER_DATA;
@@ -28,6 +29,8 @@ pub struct Definitions {
     pub clusters: Vec<(Place, ClusterConfig)>,
     /// By name. As with `kubectl apply`, a later one replaces an earlier one.
     pub overlays: BTreeMap<String, NodeOverlay>,
+    /// Of each class, EKS Auto Mode's too.
+    pub subnets: BTreeMap<PoolObjectKey, ClassSubnets>,
 }
 
 type Classes = BTreeMap<ClassName, WrittenClass>;
@@ -37,7 +40,7 @@ impl Definitions {
         let written = distinct_classes(self.classes)?;
         inputs.classes =
             written.iter().map(|(name, it)| (name.clone(), Arc::new(it.class.clone()))).collect();
-        for (place, NodePool { mut pool, class, kubelet, requirement_lines }) in self.node_pools {
+        for (place, NodePool { mut pool, class, kubelet, requirement_lines, manifest }) in self.node_pools {
             let base = class.and_then(|name| written.get(&name));
             pool.refused_fields.extend(base.iter().flat_map(|it| it.refused_fields.clone()));
             pool.class = base.map(|it| &inputs.classes[&it.class.name]).map(|class| match kubelet {
@@ -48,12 +51,16 @@ impl Definitions {
                     Arc::new(NodeClass { kubelet, ..NodeClass::clone(class) })
                 }
             });
-            add_pool(inputs, pool, place, requirement_lines)?;
+            if let Some(limit) = pool.own_cpu_limit.filter(|_| karpenter::is_stopped(&manifest)) {
+                pool.limits.insert("cpu".into(), limit);
+            }
+            let subnets = self.subnets.get(&karpenter::class_key(&manifest)).cloned().unwrap_or_default();
+            add_pool(inputs, pool, Written { place, requirement_lines, manifest: Some(manifest), subnets })?;
         }
         for (file, ClusterConfig { region, groups }) in self.clusters {
             inputs.region = inputs.region.take().or(region);
             for NodeGroup { mut pool, class, line, requirement_lines } in groups {
-                let place = Place { line, ..file.clone() };
+                let place = Place { line: Some(line), ..file.clone() };
                 let name: ClassName =
                     format!("eksctl.{:.56}", pool.name).trim_end_matches(['-', '_', '.']).into();
                 let base = base_class(&written, &pool.name);
@@ -63,7 +70,12 @@ impl Definitions {
                 let class = class.over(base, name.clone());
                 let class = Arc::new(class.map_err(|message| ConfigError::at(&place, message))?);
                 pool.class = Some(class.clone());
-                add_pool(inputs, pool, place.clone(), requirement_lines)?;
+                let subnets = ClassSubnets { terms: class.subnets.clone(), zones: None };
+                add_pool(
+                    inputs,
+                    pool,
+                    Written { place: place.clone(), requirement_lines, manifest: None, subnets },
+                )?;
                 if inputs.classes.insert(name.clone(), class).is_some() {
                     return Err(ConfigError::at(
                         place,
@@ -103,12 +115,8 @@ fn base_class<'a>(classes: &'a Classes, group: &PoolName) -> Option<&'a WrittenC
     classes.get(group.as_str()).or(classes.get("default")).or(only)
 }
 
-fn add_pool(
-    inputs: &mut Inputs,
-    mut pool: Pool,
-    place: Place,
-    lines: BTreeMap<String, u32>,
-) -> Result<(), ConfigError> {
+fn add_pool(inputs: &mut Inputs, mut pool: Pool, written: Written) -> Result<(), ConfigError> {
+    let place = &written.place;
     if let Some(first) = inputs.places.of(&pool.name, None) {
         return Err(ConfigError::at(
             place,
@@ -135,7 +143,7 @@ fn add_pool(
             pool.refused_fields.push(RefusedField { path, note });
         }
     }
-    inputs.places.0.insert(pool.name.clone(), (place, lines));
+    inputs.places.0.insert(pool.name.clone(), written);
     inputs.pools.push(Arc::new(pool));
     Ok(())
 }
@@ -155,6 +163,13 @@ fn keep_windows_for_probing(pool: &mut Pool) {
     Arc::make_mut(class).family = ImageFamily::Unsupported(WINDOWS.to_owned());
 }
 
+pub fn region_of_nodes(objects: &[Change]) -> Option<RegionName> {
+    objects.iter().find_map(|change| match change {
+        Change::Node(_, Some(node)) => region_of_zone(node.label(labels::ZONE)?),
+        _ => None,
+    })
+}
+
 /// The region that is named most often, so that one mistyped zone does not decide it.
 fn implied_region(inputs: &Inputs) -> Option<RegionName> {
     let of_pools =
@@ -167,11 +182,9 @@ fn implied_region(inputs: &Inputs) -> Option<RegionName> {
             }
             _ => Vec::new(),
         });
-    let of_nodes = inputs.objects.iter().filter_map(|change| match change {
-        Change::Node(_, Some(node)) => region_of_zone(node.label(labels::ZONE)?),
-        _ => None,
-    });
-    let named = of_pools.chain(of_nodes.take(1)).collect_vec();
+    let subnet_zones = inputs.places.0.values().filter_map(|it| it.subnets.zones.as_ref()?.first());
+    let of_subnets = subnet_zones.filter_map(|zone| region_of_zone(zone.as_str())).take(1);
+    let named = of_pools.chain(region_of_nodes(&inputs.objects)).chain(of_subnets).collect_vec();
     let counts = named.iter().counts();
     let is_known = |region: &RegionName| embedded_regions().any(|it| it == region);
     named.iter().rev().max_by_key(|region| (counts[region], is_known(region))).cloned()

@@ -69,7 +69,11 @@ pub fn check_probes(config: &Config) -> Result<(), String> {
     if probes.regions.len() > MOST_OTHER_REGIONS {
         return Err(format!("probes.regions lists too many regions; the most is {MOST_OTHER_REGIONS}"));
     }
-    if let Some(name) = launch.node_class.as_ref().filter(|name| !config.classes.contains_key(*name)) {
+    // The cluster's classes are not known yet. The prober reports it if none of them gives a subnet.
+    let has_all_classes = !settings.reads_cluster_pools();
+    if let Some(name) =
+        launch.node_class.as_ref().filter(|name| has_all_classes && !config.classes.contains_key(*name))
+    {
         return Err(format!(
             "probes.launch.nodeClass is `{name}`, but no file under `pools` defines that class"
         ));
@@ -89,7 +93,7 @@ pub fn check_probes(config: &Config) -> Result<(), String> {
             "probes that launch instances need cluster.name, which tags them as spotlevel's".to_owned()
         );
     }
-    if probe_classes(config).is_empty() {
+    if has_all_classes && probe_classes(config).is_empty() {
         return Err(
             "probes that launch instances need subnets; set probes.launch.subnets, or add a node class \
                     to the files under `pools`"

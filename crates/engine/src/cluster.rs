@@ -94,6 +94,17 @@ pub enum Doubt {
     Unreadable(String),
 }
 
+impl Doubt {
+    /// Says what is missing of the kind, but not what then waits.
+    pub fn describe_once(&self, kind: Kind) -> String {
+        match self {
+            Self::Listing => format!("{} have not been listed yet", kind.plural()),
+            Self::Failing(error) => format!("{} could not be listed: {error}", kind.plural()),
+            Self::Unreadable(cause) => format!("one of the {} could not be read: {cause}", kind.plural()),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ClusterError {
     #[error("the object changed meanwhile")]

@@ -5,6 +5,7 @@ pub mod clock;
 pub mod cloud;
 pub mod cluster;
 pub mod daemon;
+pub mod diagnose;
 pub mod jobs;
 pub mod latency;
 pub mod probe;

@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use futures::StreamExt;
+use futures::{StreamExt, future::OptionFuture};
 use kube::api::{ListParams, WatchParams};
 use rand::SeedableRng;
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use spotlevel_config::{
     ControlNamespace,
     kubernetes::{Kind, Shared},
@@ -45,8 +45,11 @@ const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(20);
 /// A watch that opens and then fails would otherwise cause a full list every time, so only this long counts as recovery.
 const STEADY: Duration = Duration::from_secs(90);
-/// How often to look for Karpenter's CRD while it is not installed.
-const CRD_INTERVAL: Duration = Duration::from_secs(3);
+/// How often to look for a CRD while it is not installed. Both provisioners would launch until NodePools are seen.
+const CRD_INTERVAL: Duration = Duration::from_secs(15);
+const NODE_POOL_CRD_INTERVAL: Duration = Duration::from_secs(3);
+/// The first that is served is read.
+const CRD_VERSIONS: [&str; 3] = ["v1", "v1beta1", "v1alpha1"];
 
 pub struct Follower {
     api: Api,
@@ -133,10 +136,11 @@ impl Follower {
             let doubt = match self.list_and_watch().await {
                 // The server no longer holds the changes since the last one seen.
                 Err(Fault { code: Some(410), .. }) => Doubt::Listing,
-                Err(Fault { code: Some(404), .. }) if self.kind == Kind::KarpenterPool => {
+                Err(Fault { code: Some(404), .. }) if self.kind.is_custom() => {
                     self.keep_only(BTreeSet::new()).await;
                     self.set_doubt(None).await;
-                    sleep(CRD_INTERVAL).await;
+                    let is_urgent = self.kind == Kind::KarpenterPool;
+                    sleep(if is_urgent { NODE_POOL_CRD_INTERVAL } else { CRD_INTERVAL }).await;
                     continue;
                 }
                 Err(fault) => Doubt::Failing(fault.error),
@@ -145,6 +149,20 @@ impl Follower {
             self.set_doubt(Some(doubt)).await;
             sleep(backoff(FIRST_RETRY, LONGEST_RETRY, failures, &mut random)).await;
         }
+    }
+
+    /// Ends by reporting the kind as current or as unknown.
+    pub async fn list_once(mut self) {
+        let listed = async {
+            let resource = self.served_resource().await?;
+            self.list(&Right { resource, ..kind::right(self.kind, Verb::List, &self.namespace) }).await
+        };
+        let doubt = match listed.await {
+            Ok(_) => self.unreadable.values().next().cloned().map(Doubt::Unreadable),
+            Err(Fault { code: Some(404), .. }) if self.kind.is_custom() => None,
+            Err(fault) => Some(Doubt::Failing(fault.error)),
+        };
+        self.set_doubt(doubt).await;
     }
 
     /// Returns when only a new list can say what there is.
@@ -160,35 +178,52 @@ impl Follower {
         }
     }
 
-    /// Discovery comes first for the CRD, because without the right to list it, its absence would read as a denial.
+    /// Discovery comes first for a CRD, because without the right to list it, its absence would read as a denial.
     async fn served_resource(&self) -> Result<Resource, Fault> {
         let resource = kind::right(self.kind, Verb::List, &self.namespace).resource;
-        if self.kind != Kind::KarpenterPool {
+        if !self.kind.is_custom() {
             return Ok(resource);
         }
-        let group: serde_json::Value =
-            self.api.parse(&self.api.discover(&format!("/apis/{}", resource.group)).await?)?;
-        let is_current = group["preferredVersion"]["version"] == resource.version;
-        Ok(if is_current { resource } else { Resource { version: "v1beta1", ..resource } })
+        let has = |list: &Value, field: &str, wanted: &str| {
+            list.as_array().into_iter().flatten().any(|item| item[field] == wanted)
+        };
+        let path = format!("/apis/{}", resource.group);
+        let group: Value = self.api.parse(&self.api.discover(&path).await?)?;
+        for version in CRD_VERSIONS.into_iter().filter(|it| has(&group["versions"], "version", it)) {
+            let served: Value = self.api.parse(&self.api.discover(&format!("{path}/{version}")).await?)?;
+            if has(&served["resources"], "name", resource.plural) {
+                return Ok(Resource { version, ..resource });
+            }
+        }
+        Err(Fault { code: Some(404), message: String::new(), error: ClusterError::NotFound })
     }
 
     async fn list(&mut self, call: &Right) -> Result<Revision, Fault> {
-        let mut listed = BTreeSet::new();
+        let (api, mut listed) = (self.api.clone(), BTreeSet::new());
         let mut options =
             ListParams { field_selector: kind::field_selector(self.kind), ..ListParams::default() }
                 .limit(PAGE_SIZE);
+        let mut text = api.list(call, &options).await?;
         loop {
-            let page: Page = self.api.parse(&self.api.list(call, &options).await?)?;
-            for item in &page.items {
-                let key = self.api.parse::<Identified>(item.get())?.metadata.key();
-                listed.insert(key.clone());
-                self.put(key, item).await;
-            }
-            if page.metadata.next_page.is_empty() {
+            let Page { metadata, items } = api.parse(&text)?;
+            options.continue_token = Some(metadata.next_page).filter(|token| !token.is_empty());
+            // The server makes the next page while this one is read.
+            let next = OptionFuture::from(options.continue_token.is_some().then(|| api.list(call, &options)));
+            let read = async {
+                for item in &items {
+                    let key = api.parse::<Identified>(item.get())?.metadata.key();
+                    listed.insert(key.clone());
+                    self.put(key, item).await;
+                }
+                Ok::<(), Fault>(())
+            };
+            let (next, read) = futures::join!(next, read);
+            read?;
+            let Some(next) = next else {
                 self.keep_only(listed).await;
-                return Ok(page.metadata.resource_version);
-            }
-            options.continue_token = Some(page.metadata.next_page);
+                return Ok(metadata.resource_version);
+            };
+            text = next?;
         }
     }
 
@@ -229,6 +264,9 @@ impl Follower {
     async fn put(&mut self, key: ObjectKey, object: &RawValue) {
         self.unreadable.remove(&key);
         self.known.insert(key.clone());
+        if let Some(change) = self.kind.definition(&key, Some(object.get())) {
+            self.report(ClusterEvent::Changed(change)).await;
+        }
         let cause = match self.kind.read(&key, object.get(), &mut self.shared) {
             Ok(change) => return self.report(ClusterEvent::Changed(change)).await,
             Err(cause) => excerpt(&cause),
@@ -247,6 +285,9 @@ impl Follower {
     async fn remove(&mut self, key: ObjectKey) {
         self.known.remove(&key);
         self.unreadable.remove(&key);
+        if let Some(change) = self.kind.definition(&key, None) {
+            self.report(ClusterEvent::Changed(change)).await;
+        }
         self.report(ClusterEvent::Changed(self.kind.gone(key))).await;
     }
 

@@ -17,6 +17,9 @@ pub fn right(kind: Kind, verb: Verb, namespace: &ControlNamespace) -> Right {
         Kind::CsiNode => resource::CSI_NODES.to(verb),
         Kind::Namespace => resource::NAMESPACES.to(verb),
         Kind::KarpenterPool => resource::NODE_POOLS.to(verb),
+        Kind::NodeClass => resource::NODE_CLASSES.to(verb),
+        Kind::AutoModeClass => resource::AUTO_MODE_CLASSES.to(verb),
+        Kind::NodeOverlay => resource::NODE_OVERLAYS.to(verb),
         Kind::Brakes => resource::CONFIG_MAPS.to(verb).on(&namespace.key(BRAKES_CONFIG_MAP)),
     }
 }

@@ -4,6 +4,7 @@ mod api;
 mod follow;
 mod kind;
 mod lease;
+mod listing;
 mod proxy;
 mod resource;
 mod rights;
@@ -13,6 +14,7 @@ mod watch;
 use std::sync::Arc;
 
 pub use api::ClusterChoice;
+pub use listing::{Listing, list_once};
 pub use resource::Right;
 pub use rights::missing_rights;
 pub use seam::KubeCluster;

@@ -53,7 +53,11 @@ fn needed_rights(config: &Config, dry_run: bool) -> BTreeSet<Right> {
             EVICTIONS.to(Verb::Create),
             EVENTS.to(Verb::Create),
         ]);
-        if config.pools.iter().any(|pool| pool.disruption.termination_grace_period.is_some()) {
+        if config
+            .pools
+            .iter()
+            .any(|pool| !pool.observed_only && pool.disruption.termination_grace_period.is_some())
+        {
             rights.insert(PODS.to(Verb::Delete));
         }
     }

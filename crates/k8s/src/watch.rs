@@ -8,7 +8,7 @@ use tokio::{sync::mpsc, task::JoinSet};
 use super::{api::Api, follow::Follower};
 
 /// Lets parsing run ahead of the daemon, without letting a long list pile up.
-const QUEUED_EVENTS: usize = 1024;
+pub const QUEUED_EVENTS: usize = 1024;
 
 struct Watch {
     events: mpsc::Receiver<ClusterEvent>,

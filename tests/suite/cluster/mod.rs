@@ -2,13 +2,13 @@
 
 mod adopting;
 mod brakes;
-mod commands;
+pub mod commands;
 mod fixtures;
 mod levelling;
 mod manifests;
 mod marks;
 mod relisting;
-mod rig;
+pub mod rig;
 mod seam;
 mod surviving;
 mod watching;

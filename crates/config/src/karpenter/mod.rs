@@ -4,8 +4,10 @@ mod class;
 mod disruption;
 mod overlay;
 mod pool;
+mod subnets;
 mod version;
 
 pub use class::{WrittenClass, node_class};
 pub use overlay::{NodeOverlay, node_overlay};
-pub use pool::{NodePool, karpenter_pool, node_pool};
+pub use pool::{NodePool, class_key, is_auto_mode, is_stopped, karpenter_pool, node_pool};
+pub use subnets::ClassSubnets;

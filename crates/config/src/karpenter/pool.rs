@@ -1,12 +1,14 @@
 //! A Karpenter NodePool.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
+use serde_json::Value;
 use spotlevel_core::{
     launch::check_label_value,
     model::{
-        ClassName, Kubelet, Operator, Pool, Requirement,
+        ClassName, Kubelet, Operator, Pool, PoolObjectKey, PoolObjectKind, Requirement,
         labels::{self, Origin},
+        parse_quantity,
     },
 };
 
@@ -34,6 +36,8 @@ pub struct NodePool {
     pub kubelet: Option<Kubelet>,
     /// By label key.
     pub requirement_lines: BTreeMap<String, u32>,
+    /// The whole object, for the caller to fill in.
+    pub manifest: Arc<Value>,
 }
 
 pub fn node_pool(root: &Field<'_>) -> Result<NodePool, Problem> {
@@ -68,7 +72,13 @@ pub fn node_pool(root: &Field<'_>) -> Result<NodePool, Problem> {
     let kubelet = kubelet(&node.get("kubelet"), version)?;
     root.report_unhonoured(Object::NodePool)?;
     pool.refused_fields = root.take_refused();
-    Ok(NodePool { pool, class: reference.get("name").optional()?, kubelet, requirement_lines })
+    Ok(NodePool {
+        pool,
+        class: reference.get("name").optional()?,
+        kubelet,
+        requirement_lines,
+        manifest: Arc::default(),
+    })
 }
 
 fn kubelet(field: &Field<'_>, version: Version) -> Result<Option<Kubelet>, Problem> {
@@ -144,8 +154,29 @@ fn read_requirement(item: &Field<'_>, pool: &mut Pool) -> Result<String, Problem
     Ok(key)
 }
 
+/// The class that a NodePool names.
+pub fn class_key(pool: &Value) -> PoolObjectKey {
+    let reference = &pool["spec"]["template"]["spec"]["nodeClassRef"];
+    let is_auto_mode = reference["group"] == AUTO_MODE_GROUP;
+    PoolObjectKey {
+        kind: if is_auto_mode { PoolObjectKind::AutoModeClass } else { PoolObjectKind::Ec2NodeClass },
+        name: reference["name"].as_str().unwrap_or_default().into(),
+    }
+}
+
+pub fn is_auto_mode(pool: &Value) -> bool {
+    class_key(pool).kind == PoolObjectKind::AutoModeClass
+}
+
+/// Whether Karpenter launches nothing for a NodePool. It fills a pool with `replicas` whatever the CPU limit.
+pub fn is_stopped(pool: &Value) -> bool {
+    let limit = &pool["spec"]["limits"]["cpu"];
+    let text = limit.as_str().map_or_else(|| limit.to_string(), str::to_owned);
+    parse_quantity("cpu", &text) == Ok(0) && pool["spec"]["replicas"].is_null()
+}
+
 /// A live Karpenter NodePool object. Its class is not looked up.
-pub fn karpenter_pool(object: &serde_json::Value) -> Result<Pool, ConfigError> {
+pub fn karpenter_pool(object: &Value) -> Result<Pool, ConfigError> {
     let read = yaml::read_fields(&yaml::Node::from_json(object), node_pool);
     read.map(|(it, _)| it.pool).map_err(|problem| ConfigError::at("NodePool", problem.message))
 }

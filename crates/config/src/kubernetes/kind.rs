@@ -1,9 +1,12 @@
 //! The kinds of object that make up a cluster's state, and the change that each object is to it.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use serde_json::Value;
-use spotlevel_core::model::{Brakes, Change, ObjectKey, Pause, Placement, Pod, PodSpec, Pool};
+use itertools::Itertools;
+use serde_json::{Value, json};
+use spotlevel_core::model::{
+    Brakes, Change, ObjectKey, Pause, Placement, Pod, PodSpec, Pool, PoolObjectKey, PoolObjectKind,
+};
 
 use super::{
     BudgetObject, ClaimObject, ConfigMapObject, CsiNodeObject, Named, NodeObject, PodObject, Shared,
@@ -11,7 +14,7 @@ use super::{
 };
 use crate::{WatchScope, karpenter_pool};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Node,
     Pod,
@@ -23,14 +26,40 @@ pub enum Kind {
     CsiNode,
     Namespace,
     KarpenterPool,
+    NodeClass,
+    AutoModeClass,
+    NodeOverlay,
     Brakes,
 }
 
 impl Kind {
+    /// What the cluster's pools are made from.
+    pub const OF_POOLS: &[Self] =
+        &[Self::KarpenterPool, Self::NodeClass, Self::AutoModeClass, Self::NodeOverlay];
+
     pub fn in_scope(scope: WatchScope) -> &'static [Self] {
         match scope {
             WatchScope::Brakes => &[Self::Brakes],
             WatchScope::Nodes => &[Self::Node, Self::Brakes],
+            WatchScope::Pools => &[
+                Self::Node,
+                Self::KarpenterPool,
+                Self::NodeClass,
+                Self::AutoModeClass,
+                Self::NodeOverlay,
+                Self::Brakes,
+            ],
+            WatchScope::EverythingWithPools => {
+                static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+                    Kind::in_scope(WatchScope::Everything)
+                        .iter()
+                        .chain(Kind::OF_POOLS)
+                        .copied()
+                        .unique()
+                        .collect()
+                });
+                &KINDS
+            }
             WatchScope::Everything => &[
                 Self::Node,
                 Self::Pod,
@@ -59,8 +88,28 @@ impl Kind {
             Change::NodeDrivers(..) => Self::CsiNode,
             Change::Namespace(..) => Self::Namespace,
             Change::KarpenterPool(..) => Self::KarpenterPool,
+            Change::PoolObject(key, _) => match key.kind {
+                PoolObjectKind::NodePool => Self::KarpenterPool,
+                PoolObjectKind::Ec2NodeClass => Self::NodeClass,
+                PoolObjectKind::AutoModeClass => Self::AutoModeClass,
+                PoolObjectKind::NodeOverlay => Self::NodeOverlay,
+            },
             Change::Brakes(_) => Self::Brakes,
         }
+    }
+
+    /// Whether it takes a CRD, without which a cluster simply has none.
+    pub fn is_custom(self) -> bool {
+        Self::OF_POOLS.contains(&self)
+    }
+
+    /// A NodePool is two changes: what Karpenter may launch, which [`Self::read`] gives, and this, the pool's definition.
+    pub fn definition(self, key: &ObjectKey, json: Option<&str>) -> Option<Change> {
+        (self == Self::KarpenterPool).then(|| {
+            let object = json.and_then(|json| parse::<Value>(json).ok());
+            let object = object.filter(|it| it["metadata"]["deletionTimestamp"].is_null());
+            pool_object(PoolObjectKind::NodePool, key, object)
+        })
     }
 
     pub fn plural(self) -> &'static str {
@@ -75,6 +124,9 @@ impl Kind {
             Self::CsiNode => "CSINodes",
             Self::Namespace => "Namespaces",
             Self::KarpenterPool => "Karpenter's NodePools",
+            Self::NodeClass => "EC2NodeClasses",
+            Self::AutoModeClass => "EKS Auto Mode's NodeClasses",
+            Self::NodeOverlay => "NodeOverlays",
             Self::Brakes => "the brakes",
         }
     }
@@ -116,6 +168,9 @@ impl Kind {
                 let pool = karpenter_pool(&object).map_err(|error| error.to_string())?;
                 Change::KarpenterPool(key.name.as_str().into(), some(pool))
             }
+            Self::NodeClass => pool_object(PoolObjectKind::Ec2NodeClass, &key, Some(parse(json)?)),
+            Self::AutoModeClass => pool_object(PoolObjectKind::AutoModeClass, &key, Some(parse(json)?)),
+            Self::NodeOverlay => pool_object(PoolObjectKind::NodeOverlay, &key, Some(parse(json)?)),
             Self::Brakes => {
                 Change::Brakes(parse_brakes(&parse::<ConfigMapObject>(json)?.into_stored().value)?)
             }
@@ -160,9 +215,26 @@ impl Kind {
             Self::CsiNode => Change::NodeDrivers(key.name.as_str().into(), None),
             Self::Namespace => Change::Namespace(key.name.as_str().into(), None),
             Self::KarpenterPool => Change::KarpenterPool(key.name.as_str().into(), None),
+            Self::NodeClass => pool_object(PoolObjectKind::Ec2NodeClass, &key, None),
+            Self::AutoModeClass => pool_object(PoolObjectKind::AutoModeClass, &key, None),
+            Self::NodeOverlay => pool_object(PoolObjectKind::NodeOverlay, &key, None),
             Self::Brakes => Change::Brakes(Brakes::default()),
         }
     }
+}
+
+/// Keeps only what defines a pool, since the rest changes with every node.
+fn pool_object(kind: PoolObjectKind, key: &ObjectKey, object: Option<Value>) -> Change {
+    let essentials = |it: Value| {
+        Arc::new(json!({
+            "apiVersion": it["apiVersion"],
+            "kind": kind,
+            "metadata": {"name": key.name, "annotations": it["metadata"]["annotations"]},
+            "spec": it["spec"],
+            "status": {"subnets": it["status"]["subnets"]},
+        }))
+    };
+    Change::PoolObject(PoolObjectKey { kind, name: key.name.clone() }, object.map(essentials))
 }
 
 /// An empty document is no brakes.

@@ -7,7 +7,7 @@ use std::{
 
 use jiff::Timestamp;
 use serde_json::Value;
-use spotlevel_core::model::{Change, Claim, Labels, Node, ObjectKey, Pod, PodOwner};
+use spotlevel_core::model::{Change, Claim, Labels, Node, ObjectKey, Pod, PodOwner, WorkloadId};
 
 use super::{
     Metadata, Named, NodeObject, PodObject, Shared, WorkloadObject, admission::Admission, controller_labels,
@@ -128,8 +128,7 @@ impl ManifestReader {
     fn pod(&mut self, object: &PodObject) -> Result<Vec<Change>, String> {
         let Some(pod) = object.to_model(&mut self.shared)? else { return Ok(Vec::new()) };
         let mut changes: Vec<_> = self.unless_declared(object.ephemeral_claims(&pod.key)).collect();
-        for (kind, workload) in workload_of(&object.metadata).into_iter().chain(cron_job_of(&object.metadata))
-        {
+        for (kind, workload) in object.metadata.workload().into_iter().chain(cron_job_of(&object.metadata)) {
             let keys = controller_labels::revision_keys(&kind).iter();
             let revision = keys.filter_map(|key| Some(((*key).to_owned(), pod.labels.get(*key)?.clone())));
             let newest = self.context.revisions.entry((kind.clone(), workload.clone())).or_default();
@@ -170,6 +169,9 @@ impl ManifestReader {
         let replica = Pod {
             labels: self.shared.labels.share(spec.template.metadata.labels.clone()),
             spec: self.shared.specs.share(spec.template.to_spec(&key.namespace, PodOwner::Controller)?),
+            workload: Some(
+                self.shared.workloads.share(WorkloadId { key: key.clone(), kind: kind.to_owned() }),
+            ),
             placement: spec.template.placement_once_tried(),
             ..Pod::default()
         };
@@ -225,18 +227,6 @@ fn node(object: NodeObject) -> Node {
     let is_handwritten = !object.reports_conditions();
     let node = object.into_model();
     Node { ready: node.ready || is_handwritten, ..node }
-}
-
-/// The kind and name of the workload that a Pod is a replica of.
-fn workload_of(pod: &Metadata) -> Option<(String, ObjectKey)> {
-    let owner = pod.controller()?;
-    let behind_replica_set = [("Deployment", "pod-template-hash"), ("Rollout", "rollouts-pod-template-hash")]
-        .into_iter()
-        .find_map(|(kind, label)| {
-            Some((kind, owner.name.strip_suffix(pod.labels.get(label)?)?.strip_suffix('-')?))
-        });
-    let (kind, name) = behind_replica_set.unwrap_or((&owner.kind, &owner.name));
-    Some((kind.to_owned(), ObjectKey::new(pod.namespace(), name)))
 }
 
 /// A CronJob names each Job after itself and the minute since 1970. The Job itself may be missing from a dump.

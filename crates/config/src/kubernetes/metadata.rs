@@ -52,6 +52,19 @@ impl Metadata {
         self.owner_references.iter().find(|owner| owner.controller)
     }
 
+    /// The kind and name of the workload that a Pod is a replica of.
+    pub fn workload(&self) -> Option<(String, ObjectKey)> {
+        let owner = self.controller()?;
+        let behind_replica_set =
+            [("Deployment", "pod-template-hash"), ("Rollout", "rollouts-pod-template-hash")]
+                .into_iter()
+                .find_map(|(kind, label)| {
+                    Some((kind, owner.name.strip_suffix(self.labels.get(label)?)?.strip_suffix('-')?))
+                });
+        let (kind, name) = behind_replica_set.unwrap_or((&owner.kind, &owner.name));
+        Some((kind.to_owned(), ObjectKey::new(self.namespace(), name)))
+    }
+
     /// A Namespace's labels, with the one that the API server adds.
     pub fn into_namespace_labels(mut self) -> Labels {
         self.labels.insert("kubernetes.io/metadata.name".to_owned(), self.name);

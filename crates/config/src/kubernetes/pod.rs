@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 use spotlevel_core::model::{
-    Claim, HostPort, Namespace, ObjectKey, ObjectName, Placement, Pod, PodOwner, PodSpec, Selector, duration,
-    labels,
+    Claim, HostPort, Namespace, ObjectKey, ObjectName, Placement, Pod, PodOwner, PodSpec, Selector,
+    WorkloadId, duration, labels,
 };
 
 use super::{
@@ -110,6 +110,10 @@ impl PodObject {
             created: self.metadata.creation_timestamp.unwrap_or_default(),
             labels: shared.labels.share(self.metadata.labels.clone()),
             spec: shared.specs.share(spec),
+            workload: self
+                .metadata
+                .workload()
+                .map(|(kind, key)| shared.workloads.share(WorkloadId { key, kind })),
             claims: self.named_claims().chain(self.ephemeral_claims(&key).map(|it| it.key.name)).collect(),
             placement,
             ready: Condition::find(&self.status.conditions, "Ready").is_some_and(Condition::holds),

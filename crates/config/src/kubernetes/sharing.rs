@@ -3,12 +3,13 @@
 use std::{hash::Hash, sync::Arc};
 
 use foldhash::HashSet;
-use spotlevel_core::model::{Labels, PodSpec};
+use spotlevel_core::model::{Labels, PodSpec, WorkloadId};
 
 #[derive(Default)]
 pub struct Shared {
     pub specs: Interner<PodSpec>,
     pub labels: Interner<Labels>,
+    pub workloads: Interner<WorkloadId>,
 }
 
 #[derive(Default)]

@@ -156,6 +156,13 @@ impl<'a> Region<'a> {
             named.filter(|name| !self.catalogue.zones.contains_key(name.as_str())).partition(|name| {
                 region_of_zone(name).as_ref() == Some(region) && name.len() > region.as_str().len() + 1
             });
+        if zones.is_empty() && pool.required_zones(self.catalogue).next().is_some() {
+            let found = pool.subnet_zones.iter().flatten().join(", ");
+            let message = format!(
+                "has no zone: its node class has subnets only in {found}; add one in a zone of the pool"
+            );
+            return Err(Finding::on(labels::ZONE, message));
+        }
         if zones.is_empty() && local.is_empty() {
             let asked = pool.requirements_on(Origin::Zone).collect_vec();
             let message = format!(

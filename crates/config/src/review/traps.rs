@@ -44,12 +44,13 @@ fn no_capacity_type(pool: &Pool) -> Option<Finding> {
 pub fn unplaced_subnets(pool: &Pool) -> Option<Finding> {
     let ids: Vec<&str> =
         pool.class.as_ref()?.subnets.iter().map(|term| term.id.as_deref()).collect::<Option<_>>()?;
-    (!ids.is_empty() && pool.requirements_on(Origin::Zone).next().is_none()).then(|| {
-        Finding::general(format!(
-            "is kept to the zones of {}, which only `check --live` can show",
-            ids.join(", ")
-        ))
-    })
+    (!ids.is_empty() && pool.subnet_zones.is_none() && pool.requirements_on(Origin::Zone).next().is_none())
+        .then(|| {
+            Finding::general(format!(
+                "is kept to the zones of {}, which only `check --live` can show",
+                ids.join(", ")
+            ))
+        })
 }
 
 fn few_spot_types(reach: &Reach, catalogue: &Catalogue) -> Option<Finding> {

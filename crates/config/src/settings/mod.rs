@@ -62,6 +62,8 @@ pub struct ClusterSettings {
     pub service_cidr: Option<String>,
     pub version: Option<String>,
     pub observe: bool,
+    /// Read NodePools, their classes and NodeOverlays from the cluster. It implies `observe`.
+    pub pools: bool,
     /// The zones to level where no pool says.
     pub zones: BTreeSet<ZoneName>,
     /// Holds the Lease, the intents and the brakes.
@@ -98,12 +100,20 @@ pub enum WatchScope {
     Brakes,
     /// Nodes and the brakes.
     Nodes,
+    /// Those, and the objects that pools are made from.
+    Pools,
+    /// All that the provisioner reads.
     Everything,
+    EverythingWithPools,
 }
 
 impl Settings {
+    pub fn reads_cluster_pools(&self) -> bool {
+        self.cluster.pools
+    }
+
     pub fn watches_cluster(&self) -> bool {
-        self.cluster.observe || self.provisioner.enabled
+        self.cluster.observe || self.reads_cluster_pools() || self.provisioner.enabled
     }
 
     pub fn needs_cluster(&self) -> bool {
@@ -112,8 +122,11 @@ impl Settings {
 
     /// Of a daemon that has a cluster. It always follows the brakes, since a reload can turn paid probes on.
     pub fn watch_scope(&self, dry_run: bool) -> WatchScope {
+        let (plans, pools) = (self.provisioner.enabled || dry_run, self.reads_cluster_pools());
         match () {
-            () if self.provisioner.enabled || dry_run => WatchScope::Everything,
+            () if plans && pools => WatchScope::EverythingWithPools,
+            () if plans => WatchScope::Everything,
+            () if pools => WatchScope::Pools,
             () if self.cluster.observe => WatchScope::Nodes,
             () => WatchScope::Brakes,
         }

@@ -30,7 +30,7 @@ pub struct ProvisionerSettings {
     pub max_launches_per_minute: u32,
     pub count_other_nodes: bool,
     pub exclude_zones: BTreeSet<ZoneName>,
-    /// The pools handed over to spotlevel. Empty means all that the files define.
+    /// The pools handed over to spotlevel. Empty means all that the files define. One in the cluster must be named.
     pub pools: BTreeSet<PoolName>,
     pub scope: Scope,
 }
@@ -65,6 +65,8 @@ impl ProvisionerSettings {
     }
 
     pub fn handed_over<'a>(&'a self, pools: &'a [Arc<Pool>]) -> impl Iterator<Item = &'a Arc<Pool>> + Clone {
-        pools.iter().filter(|pool| self.pools.is_empty() || self.pools.contains(&pool.name))
+        pools
+            .iter()
+            .filter(|pool| !pool.observed_only && (self.pools.is_empty() || self.pools.contains(&pool.name)))
     }
 }

@@ -80,7 +80,10 @@ pub fn refusal(pool: &Pool) -> Option<String> {
         return Some(refusal);
     }
     let Some(class) = &pool.class else {
-        return Some("it has no node class; add the EC2NodeClass that it names to the pool files".to_owned());
+        return Some(match pool.auto_mode_labels {
+            true => "it has no node class but EKS Auto Mode's; put it in a pool file with an EC2NodeClass of that name",
+            false => "it has no node class; add the EC2NodeClass that it names to the pool files",
+        }.to_owned());
     };
     launchable(class).err().map(|problem| format!("node class `{}`: {problem}", class.name))
 }

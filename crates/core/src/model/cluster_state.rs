@@ -7,8 +7,8 @@ use std::{
 
 use super::{
     Brakes, Claim, DaemonSet, Labels, Namespace, Node, NodeClass, NodeDrivers, NodeName, ObjectKey,
-    ObjectName, POD_ENI, Pod, PodAddresses, PodBudget, PodSpec, Pool, PoolName, Resources, Revision,
-    StorageClass, Volume, VpcCni,
+    ObjectName, POD_ENI, Pod, PodAddresses, PodBudget, PodSpec, Pool, PoolName, PoolObjectKey, PoolObjects,
+    Resources, Revision, StorageClass, Volume, VpcCni,
 };
 
 /// The DaemonSets of network plugins that always have a range of their own.
@@ -27,6 +27,7 @@ pub enum Change {
     NodeDrivers(NodeName, Option<Arc<NodeDrivers>>),
     Namespace(Namespace, Option<Arc<Labels>>),
     KarpenterPool(PoolName, Option<Arc<Pool>>),
+    PoolObject(PoolObjectKey, Option<Arc<serde_json::Value>>),
     Brakes(Brakes),
 }
 
@@ -56,6 +57,8 @@ pub struct ClusterState {
     pub namespaces: BTreeMap<Namespace, Arc<Labels>>,
     /// The NodePool objects of a Karpenter in the same cluster.
     pub karpenter_pools: BTreeMap<PoolName, Arc<Pool>>,
+    /// It is another `Arc` only once an object differs.
+    pub pool_objects: Arc<PoolObjects>,
     pub brakes: Brakes,
     bound: BTreeMap<NodeName, Arc<BTreeMap<ObjectKey, Arc<Pod>>>>,
     unbound: BTreeSet<ObjectKey>,
@@ -77,6 +80,8 @@ impl ClusterState {
             Change::NodeDrivers(key, value) => drop(put(&mut self.node_drivers, key, value)),
             Change::Namespace(key, value) => drop(put(&mut self.namespaces, key, value)),
             Change::KarpenterPool(key, value) => drop(put(&mut self.karpenter_pools, key, value)),
+            Change::PoolObject(key, value) if self.pool_objects.get(&key) == value.as_ref() => {}
+            Change::PoolObject(key, value) => drop(put(Arc::make_mut(&mut self.pool_objects), key, value)),
             Change::Brakes(brakes) => self.brakes = brakes,
         }
     }

@@ -20,6 +20,7 @@ mod performance;
 mod pod;
 mod pod_network;
 mod pool;
+mod pool_object;
 mod removal;
 mod resolved_class;
 mod resources;
@@ -55,12 +56,14 @@ pub use performance::{
 };
 pub use pod::{
     DaemonSet, HostPort, Placement, Pod, PodBudget, PodOwner, PodSpec, PodTerm, Preference, Spread,
+    WorkloadId,
 };
 pub use pod_network::{PodAddresses, VpcCni};
 pub use pool::{
     Allowance, Budget, BudgetReason, Consolidation, Disruption, Pool, RefusedField, TypePattern, Window,
     group_of,
 };
+pub use pool_object::{PoolObjectKey, PoolObjectKind, PoolObjects};
 pub use removal::Removal;
 pub use resolved_class::{ClusterInfo, Image, ImageVariant, ResolvedClass, Subnet};
 pub use resources::{GIB, MIB, Resources, parse_quantity};

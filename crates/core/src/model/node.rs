@@ -1,12 +1,15 @@
 //! A Kubernetes Node, whoever launched it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
 use super::{
-    Arch, CapacityType, InstanceId, Labels, NodeName, Offering, Resources, Revision, Taint, Uid, ZoneName,
-    labels,
+    Arch, CapacityType, GroupName, InstanceId, Labels, NodeName, Offering, Pool, Resources, Revision, Taint,
+    Uid, ZoneName, group_of, labels,
 };
 
 /// Holds a deleted Node until its instance has been drained and ended.
@@ -50,6 +53,13 @@ impl Node {
 
     pub fn arch(&self) -> Option<Arch> {
         self.label(labels::ARCH)?.parse().ok()
+    }
+
+    /// The balance group of another provisioner's node: that of its Karpenter pool if it is among these, else by its taints.
+    pub fn group(&self, pools: &[Arc<Pool>]) -> GroupName {
+        let name = self.label(labels::KARPENTER_POOL);
+        let pool = name.and_then(|name| pools.iter().find(|pool| pool.name.as_str() == name));
+        pool.map_or_else(|| group_of(&self.taints), |pool| pool.group())
     }
 
     pub fn vcpus(&self) -> u32 {

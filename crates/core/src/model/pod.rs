@@ -18,6 +18,8 @@ pub struct Pod {
     /// Shared between replicas, like the spec, so that 100,000 pods stay small.
     pub labels: Arc<Labels>,
     pub spec: Arc<PodSpec>,
+    /// What it is a replica of.
+    pub workload: Option<Arc<WorkloadId>>,
     /// PersistentVolumeClaims in the pod's namespace, those of ephemeral volumes included.
     pub claims: Vec<ObjectName>,
     pub placement: Placement,
@@ -26,6 +28,13 @@ pub struct Pod {
     pub started: Option<Timestamp>,
     /// Once deleted: when its grace period ends.
     pub terminating_until: Option<Timestamp>,
+}
+
+/// A Deployment, a StatefulSet or any other controller of pods.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WorkloadId {
+    pub key: ObjectKey,
+    pub kind: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

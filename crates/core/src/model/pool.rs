@@ -14,7 +14,7 @@ use regex_lite::Regex;
 use super::{
     CapacityType, Catalogue, EFA, GroupName, ImageFamily, InstanceType, Labels, NodeClass, Offering,
     Operator, Overlay, POD_ENI, Pod, PoolName, Requirement, ResourceName, Resources, Taint, TypeName,
-    WorkMix, Zone,
+    WorkMix, Zone, ZoneName,
     labels::{self, Origin},
 };
 use crate::named_enum;
@@ -50,6 +50,12 @@ pub struct Pool {
     pub overlays: Vec<Overlay>,
     /// Its own and its class's. With any, a pool can be observed and probed but not launched.
     pub refused_fields: Vec<RefusedField>,
+    /// From [`labels::CPU_LIMIT_ANNOTATION`].
+    pub own_cpu_limit: Option<i64>,
+    /// It was read from the cluster and not taken over, so the provisioner leaves it to Karpenter.
+    pub observed_only: bool,
+    /// Where Karpenter reports subnets for a pool that it launches for.
+    pub subnet_zones: Option<BTreeSet<ZoneName>>,
 }
 
 /// A field that spotlevel cannot honour, and without which a node would not be what its file asks for.
@@ -244,8 +250,14 @@ impl Pool {
         capacity
     }
 
-    /// By the requirements alone: subnets and offerings can narrow it further.
+    /// By the requirements and the subnets that Karpenter reports. A look-up of subnets, and offerings, can narrow it further.
     pub fn zones<'a>(&'a self, catalogue: &'a Catalogue) -> impl Iterator<Item = &'a Zone> {
+        let has_subnet = |zone: &&Zone| self.subnet_zones.as_ref().is_none_or(|it| it.contains(&zone.name));
+        self.required_zones(catalogue).filter(has_subnet)
+    }
+
+    /// By the requirements alone.
+    pub fn required_zones<'a>(&'a self, catalogue: &'a Catalogue) -> impl Iterator<Item = &'a Zone> {
         catalogue.zones.values().filter(|zone| {
             let labels = labels::of_zone(&catalogue.region, zone);
             let named = self

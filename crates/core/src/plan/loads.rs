@@ -85,7 +85,7 @@ impl<'a> ZoneLoads<'a> {
             snapshot.other_nodes().filter(|node| !node.deleting && !snapshot.policy.ignore_other_nodes)
         {
             if let (Some(arch), Some(zone)) = (node.arch(), node.zone()) {
-                let at = loads.index_of(&group_of(&node.taints), arch, &zone);
+                let at = loads.index_of(&node.group(&snapshot.pools), arch, &zone);
                 loads.count(&NodeLoad { zone: at, vcpus: node.vcpus(), own: false, spot_type: None }, 1);
             }
         }

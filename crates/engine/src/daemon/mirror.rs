@@ -25,6 +25,7 @@ pub struct Mirror {
     pub views: Views,
     pub brakes_error: Option<String>,
     was_whole: bool,
+    awaits_pools: bool,
     events: BoxStream<'static, Vec<ClusterEvent>>,
 }
 
@@ -41,6 +42,7 @@ impl Mirror {
             views,
             brakes_error: None,
             was_whole: watch.is_none(),
+            awaits_pools: watch.is_some() && settings.reads_cluster_pools(),
             events: futures::stream::iter(watch)
                 .flatten()
                 .ready_chunks(EVENTS_AT_ONCE)
@@ -80,7 +82,13 @@ impl Mirror {
             tracing::warn!("{}", problem.message);
         }
         self.was_whole |= self.views.behind(&ESSENTIAL).is_none();
+        self.awaits_pools &= Kind::OF_POOLS.iter().any(|kind| self.views.is_listing(*kind));
         stirred
+    }
+
+    /// Whether the first lists of the pools' objects have yet to come or to fail. A pool might then lack its class.
+    pub fn awaits_pools(&self) -> bool {
+        self.awaits_pools
     }
 
     /// Whether it has ever had what it cannot do without, which a daemon that lacks its rights never has.
@@ -91,7 +99,10 @@ impl Mirror {
     /// Waits for the first lists to come or to fail, but not for so long that a slow one would go unreported.
     pub async fn await_first_lists(&mut self, clock: Clock) {
         let deadline = clock.now() + FIRST_LISTS;
-        while !self.was_whole && ESSENTIAL.iter().any(|kind| self.views.is_listing(*kind)) {
+        // Without the pools, the prober would spend the day's score queries on the built-in profiles.
+        while self.awaits_pools
+            || !self.was_whole && ESSENTIAL.iter().any(|kind| self.views.is_listing(*kind))
+        {
             let Some(events) = clock.before(deadline, self.next()).await else { return };
             self.apply(events, clock.now(), |_, _| {});
         }

@@ -4,6 +4,7 @@ mod activity;
 mod actuator;
 mod cloudwatch;
 mod election;
+mod findings;
 mod foreign;
 mod mirror;
 mod publish;
@@ -96,6 +97,7 @@ async fn follow(replica: &mut Replica, election: Option<&mut Election>) {
                 }
                 events = replica.mirror.next() => {
                     replica.mirror.apply(events, replica.daemon.clock.now(), |_, _| {});
+                    replica.follow_pools();
                 }
             }
         }

@@ -10,7 +10,7 @@ use spotlevel_core::{
     plan::{Balance, Exclusion, Snapshot},
 };
 
-use super::{actuator::Actuator, cloudwatch::cloudwatch_data, replica::Replica};
+use super::{actuator::Actuator, cloudwatch::cloudwatch_data, findings::Findings, replica::Replica};
 use crate::{
     cloud::CloudResult,
     cluster::BRAKES_CONFIG_MAP,
@@ -25,14 +25,20 @@ pub struct Publisher {
     puts: Jobs<CloudResult<()>>,
     next_put: Timestamp,
     put_error: Option<String>,
-    /// The pools that can launch nothing in this region. `None` until the config has been reviewed.
-    pool_errors: Option<Vec<String>>,
+    /// `None` until the config has been reviewed.
+    review: Option<Arc<config::Review>>,
+    findings: Findings,
 }
 
 impl Publisher {
     /// Safe to cancel.
     pub async fn step(&mut self) {
-        let error = self.puts.next().await.err().map(|error| format!("CloudWatch: {}", error.with_fix()));
+        let put = tokio::select! {
+            biased;
+            put = self.puts.next() => put,
+            () = self.findings.step() => return,
+        };
+        let error = put.err().map(|error| format!("CloudWatch: {}", error.with_fix()));
         if let Some(error) = error.as_ref().filter(|_| self.put_error.is_none()) {
             tracing::warn!("{error}");
         }
@@ -40,7 +46,8 @@ impl Publisher {
     }
 
     pub fn review_config_again(&mut self) {
-        self.pool_errors = None;
+        self.review = None;
+        self.findings.refresh_soon();
     }
 
     /// `balance` is `None` where the cluster is not watched.
@@ -60,12 +67,16 @@ impl Publisher {
             return;
         }
         let (provisioner, dry_run) = actuator.report(&snapshot.machines, cx);
-        let pool_errors = self.pool_errors.get_or_insert_with(|| review(cx));
+        let (review, capacity) = (self.review.get_or_insert_with(|| review(cx)), Arc::new(prober.report()));
+        if balance.is_some() {
+            self.findings.refresh_if_due(replica, review, &capacity, snapshot, cx);
+        }
         let of_brakes = replica.mirror.brakes_error.as_deref().map(unreadable_brakes);
         let problems = itertools::chain!(
             cx.views.problems(cx.now),
             of_brakes.into_iter().chain(unknown_excluded_zones(cx)).map(|it| ProblemKind::Brakes.because(it)),
-            pool_errors.iter().map(|it| ProblemKind::Pool.because(it)),
+            review.errors.iter().map(|it| ProblemKind::Pool.because(it)),
+            replica.pool_problems(),
             cx.account.problems(),
             actuator.problems(cx),
             self.put_error.iter().map(|it| ProblemKind::CloudWatch.because(it)),
@@ -75,7 +86,8 @@ impl Publisher {
             leader: true,
             lease_holder: Some(replica.daemon.replica.clone()),
             ready: replica.mirror.is_ready(),
-            capacity: Arc::new(prober.report()),
+            capacity,
+            diagnosis: self.findings.latest.clone(),
             cluster_cost: balance.is_some().then(|| cluster_cost(cx)),
             balance: balance.unwrap_or_default(),
             paused: cx.brakes().paused,
@@ -97,12 +109,12 @@ impl Publisher {
     }
 }
 
-/// Logs the traps in the pools, and gives their errors.
-fn review(cx: &Context<'_>) -> Vec<String> {
+/// Logs the traps in the pools.
+fn review(cx: &Context<'_>) -> Arc<config::Review> {
     let review =
         config::review(&cx.config.pools, &cx.config.places, &cx.market.catalogue, &cx.account.classes);
     review.errors.iter().chain(&review.warnings).for_each(|finding| tracing::warn!("{finding}"));
-    review.errors
+    Arc::new(review)
 }
 
 fn unreadable_brakes(cause: &str) -> String {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration}
 
 use futures::stream::BoxStream;
 use rand::SeedableRng;
-use spotlevel_config::{Config, ConfigError, Settings};
+use spotlevel_config::{Config, ConfigError, LivePools, Settings, kubernetes::Kind};
 use spotlevel_core::{
     Random,
     model::{RegionName, ReplicaName},
@@ -16,10 +16,11 @@ use crate::{
     clock::Clock,
     cloud::{CallMeter, Cloud, CloudError, paced},
     cluster::Cluster,
-    status::{Decision, Mode, ProblemKind, Status},
+    status::{Decision, Mode, Problem, ProblemKind, Status},
 };
 
 pub struct Daemon {
+    /// Once it runs, this holds the cluster's pools too.
     pub config: Arc<Config>,
     pub reloads: BoxStream<'static, Result<Config, ConfigError>>,
     pub cloud: Arc<dyn Cloud>,
@@ -50,6 +51,10 @@ pub struct Replica {
     pub calls: CallMeter,
     pub mirror: Mirror,
     config_error: Option<String>,
+    /// The config without the cluster's pools.
+    files: Arc<Config>,
+    live_pools: LivePools,
+    pool_problems: Vec<String>,
 }
 
 impl Replica {
@@ -70,6 +75,9 @@ impl Replica {
                 daemon.clock.now(),
             ),
             config_error: None,
+            files: daemon.config.clone(),
+            live_pools: LivePools::default(),
+            pool_problems: Vec::new(),
             daemon,
         }
     }
@@ -95,7 +103,8 @@ impl Replica {
             Ok(config) => {
                 tracing::info!("reloaded the config");
                 config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-                (self.daemon.config, self.config_error) = (Arc::new(config), None);
+                (self.files, self.config_error) = (Arc::new(config), None);
+                self.daemon.config = self.with_live_pools();
             }
             Err(error) => {
                 tracing::error!("keeping the last good config: {error}");
@@ -103,6 +112,46 @@ impl Replica {
             }
         }
         self.config_error.is_none()
+    }
+
+    /// Takes in the cluster's pools as the mirror has them now. Says whether the config changed.
+    pub fn follow_pools(&mut self) -> bool {
+        if !self.has_live_pools() || !self.live_pools.update(&self.mirror.state.pool_objects) {
+            return false;
+        }
+        let config = self.with_live_pools();
+        let changed = config != self.daemon.config;
+        if changed {
+            tracing::info!("read the cluster's pools; there are now {} in all", config.pools.len());
+            self.daemon.config = config;
+        }
+        changed
+    }
+
+    fn has_live_pools(&self) -> bool {
+        self.files.settings.reads_cluster_pools() && !self.mirror.awaits_pools()
+    }
+
+    fn with_live_pools(&mut self) -> Arc<Config> {
+        if !self.has_live_pools() {
+            return self.files.clone();
+        }
+        let mut config = Config::clone(&self.files);
+        let provisions = config.settings.provisioner.enabled && !self.daemon.dry_run;
+        let problems = self.live_pools.add_to(&mut config, provisions);
+        for problem in problems.iter().filter(|problem| !self.pool_problems.contains(problem)) {
+            tracing::warn!("{problem}");
+        }
+        self.pool_problems = problems;
+        Arc::new(config)
+    }
+
+    /// What is wrong with the cluster's pools.
+    pub fn pool_problems(&self) -> impl Iterator<Item = Problem> {
+        let is_known = self.has_live_pools() && self.mirror.views.behind(&[Kind::KarpenterPool]).is_none();
+        let none = (is_known && self.daemon.config.pools.is_empty() && self.live_pools.is_empty())
+            .then_some(LivePools::NONE);
+        self.pool_problems.iter().map(String::as_str).chain(none).map(|it| ProblemKind::Pool.because(it))
     }
 
     pub fn bare_status(&self) -> Status {
@@ -156,6 +205,7 @@ fn fixed_key(running: &Settings, new: &Settings) -> Option<&'static str> {
         ("cluster.name", new.cluster.name != running.cluster.name),
         ("cluster.namespace", new.cluster.namespace != running.cluster.namespace),
         ("cluster.observe", new.cluster.observe != running.cluster.observe),
+        ("cluster.pools", new.cluster.pools != running.cluster.pools),
         ("provisioner.enabled", new.provisioner.enabled != running.provisioner.enabled),
         ("provisioner.leaseDuration", new.provisioner.lease_duration != running.provisioner.lease_duration),
         (

@@ -42,6 +42,7 @@ pub struct Term {
 impl Term {
     pub async fn start(replica: &mut Replica) -> Result<Self, DaemonError> {
         replica.mirror.await_first_lists(replica.daemon.clock).await;
+        replica.follow_pools();
         let Daemon { config, cloud, cluster, clock, dry_run, journal, .. } = &replica.daemon;
         let io = cluster.clone().map(|cluster| Io { cloud: cloud.clone(), cluster, clock: *clock });
         let journal = Journal::new(journal.clone());
@@ -118,7 +119,11 @@ impl Term {
             self.foreign.notice(change, before, now);
             self.actuator.notice(change, before, now);
         });
-        if stirred {
+        let has_new_pools = replica.follow_pools();
+        if has_new_pools {
+            self.reconfigure(&replica.daemon.config, now);
+        }
+        if stirred || has_new_pools {
             self.wake(replica);
             self.tick(replica);
         }

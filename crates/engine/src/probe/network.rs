@@ -98,7 +98,12 @@ impl Network {
         let mut effects = Effect::conclude(Task::Network, errors.first(), RESOLVE_EVERY);
         if found.is_empty() && errors.is_empty() {
             self.0.clear();
-            effects.push(Effect::ClearProblem(ProblemKind::NoSubnet));
+            // At home, the cluster was to give the node classes and has none.
+            effects.extend(if cx.is_home {
+                self.review(cx)
+            } else {
+                vec![Effect::ClearProblem(ProblemKind::NoSubnet)]
+            });
         }
         if found.is_empty() {
             return effects;

@@ -15,8 +15,16 @@ use crate::{
 /// A list that is done sooner than this is routine.
 pub const SLOW_LIST: Duration = Duration::from_secs(15);
 
-/// Every plan reads these. Karpenter's pools say which pods it would launch for too.
-pub const PLANNING: &[Kind] = &[Kind::Node, Kind::Pod, Kind::DaemonSet, Kind::KarpenterPool, Kind::Brakes];
+/// Every plan reads these. Karpenter's pools say which pods it would launch for too. A kind that is not watched is never in doubt.
+pub const PLANNING: &[Kind] = &[
+    Kind::Node,
+    Kind::Pod,
+    Kind::DaemonSet,
+    Kind::KarpenterPool,
+    Kind::NodeClass,
+    Kind::NodeOverlay,
+    Kind::Brakes,
+];
 pub const STORAGE: &[Kind] = &[Kind::Claim, Kind::Volume, Kind::StorageClass, Kind::CsiNode];
 
 /// What a plan reads beyond [`PLANNING`] to place this pod.

@@ -17,7 +17,7 @@ use spotlevel_core::{
     plan::{Balance, BalanceMode, Exclusion, Stage, WaitReason},
 };
 
-use crate::{cloud::CallCount, latency::Latency, probe::CapacityReport};
+use crate::{cloud::CallCount, diagnose::Diagnosis, latency::Latency, probe::CapacityReport};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,6 +38,8 @@ pub struct Status {
     pub config_error: Option<String>,
     pub capacity: Arc<CapacityReport>,
     pub balance: Vec<Balance>,
+    /// Why the zones are uneven. `None` while Nodes are not watched.
+    pub diagnosis: Option<Arc<Diagnosis>>,
     /// Of every Node whose price is known, anyone's.
     pub cluster_cost: Option<UsdPerHour>,
     pub paused: Option<Pause>,

@@ -10,7 +10,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use sha2::{Digest, Sha256};
 
 const STYLE: &str = include_str!("page.css");
-const SCRIPT: &str = concat!(include_str!("elements.js"), include_str!("cards.js"), include_str!("page.js"));
+const SCRIPT: &str = concat!(
+    include_str!("elements.js"),
+    include_str!("cards.js"),
+    include_str!("findings.js"),
+    include_str!("page.js")
+);
 
 static DOCUMENT: LazyLock<String> =
     LazyLock::new(|| include_str!("page.html").replace("/*STYLE*/", STYLE).replace("/*SCRIPT*/", SCRIPT));

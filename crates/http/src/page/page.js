@@ -26,6 +26,7 @@ function body(status) {
           weightsCard(status),
         ]
       : element("div.row", balance, weightsCard(status)),
+    findingsCard(status),
     provisioner
       ? element(
           "div.row",

@@ -1,0 +1,227 @@
+//! The causes that lie in how the pools are written.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use spotlevel_core::model::{CapacityType, Node, ZoneName};
+
+use super::{
+    Cause, Finding,
+    finding::listed,
+    fixes,
+    gaps::Gaps,
+    layout::{Group, Launcher, PoolView, names_zones, pool_name},
+    merged_pool, ties,
+};
+
+/// How many zones to propose to a cluster that has one.
+const USUAL_ZONES: usize = 3;
+
+fn why_first(first: &PoolView<'_>, later: &[&PoolView<'_>]) -> String {
+    let (name, weight) = (&first.pool.name, first.pool.priority);
+    let reason = match later.iter().any(|it| it.pool.priority == weight) {
+        true => {
+            format!("at the same weight ({weight}) Karpenter takes the name that comes last in the alphabet")
+        }
+        false => format!("it has the higher weight ({weight}), and a weight is a priority, not a share"),
+    };
+    let later = listed(later.iter().map(|it| format!("`{}`", it.pool.name)));
+    format!("Pool `{name}` is tried before {later}, because {reason}.")
+}
+
+/// The vCPUs in the zone that one of these pools may have launched.
+fn held_by(group: &Group<'_>, pools: &[&PoolView<'_>], zone: &ZoneName) -> u32 {
+    let nodes = group.nodes_in(zone).iter().filter(|node| pools.iter().any(|it| it.may_have_launched(node)));
+    nodes.map(|node| node.vcpus()).sum()
+}
+
+fn first_in<'g, 'a>(group: &'g Group<'a>, zone: &ZoneName) -> Option<&'g PoolView<'a>> {
+    group.pools.iter().find(|it| it.launcher != Launcher::Fixed && it.zones.contains(zone))
+}
+
+/// Makes the pool that is tried first reach the `zones` too.
+fn order_fix(group: &Group<'_>, first: &PoolView<'_>, zones: &[ZoneName]) -> String {
+    let set = group.one_zone_set(first);
+    merged_pool::manifest(group, &set)
+        .unwrap_or_else(|| fixes::add_zones(group, first, &zones.iter().cloned().collect()))
+}
+
+/// A pool that is tried first, and lacks zones that later ones have.
+pub fn pool_order(group: &Group<'_>, gaps: &mut Gaps) -> Option<Finding> {
+    let mut ordered = group.pools.iter().filter(|it| it.launcher != Launcher::Fixed);
+    let first = if group.is_forecast { ordered.next()? } else { first_in(group, &gaps.fullest)? };
+    let waits = |zone: &ZoneName| {
+        first_in(group, zone).is_some_and(|later| {
+            // spotlevel levels the pools that have one weight.
+            first.goes_before(later) && !first.zones.contains(zone)
+        })
+    };
+    let zones = if group.is_forecast { group.permitted.iter().cloned().collect() } else { gaps.zones() };
+    let zones = zones.into_iter().filter(waits).collect_vec();
+    let later = zones.iter().filter_map(|zone| first_in(group, zone)).collect_vec();
+    let ahead = group.pools.iter().filter(|it| later.iter().all(|later| it.goes_before(later))).collect_vec();
+    let (held, fullest) = (held_by(group, &ahead, &gaps.fullest), gaps.fullest.clone());
+    let explained = zones.iter().map(|zone| gaps.take(zone, held.into())).sum();
+    let outcome = match group.is_forecast {
+        true if !zones.is_empty() => format!("New nodes will go to {}.", listed(&first.zones)),
+        false if gaps.matters(explained) => format!("That has put {} in {fullest}.", group.part(held)),
+        _ => return None,
+    };
+    let message = format!(
+        "{} It cannot launch in {}, and a later pool is used only when it cannot launch at all. {outcome}",
+        why_first(first, &later),
+        listed(&zones),
+    );
+    Some(Cause::PoolOrder.found(explained, message, order_fix(group, first, &zones)))
+}
+
+/// Nodes in the fullest zone from a pool that lacks a short zone, though it is not tried first.
+pub fn narrow_pools(group: &Group<'_>, gaps: &mut Gaps) -> Vec<Finding> {
+    let (fullest, mut findings) = (gaps.fullest.clone(), Vec::new());
+    for view in group.pools.iter().filter(|it| group.is_forecast || it.zones.contains(&fullest)) {
+        if group.is_forecast {
+            // One that is tried first has a finding already.
+            let is_first = group
+                .pools
+                .iter()
+                .any(|other| view.goes_before(other) && !other.zones.is_subset(&view.zones));
+            findings.extend((group.is_lone(view) && !is_first).then(|| single_zone_pool(group, view, 0.0)));
+            continue;
+        }
+        let is_judged = group.is_lone(view) || view.launcher == Launcher::Karpenter;
+        let zones =
+            gaps.zones().into_iter().filter(|zone| is_judged && !view.zones.contains(zone)).collect_vec();
+        let held = held_by(group, &[view], &fullest);
+        let explained = zones.iter().map(|zone| gaps.take(zone, held.into())).sum();
+        if !gaps.matters(explained) {
+            continue;
+        }
+        let Some(first) =
+            zones.iter().find_map(|zone| first_in(group, zone)).filter(|_| !group.is_lone(view))
+        else {
+            findings.push(single_zone_pool(group, view, explained));
+            continue;
+        };
+        let (reason, fix) = match first.zones.contains(&fullest) {
+            true => {
+                ("they are older than that order, or it could not launch them", fixes::replace_nodes(view))
+            }
+            false => (
+                "it could not launch them, for its limits or for lack of capacity, or they are older than that order",
+                order_fix(group, first, std::slice::from_ref(&fullest)),
+            ),
+        };
+        let message = format!(
+            "Karpenter does not level zones across pools. Pool `{}` holds {} in {fullest}, and cannot launch in {}. \
+             Pool `{}` can and is tried first, so {reason}.",
+            view.pool.name,
+            group.part(held),
+            listed(&zones),
+            first.pool.name,
+        );
+        findings.push(Cause::PoolOrder.found(explained, message, fix));
+    }
+    findings
+}
+
+/// A Spot pool and an on-demand pool between which only their names decide.
+pub fn spot_tie(group: &Group<'_>) -> Option<Finding> {
+    let pools = || group.pools.iter().filter(|it| it.launcher == Launcher::Karpenter);
+    let spot = pools().find(|it| it.allows_spot())?;
+    let on_demand = pools().find(|it| it.reach.capacity_types == [CapacityType::OnDemand])?;
+    if spot.pool.priority != on_demand.pool.priority || spot.zones.is_disjoint(&on_demand.zones) {
+        return None;
+    }
+    let nodes_of = |view: &PoolView<'_>| {
+        let nodes = group.nodes.values().flatten().copied();
+        nodes.filter(|node| pool_name(node) == Some(view.pool.name.as_str())).collect_vec()
+    };
+    let vcpus = |nodes: Vec<&Node>| nodes.iter().map(|node| node.vcpus()).sum::<u32>();
+    let could_be_spot = |node: &&Node| {
+        let (layout, zone) = (group.layout, node.zone().unwrap_or_default());
+        let mut pods = layout.facts.cluster.pods_on(&node.name).filter(|pod| pod.is_movable());
+        pods.all(|pod| ties::keeping_out(layout, pod, node, &zone, &[spot.pool]).is_none())
+    };
+    let needless = vcpus(nodes_of(on_demand).into_iter().filter(could_be_spot).collect());
+    let message = match (on_demand.goes_before(spot), group.is_forecast) {
+        (true, true) => format!(
+            "{} Pods that fit both will get on-demand nodes, not Spot.",
+            why_first(on_demand, &[spot])
+        ),
+        (true, false) if needless > vcpus(nodes_of(spot)) => {
+            format!(
+                "{} That has made {} on-demand, not Spot.",
+                why_first(on_demand, &[spot]),
+                group.part(needless)
+            )
+        }
+        (false, true) => {
+            format!("{} Pods will get Spot nodes, but only by that accident.", why_first(spot, &[on_demand]))
+        }
+        _ => return None,
+    };
+    Some(Cause::PoolOrder.found(0.0, message, fixes::put_first(spot.pool, on_demand.pool)))
+}
+
+/// A group whose pools have one zone between them.
+pub fn single_zone_group(group: &Group<'_>) -> Option<Finding> {
+    let zone = group.permitted.iter().exactly_one().ok()?;
+    let lone = group.pools.iter().filter(|it| group.is_lone(it)).collect_vec();
+    let view = lone.iter().min_by_key(|it| std::cmp::Reverse(held_by(group, &[**it], zone)))?;
+    let others = group.layout.used_zones.iter().filter(|other| *other != zone);
+    let gap = group.vcpus_in(zone).saturating_sub(others.map(|it| group.vcpus_in(it)).min().unwrap_or(0));
+    Some(single_zone_pool(group, view, gap.min(held_by(group, &lone, zone)).into()))
+}
+
+pub fn single_zone_pool(group: &Group<'_>, view: &PoolView<'_>, explained: f64) -> Finding {
+    let layout = group.layout;
+    let mut others = &(&(&layout.used_zones | &group.left_out()) | &group.permitted) - &view.zones;
+    if others.is_empty() {
+        let zones = layout.catalogue.zones.values().filter(|it| !it.local && !view.zones.contains(&it.name));
+        let best = zones.map(|it| &it.name).sorted_by_key(|zone| !view.offered.contains(*zone));
+        others.extend(best.take(USUAL_ZONES - 1).cloned());
+    }
+    let zone = view.zones.first().cloned().unwrap_or_default();
+    let outcome = match held_by(group, &[view], &zone) {
+        0 => "Every node that it launches will be there.".to_owned(),
+        held => format!("It holds {}.", group.part(held)),
+    };
+    let message = format!(
+        "Pool `{}` can launch only in {zone}: {}. {outcome}",
+        view.pool.name,
+        why_not_in(group, view, &others)
+    );
+    Cause::SingleZonePool.found(explained, message, fixes::add_zones(group, view, &others))
+}
+
+pub fn zones_left_out(group: &Group<'_>, gaps: &mut Gaps) -> Option<Finding> {
+    let is_named =
+        |zone: &ZoneName| group.pools.iter().any(|it| names_zones(it.pool) && it.required.contains(zone));
+    let mut zones = group.left_out();
+    zones.retain(|zone| group.is_forecast || gaps.has(zone) || is_named(zone));
+    let view =
+        group.pools.iter().min_by_key(|it| it.required.is_disjoint(&zones)).filter(|_| !zones.is_empty())?;
+    let message = format!(
+        "No pool of group `{}` can launch {} nodes in {}. Pool `{}` cannot because {}.",
+        group.name,
+        group.arch,
+        listed(&zones),
+        view.pool.name,
+        why_not_in(group, view, &zones),
+    );
+    Some(Cause::ZoneLeftOut.found(gaps.take_all(&zones), message, fixes::add_zones(group, view, &zones)))
+}
+
+fn why_not_in(group: &Group<'_>, view: &PoolView<'_>, zones: &BTreeSet<ZoneName>) -> String {
+    let source = if group.layout.facts.market.modelled { "the built-in catalogue" } else { "EC2" };
+    let reasons = [
+        ("its requirements leave out".to_owned(), Some(&view.required)),
+        ("its node class has no subnet in".to_owned(), view.subnets.as_ref()),
+        (format!("{source} lists none of its {} types in", group.arch), Some(&view.offered)),
+    ];
+    let describe = |(reason, has): (String, Option<&BTreeSet<ZoneName>>)| {
+        let lacking = zones - has?;
+        (!lacking.is_empty()).then(|| format!("{reason} {}", listed(lacking)))
+    };
+    reasons.into_iter().filter_map(describe).join(", and ")
+}

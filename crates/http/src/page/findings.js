@@ -1,0 +1,35 @@
+// The findings of `spotlevel diagnose`, as the daemon makes them.
+
+// The page is drawn anew each second, so an opened fix is remembered by its text.
+const openFixes = new Set();
+
+function findingsCard({ diagnosis }) {
+  if (!diagnosis) return null;
+  const { findings, exposed, unchecked } = diagnosis;
+  const folded = (key, summary, content) => {
+    const details = element("details", element("summary", summary), content);
+    details.open = openFixes.has(key);
+    details.addEventListener("toggle", () => (details.open ? openFixes.add(key) : openFixes.delete(key)));
+    return details;
+  };
+  const finding = ({ cause, message, fix, explainedVcpus }) =>
+    element(
+      "div.group",
+      element("h3", cause, explainedVcpus > 0 && tag(`explains ${counted(explainedVcpus, "vCPU")} of the gap`, "warn")),
+      element("p", message),
+      folded(fix, "Fix", element("pre", fix)),
+    );
+  const exposure = ({ workload, zone, share }) => element("li", `${workload}: ${percent(share)} of its pods are in ${zone}`);
+  const notes = unchecked.map((note) => element("li", note));
+  return card(
+    "Why the zones are uneven",
+    "The most important cause first. spotlevel diagnose also reads pods and volumes, in every mode.",
+    element(
+      "div.findings",
+      findings.length > 0 ? findings.map(finding) : element("p.empty", "No finding."),
+      exposed.length > 0 &&
+        folded("exposed", "Workloads that the loss of one zone would take down", element("ul", exposed.map(exposure))),
+      notes.length > 0 && folded("unchecked", "Not checked", element("ul", notes)),
+    ),
+  );
+}

@@ -1,0 +1,214 @@
+//! `spotlevel diagnose -f`.
+
+use serde_json::{Value, json};
+use spotlevel_core::model::labels;
+
+use super::{
+    cases::{cases, in_zone, per_zone_pools, web},
+    scene::{A, B, C, Scene, assert_says, causes, class, pool, with},
+};
+use crate::support::{
+    process::{finish, input, spotlevel},
+    wire::Wire,
+};
+
+#[track_caller]
+fn diagnosed(scene: &Scene) -> Value {
+    scene.given_to(spotlevel().args(["diagnose", "-o", "json"])).json()
+}
+
+fn on_demand(name: &str) -> Value {
+    with(pool(name, &[]), |it| {
+        it["spec"]["template"]["spec"]["requirements"][0]["values"] = json!(["on-demand"])
+    })
+}
+
+fn labelled(name: &str, zones: &[&str]) -> Value {
+    with(pool(name, zones), |it| it["spec"]["template"]["metadata"]["labels"] = json!({"team": name}))
+}
+
+#[test]
+fn each_cause_is_found_with_its_evidence_and_a_healthy_cluster_has_none() {
+    for case in cases() {
+        let (mut command, wire) = case.command();
+        case.assert_is(&case.scene.given_to(&mut command).json(), &wire);
+    }
+}
+
+#[test]
+fn pools_with_no_nodes_are_told_what_will_happen() {
+    for (name, expected, words) in [
+        ("two-zone-pools.yaml", &["pool-order"][..], "New nodes will go to eu-south-1b"),
+        ("equal-pools.yaml", &["pool-order"], "`on-demand` is tried before `default`"),
+        ("single-zone-group.yaml", &["single-zone-pool", "zonal-volumes"], "only in us-west-2b"),
+    ] {
+        let diagnosis = finish(spotlevel().args(["diagnose", "-o", "json", "-f"]).arg(input(name))).json();
+        assert_eq!(causes(&diagnosis), expected, "{name}");
+        assert_says(&diagnosis["findings"][0]["message"], &[words]);
+        assert_says(&diagnosis["unchecked"], &["No node was seen"]);
+    }
+}
+
+#[test]
+fn the_pool_that_is_proposed_for_one_zone_pools_passes_check_and_ends_the_finding() {
+    let pools = input("two-zone-pools.yaml");
+    let diagnosis = finish(spotlevel().args(["diagnose", "-o", "json", "-f"]).arg(&pools)).json();
+    let (fix, file) = (&diagnosis["findings"][0]["fix"], tempfile::NamedTempFile::new().unwrap());
+    assert_says(fix, &["name: standard-az-zones", "cpu: \"2000\""]);
+    assert!(!fix.to_string().contains("node-scope") && !fix.to_string().contains("maxSurge"), "{fix}");
+    std::fs::write(&file, fix.as_str().unwrap()).unwrap();
+
+    let checked = finish(
+        spotlevel().args(["check", "-o", "json", "-f"]).arg(file.path()).arg(input("node-class.yaml")),
+    )
+    .json();
+    assert_eq!((&checked["pools"][0]["zones"], &checked["warnings"]), (&json!([A, B]), &json!([])));
+    let after =
+        finish(spotlevel().args(["diagnose", "-o", "json", "-f"]).arg(file.path()).arg(&pools)).json();
+    assert_eq!(after["findings"], json!([]));
+
+    let weighted = with(pool("east", &[A]), |it| it["spec"]["weight"] = 70.into());
+    let diagnosis = diagnosed(&Scene::of([weighted, pool("west", &[B])]));
+    assert_says(
+        &diagnosis["findings"][0]["message"],
+        &["`east` is tried before `west`", "higher weight (70)"],
+    );
+    assert_says(&diagnosis["findings"][0]["fix"], &["weight: 71"]);
+}
+
+#[test]
+fn layouts_that_only_look_like_a_cause_give_no_finding() {
+    let two_zones = |objects: Vec<Value>| Scene::of(objects).nodes("web", A, 3).nodes("web", B, 3);
+    let spot_first = with(pool("web", &[]), |it| it["spec"]["weight"] = 10.into());
+    let stopped = with(pool("zz", &[A]), |it| it["spec"]["limits"] = json!({"cpu": 0}));
+    let asks_for_on_demand = json!({"nodeSelector": {labels::CAPACITY_TYPE: "on-demand"}});
+    let both = Scene::of([pool("default", &[]), on_demand("on-demand")]);
+    for (name, scene) in [
+        ("one-zone pools that are level", per_zone_pools().nodes("spot-a", A, 5).nodes("spot-b", B, 4)),
+        ("a VPC of two zones", two_zones(vec![pool("web", &[]), class(&[A, B])])),
+        ("subnets that are unknown", two_zones(vec![pool("web", &[])])),
+        (
+            "a small gap in a large cluster",
+            Scene::of([pool("web", &[])]).nodes("web", A, 33).nodes("web", B, 30).nodes("web", C, 29),
+        ),
+        (
+            "a volume in each zone",
+            web([1, 1, 1]).databases("web", A, 2).databases("web", B, 2).databases("web", C, 2),
+        ),
+        ("on-demand as a fallback", Scene::of([spot_first, on_demand("zz"), class(&[A, B, C])])),
+        ("a pool that launches nothing", Scene::of([pool("web", &[]), stopped, class(&[A, B, C])])),
+        (
+            "on-demand that is asked for",
+            [A, B].iter().fold(both, |it, zone| it.running("api", "on-demand", zone, 2, &asks_for_on_demand)),
+        ),
+    ] {
+        assert_eq!(diagnosed(&scene)["findings"], json!([]), "{name}");
+    }
+}
+
+#[test]
+fn causes_are_ranked_by_how_much_of_the_gap_they_explain() {
+    let mixed = |pinned, databases| {
+        web([1, 1, 1]).running("cache", "web", B, pinned, &in_zone(B)).databases("web", B, databases)
+    };
+    let diagnosis = diagnosed(&mixed(5, 2));
+    assert_eq!(causes(&diagnosis), ["pinned-pods", "zonal-volumes"]);
+    assert_eq!([0, 1].map(|at| diagnosis["findings"][at]["explainedVcpus"].clone()), [20, 8]);
+    assert_eq!(causes(&diagnosed(&mixed(2, 5))), ["zonal-volumes", "pinned-pods"]);
+
+    let pools = || Scene::of([labelled("spot-a", &[A]), labelled("spot-b", &[B])]).nodes("spot-a", A, 1);
+    let selecting = |team| json!({"nodeSelector": {"team": team}});
+    assert_eq!(
+        causes(&diagnosed(&pools().running("web", "spot-b", B, 6, &selecting("spot-b")))),
+        ["pinned-pods"]
+    );
+    let either = json!({"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [
+        {"matchExpressions": [{"key": "team", "operator": "In", "values": ["spot-a", "spot-b"]}]},
+    ]}}}});
+    assert_eq!(causes(&diagnosed(&pools().running("web", "spot-b", B, 6, &either))), ["pool-order"]);
+
+    let mut beside = web([1, 1, 1]);
+    beside.0.push(labelled("batch", &[C]));
+    assert_eq!(
+        causes(&diagnosed(&beside.running("batch", "batch", C, 4, &selecting("batch")))),
+        ["single-zone-pool"]
+    );
+
+    let against_the_order = diagnosed(&per_zone_pools().nodes("spot-a", A, 9).nodes("spot-b", B, 1));
+    assert_eq!(causes(&against_the_order), ["pool-order"]);
+    assert_says(&against_the_order["findings"][0]["message"], &["`spot-b` can and is tried first"]);
+}
+
+#[test]
+fn groups_exposed_workloads_and_open_questions_are_reported() {
+    let scene =
+        web([1, 1, 1]).running("api", "web", A, 2, &json!({})).running("api", "web", B, 1, &json!({}));
+    let mut scene = scene.databases("web", B, 3).running("cache", "web", B, 4, &json!({})).running(
+        "cache",
+        "web",
+        C,
+        1,
+        &json!({}),
+    );
+    let diagnosis = diagnosed(&scene);
+    let group = &diagnosis["groups"][0];
+    assert_eq!(
+        (&group["group"], &group["arch"], &group["skew"]),
+        (&json!("default"), &json!("arm64"), &json!(0.5))
+    );
+    assert_eq!(group["zones"][1], json!({"zone": B, "vcpus": 36, "nodes": 9, "permitted": true}));
+    let exposed = diagnosis["exposed"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| json!([it["workload"], it["zone"], it["share"], it["tied"]]));
+    assert_eq!(
+        exposed.collect::<Value>(),
+        json!([["default/db", B, 1.0, true], ["default/cache", B, 0.8, false]])
+    );
+
+    let text = scene.given_to(spotlevel().arg("diagnose")).success().stdout;
+    assert_says(
+        &text.into(),
+        &["Group default, arm64: uneven, skew 0.50", "██░░", "36 vCPUs, 9 nodes", "4 of 5", "Not checked"],
+    );
+
+    scene.0.retain(|it| it["kind"] != "PersistentVolume");
+    assert_says(
+        &diagnosed(&scene)["unchecked"],
+        &["The volumes of 3 pods were not seen", "Spot capacity is not known"],
+    );
+    scene.0.retain(|it| it["kind"] == "Node");
+    let diagnosis = diagnosed(&scene);
+    assert_eq!(causes(&diagnosis), ["unexplained"]);
+    assert_says(&diagnosis["unchecked"], &["No pool was seen", "No pod was seen"]);
+}
+
+#[test]
+fn what_aws_denies_is_named_and_the_rest_is_still_judged() {
+    let wire = Wire::in_region("eu-south-1");
+    wire.deny("ec2:DescribeSubnets");
+    wire.deny("ec2:GetSpotPlacementScores");
+    wire.region.scale_spot_prices(&A.into(), 2.0);
+    let diagnosis =
+        web([1, 4, 4]).given_to(wire.spotlevel().args(["diagnose", "--live", "-o", "json"])).json();
+    assert_eq!(causes(&diagnosis), ["price"]);
+    assert_says(
+        &diagnosis["unchecked"],
+        &["DescribeSubnets", "GetSpotPlacementScores", "Spot capacity is not known"],
+    );
+}
+
+#[test]
+fn input_that_cannot_be_judged_is_refused_with_its_fix() {
+    for (scene, flags, words) in [
+        (Scene::of([class(&[A])]), &[][..], "no pool and no Node"),
+        (web([1, 1, 1]), &["--region", "us-east-1"], "the nodes are in eu-south-1"),
+        (per_zone_pools(), &["--region", "us-east-1"], "has no zone"),
+    ] {
+        let run = scene.given_to(spotlevel().arg("diagnose").args(flags));
+        assert!(run.code == Some(2) && run.stderr.contains(words), "{}", run.stderr);
+    }
+    let run = finish(spotlevel().arg("diagnose"));
+    assert!(run.code == Some(1) && run.stderr.contains("fix: set KUBECONFIG"), "{}", run.stderr);
+}
