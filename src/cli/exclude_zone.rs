@@ -1,40 +1,37 @@
 //! `spotlevel exclude-zone`.
 
-use std::time::Duration;
-
 use itertools::Itertools;
-use jiff::Timestamp;
 use spotlevel_core::{
     catalogue,
-    model::{ZoneName, duration, labels},
+    model::{Brake, ZoneName, labels},
 };
 
-use super::brakes::{BrakeOptions, zone_name};
+use super::brakes::{BrakeOptions, GivenZone, Terms, zone};
 use crate::outcome::{Failure, Outcome, warn};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
-  spotlevel exclude-zone eu-south-1a --for 2h
+  spotlevel exclude-zone eus1-az1 --for 2h --reason 'AWS Health event'
+  spotlevel exclude-zone eu-south-1a --pool batch
   spotlevel exclude-zone eu-south-1a     Until `spotlevel resume --zone eu-south-1a`
 
 Nodes already in the zone are not drained.")]
 pub struct Args {
-    /// The zone's name in this account
-    #[arg(value_parser = zone_name)]
-    zone: ZoneName,
-    /// End the exclusion after this long
-    #[arg(long = "for", value_name = "DURATION", value_parser = duration::at_least_a_second)]
-    lasts: Option<Duration>,
+    /// The zone's name in this account, or its ID
+    #[arg(value_parser = zone)]
+    zone: GivenZone,
+    #[command(flatten)]
+    terms: Terms,
     #[command(flatten)]
     options: BrakeOptions,
 }
 
 pub fn run(args: Args) -> Outcome {
-    let doubt = doubt_about(&args.zone);
+    let doubt = if let GivenZone::Name(name) = &args.zone { doubt_about(name) } else { None };
     warn(doubt.as_slice());
     args.options.operate(async |lever| {
-        let (zone, until) = (&args.zone, args.lasts.map(|lasts| Timestamp::now() + lasts));
+        let zone = lever.zone_name(&args.zone).await?;
         if lever.cluster.count_nodes(&format!("{}={zone}", labels::ZONE)).await == Ok(0) {
             if doubt.is_some() {
                 return Err(Failure::BadInput(format!(
@@ -44,7 +41,8 @@ pub fn run(args: Args) -> Outcome {
             }
             warn(&[format!("the cluster has no Node in {zone}; check that this is the zone you mean")]);
         }
-        lever.change(&|brakes| brakes.excluded_zones.extend([(zone.clone(), until)])).await
+        let exclusions = args.terms.apply(Brake::exclude(zone), lever).await;
+        lever.change(&|brakes| exclusions.iter().for_each(|brake| brakes.set(brake.clone()))).await
     })
 }
 

@@ -2,9 +2,11 @@
 
 mod ask;
 mod bench;
+mod brake_text;
 mod brakes;
 mod catalogue;
 mod check;
+mod cluster_options;
 mod demo;
 mod diagnose;
 mod exclude_zone;
@@ -68,7 +70,7 @@ enum Command {
     Bench(bench::Args),
     /// Show what a running daemon knows
     Status(status::Args),
-    /// Ask a running daemon why a pod is waiting
+    /// Ask a running daemon why a pod is waiting, or why a node is there
     Explain(explain::Args),
     /// Stop the daemon from removing nodes, or from doing anything
     Pause(pause::Args),

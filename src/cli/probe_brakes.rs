@@ -61,10 +61,10 @@ impl ProbeBrakes {
         let refuse = |state, undo| {
             Err(Failure::Runtime(format!("{state}, so no probe is launched\n  fix: run `{undo}`")))
         };
-        if brakes.paused == Some(Pause::All) {
+        if brakes.pause(Timestamp::now()) == Some(Pause::All) {
             return refuse("everything is paused", "spotlevel resume");
         }
-        if brakes.retire_all {
+        if brakes.retires_all() {
             return refuse("every pool is retiring", "spotlevel resume --retirement");
         }
         Ok(brakes.excluded_at(Timestamp::now()).chain(&self.excluded_by_config).cloned().collect())

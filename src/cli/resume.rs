@@ -1,22 +1,25 @@
 //! `spotlevel resume`.
 
-use spotlevel_core::model::{Brakes, PoolName, ZoneName};
+use itertools::Itertools;
+use jiff::Timestamp;
+use spotlevel_core::model::{Brake, Brakes, PoolName, ZoneName};
 
-use super::brakes::{BrakeOptions, pool_name, zone_name};
+use super::brakes::{BrakeOptions, GivenZone, pool_name, zone};
 use crate::outcome::{Outcome, warn};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
 Examples:
-  spotlevel resume                       End a pause; other brakes stay on
-  spotlevel resume --zone eu-south-1a    Let new nodes into that zone again
-  spotlevel resume --pool batch          Stop retiring that pool
-  spotlevel resume --all                 Release every brake")]
+  spotlevel resume                                    End the cluster's pause; other brakes stay on
+  spotlevel resume --zone eu-south-1a                 Let new nodes into that zone again
+  spotlevel resume --pool batch                       End that pool's own pause, exclusions and retirement
+  spotlevel resume --zone eu-south-1a --pool batch    End only that pool's exclusion from the zone
+  spotlevel resume --all                              Release every brake")]
 pub struct Args {
-    /// End this zone's exclusion, and leave any pause on; repeatable
-    #[arg(long = "zone", value_name = "ZONE", value_parser = zone_name)]
-    zones: Vec<ZoneName>,
-    /// End this pool's retirement, and leave any pause on; repeatable
+    /// End this zone's exclusion, and leave any pause on; a name or an ID; repeatable
+    #[arg(long = "zone", value_name = "ZONE", value_parser = zone)]
+    zones: Vec<GivenZone>,
+    /// Release the brakes that name this pool, and leave the cluster's on; repeatable
     #[arg(long = "pool", value_name = "POOL", value_parser = pool_name)]
     pools: Vec<PoolName>,
     /// End every retirement, and leave any pause on
@@ -34,27 +37,41 @@ pub fn run(args: Args) -> Outcome {
         if args.all {
             return lever.release_all().await;
         }
-        warn(&args.not_applied(&lever.read().await?));
-        lever.change(&|brakes| args.release(brakes)).await
+        let mut zones = Vec::new();
+        for zone in &args.zones {
+            zones.push(lever.zone_name(zone).await?);
+        }
+        warn(&args.not_applied(&zones, &lever.read().await?));
+        lever.change(&|brakes| args.release(&zones, brakes)).await
     })
 }
 
 impl Args {
-    fn release(&self, brakes: &mut Brakes) {
-        if self.zones.is_empty() && self.pools.is_empty() && !self.retirement {
-            brakes.paused = None;
+    fn release(&self, zones: &[ZoneName], brakes: &mut Brakes) {
+        let names_zone = |brake: &Brake| brake.zone().is_some_and(|zone| zones.contains(zone));
+        let names_pool = |brake: &Brake| brake.pool.as_ref().is_some_and(|pool| self.pools.contains(pool));
+        let names_both = |brake: &Brake| names_zone(brake) && names_pool(brake);
+        if zones.is_empty() && self.pools.is_empty() && !self.retirement {
+            brakes.release(|brake| brake.pool.is_none() && brake.paused().is_some());
+        } else if brakes.on(Timestamp::now()).any(names_both) {
+            brakes.release(names_both);
+        } else {
+            // Beside a zone, a pool's name must not lift more than its retirement.
+            let of_pool = |brake: &Brake| names_pool(brake) && (zones.is_empty() || brake.is_retirement());
+            brakes.release(|brake| {
+                names_zone(brake) || of_pool(brake) || self.retirement && brake.is_retirement()
+            });
         }
-        brakes.excluded_zones.retain(|zone, _| !self.zones.contains(zone));
-        brakes.retiring_pools.retain(|pool| !self.retirement && !self.pools.contains(pool));
-        brakes.retire_all &= !self.retirement;
     }
 
-    fn not_applied(&self, brakes: &Brakes) -> Vec<String> {
-        let zones = self.zones.iter().filter(|zone| !brakes.excluded_zones.contains_key(*zone));
-        let pools = self.pools.iter().filter(|pool| !brakes.retiring_pools.contains(*pool));
+    fn not_applied(&self, zones: &[ZoneName], brakes: &Brakes) -> Vec<String> {
+        let on = brakes.on(Timestamp::now()).collect_vec();
+        let zones = zones.iter().filter(|zone| !on.iter().any(|brake| brake.zone() == Some(*zone)));
+        let pools =
+            self.pools.iter().filter(|pool| !on.iter().any(|brake| brake.pool.as_ref() == Some(*pool)));
         zones
             .map(|zone| format!("zone {zone} was not excluded by `exclude-zone`"))
-            .chain(pools.map(|pool| format!("pool {pool} was not retired by name")))
+            .chain(pools.map(|pool| format!("no brake names pool {pool}")))
             .collect()
     }
 }

@@ -6,12 +6,13 @@ use std::{
 };
 
 use itertools::Itertools;
+use jiff::Timestamp;
 use spotlevel_config as config;
-use spotlevel_core::model::{Brakes, Pause, PoolName, Retirement, Revision, duration, labels};
+use spotlevel_core::model::{Brake, Brakes, Pause, PoolName, Retirement, Revision, duration, labels};
 use spotlevel_engine::cluster::{Cluster, ClusterError, LEASE, RETIREMENT_CONFIG_MAP, RetirementReport};
 
 use super::{
-    brakes::{BrakeOptions, Lever, pool_name},
+    brakes::{BrakeOptions, Lever, pool_name, reason},
     leftovers::Leftovers,
     runtime::block_on,
 };
@@ -23,6 +24,8 @@ use crate::{
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// Long enough for a restart, or for a follower to take over.
 const DAEMON_PATIENCE: Duration = Duration::from_secs(45);
+/// Long enough for an API server to restart.
+const LEASE_PATIENCE: Duration = Duration::from_secs(180);
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -37,6 +40,9 @@ pub struct Args {
     /// Retire only this pool; repeatable [default: every pool]
     #[arg(long = "pool", value_name = "POOL", value_parser = pool_name)]
     pools: Vec<PoolName>,
+    /// Why, for whoever reads the status
+    #[arg(long, value_name = "TEXT", value_parser = reason)]
+    reason: Option<String>,
     /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
@@ -44,7 +50,7 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = duration::parse)]
     timeout: Option<Duration>,
     /// Change nothing, and fail if spotlevel still owns a Node or an instance
-    #[arg(long, requires = "config", conflicts_with_all = ["pools", "yes", "timeout"])]
+    #[arg(long, requires = "config", conflicts_with_all = ["pools", "reason", "yes", "timeout"])]
     check: bool,
     #[command(flatten)]
     options: BrakeOptions,
@@ -60,28 +66,42 @@ struct Renewals {
     revision: Option<Revision>,
     since: Instant,
     seen_any: bool,
+    last_read: Instant,
 }
 
 impl Renewals {
-    /// While the Lease cannot be read, nothing is known, and the wait starts again.
-    async fn have_stopped(&mut self, lever: &Lever) -> bool {
-        let Ok(Some(lease)) = lever.cluster.read_lease(&lever.namespace.key(LEASE)).await else {
-            self.since = Instant::now();
-            return false;
+    /// While the Lease cannot be read, nothing is known, so the wait starts again and the request is not withdrawn.
+    async fn have_stopped(&mut self, lever: &Lever) -> Result<bool, Failure> {
+        let lease = match lever.cluster.read_lease(&lever.namespace.key(LEASE)).await {
+            Ok(Some(lease)) => lease,
+            Err(error) if self.last_read.elapsed() > LEASE_PATIENCE => {
+                return Err(Failure::Runtime(format!(
+                    "the retirement stays requested, but cannot be followed, because the Lease has been unreadable \
+                     for {}: {error}",
+                    duration::format(LEASE_PATIENCE)
+                )));
+            }
+            _ => {
+                self.since = Instant::now();
+                return Ok(false);
+            }
         };
+        self.last_read = Instant::now();
         if self.revision.replace(lease.revision.clone()).is_some_and(|before| before != lease.revision) {
             (self.since, self.seen_any) = (Instant::now(), true);
         }
         // A holder renews four times in each duration.
-        self.since.elapsed() > DAEMON_PATIENCE.max(lease.value.duration / 2)
+        Ok(self.since.elapsed() > DAEMON_PATIENCE.max(lease.value.duration / 2))
     }
 }
 
 pub fn run(args: Args) -> Outcome {
     if let Some(path) = args.options.config.as_ref().filter(|_| args.check) {
         let config = config::load(path)?;
-        let left =
-            block_on(async { Leftovers::require_none(&args.options.connect().await?, &config).await })?;
+        let left = block_on(async {
+            let lever = args.options.connect_to(config.settings.cluster.namespace.clone()).await?;
+            Leftovers::require_none(&lever, &config).await
+        })?;
         return args.options.output.print(&left, || "spotlevel owns no Node and no instance.".to_owned());
     }
     if !args.yes && !std::io::stdin().is_terminal() {
@@ -96,12 +116,7 @@ pub fn run(args: Args) -> Outcome {
         let earlier = lever.cluster.read_document(&lever.namespace.key(RETIREMENT_CONFIG_MAP)).await?;
         let earlier = earlier.map(|stored| stored.revision);
         let before = lever.read().await?;
-        lever
-            .change(&|brakes| {
-                brakes.retire_all |= args.pools.is_empty();
-                brakes.retiring_pools.extend(args.pools.iter().cloned());
-            })
-            .await?;
+        lever.change(&|brakes| args.brakes().into_iter().for_each(|brake| brakes.set(brake))).await?;
         tokio::time::timeout(
             args.timeout.unwrap_or(Duration::MAX),
             args.follow(&lever, earlier.as_ref(), &before),
@@ -131,8 +146,19 @@ impl Args {
         }
     }
 
+    fn brakes(&self) -> Vec<Brake> {
+        let pools =
+            if self.pools.is_empty() { vec![None] } else { self.pools.iter().cloned().map(Some).collect() };
+        pools.into_iter().map(|pool| Brake { reason: self.reason.clone(), ..Brake::retire(pool) }).collect()
+    }
+
     fn is_asked_by(&self, brakes: &Brakes) -> bool {
-        brakes.retire_all || !self.pools.is_empty() && self.pools.iter().all(|pool| brakes.retires(pool))
+        brakes.retires_all() || !self.pools.is_empty() && self.pools.iter().all(|pool| brakes.retires(pool))
+    }
+
+    fn is_held_by(&self, brake: &Brake) -> bool {
+        brake.paused().is_some()
+            && (self.pools.is_empty() || self.pools.iter().any(|pool| brake.covers(pool)))
     }
 
     /// `None` if the operator may not list Nodes.
@@ -174,7 +200,8 @@ impl Args {
         before: &Brakes,
     ) -> Result<Retirement, Failure> {
         let mut shown = String::new();
-        let mut renewals = Renewals { revision: None, since: Instant::now(), seen_any: false };
+        let mut renewals =
+            Renewals { revision: None, since: Instant::now(), seen_any: false, last_read: Instant::now() };
         loop {
             match self.progress(lever, earlier).await? {
                 Progress::Done(retirement) => return Ok(retirement),
@@ -184,7 +211,7 @@ impl Args {
                 }
                 Progress::Waiting(_) => {}
             }
-            if renewals.have_stopped(lever).await {
+            if renewals.have_stopped(lever).await? {
                 return self.give_up(lever, before, renewals.seen_any).await;
             }
             tokio::time::sleep(POLL_INTERVAL).await;
@@ -196,13 +223,11 @@ impl Args {
         let result = if began {
             "the retirement goes on when one does"
         } else {
-            let withdraw = |brakes: &mut Brakes| {
-                brakes.retire_all &= before.retire_all || !self.pools.is_empty();
-                brakes
-                    .retiring_pools
-                    .retain(|it| before.retiring_pools.contains(it) || !self.pools.contains(it));
+            let is_new = |brake: &Brake| {
+                self.brakes().contains(brake)
+                    && before.retirements().all(|earlier| earlier.pool != brake.pool)
             };
-            lever.change(&withdraw).await?;
+            lever.change(&|brakes| brakes.release(is_new)).await?;
             "nothing was retired, and the brakes are as they were"
         };
         Err(Failure::Runtime(format!(
@@ -231,12 +256,19 @@ impl Args {
         if let Some(report) = &report {
             self.refuse_unknown_pools(lever, report).await?;
         }
+        let now = Timestamp::now();
         let text = match report.map(|report| report.left) {
             Some(left @ Retirement { instances: 0, nodes: 0, templates: 0, .. }) => {
                 return Ok(Progress::Done(left));
             }
-            _ if brakes.paused == Some(Pause::All) => {
+            _ if brakes.pause(now) == Some(Pause::All) => {
                 "Waiting: everything is paused, so nothing is drained until `spotlevel resume`".to_owned()
+            }
+            Some(left) if brakes.on(now).any(|brake| self.is_held_by(brake)) => {
+                format!(
+                    "{}\n  blocked: a pause holds the drains; `spotlevel status` lists it",
+                    describe(&left)
+                )
             }
             report => match lever.absent_daemon().await {
                 Some(absence) => format!("Waiting: {absence}"),
@@ -253,7 +285,10 @@ impl Args {
         if unknown.is_empty() {
             return Ok(());
         }
-        lever.change(&|brakes| brakes.retiring_pools.retain(|pool| !unknown.contains(&pool))).await?;
+        let is_unknown = |brake: &Brake| {
+            brake.is_retirement() && brake.pool.as_ref().is_some_and(|it| unknown.contains(&it))
+        };
+        lever.change(&|brakes| brakes.release(is_unknown)).await?;
         let others = if unknown.len() < self.pools.len() { "; the others go on retiring" } else { "" };
         Err(Failure::BadInput(format!(
             "the daemon has no pool {}{others}\n  fix: name one of {}",

@@ -2,7 +2,11 @@
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use spotlevel_core::{model::duration, plan::Balance};
+use spotlevel_config::ControlNamespace;
+use spotlevel_core::{
+    model::{Brake, BrakeKind, duration},
+    plan::{Balance, Exclusion},
+};
 use spotlevel_engine::{
     latency::Latency,
     probe::{CapacityReport, WeightRow},
@@ -10,7 +14,11 @@ use spotlevel_engine::{
 };
 use spotlevel_http::{Overview, where_to_ask};
 
-use super::ask::{DaemonAddress, SIMULATED_NOTICE, printable};
+use super::{
+    ask::{DaemonAddress, SIMULATED_NOTICE, printable},
+    brake_text,
+    cluster_options::namespace,
+};
 use crate::outcome::{Failure, Outcome, Output, table};
 
 const ROWS_SHOWN: usize = 8;
@@ -19,10 +27,13 @@ const HISTORY_WIDTH: usize = 24;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
-  spotlevel status
-  kubectl -n kube-system exec deploy/spotlevel -- spotlevel status
+  spotlevel status                     The daemon on this machine, or else the one in the current cluster
+  spotlevel status --context prod
   spotlevel status --addr 127.0.0.1:8080 -o json")]
 pub struct Args {
+    /// The daemon's namespace in the cluster [default: wherever it is found]
+    #[arg(short, long, value_parser = namespace)]
+    namespace: Option<ControlNamespace>,
     #[command(flatten)]
     daemon: DaemonAddress,
     #[command(flatten)]
@@ -30,7 +41,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let overview: Overview = args.daemon.get("/api/v1/status")?;
+    let overview: Overview = args.daemon.get("/api/v1/status", args.namespace.as_ref())?;
     if !overview.status.leader {
         return Err(Failure::Runtime(printable(&where_to_ask(&overview.status))));
     }
@@ -75,24 +86,36 @@ fn heading(Overview { version, status, .. }: &Overview) -> String {
     let cluster = status.cluster.as_ref().map(|name| format!("cluster {name} in ")).unwrap_or_default();
     let cost = status.cluster_cost.map(|cost| format!(", nodes cost {cost}")).unwrap_or_default();
     let halted = status.provisioner.as_ref().is_some_and(|report| report.removals_halted);
-    let resume = if status.brakes_error.is_some() { "resume --all" } else { "resume" };
     let facts = [
         status.simulated.then(|| SIMULATED_NOTICE.to_owned()),
         Some(format!("spotlevel {version}, {cluster}{}, mode {}{cost}", status.region, status.mode)),
         status.lease_holder.as_ref().map(|leader| format!("Leader: {leader}")),
-        status.paused.map(|scope| format!("Paused: {scope}; undo it with `spotlevel {resume}`")),
         status
             .config_error
             .as_ref()
             .map(|error| format!("Config rejected, the one before it is in use: {error}")),
         halted.then(|| "Removals halted: too many nodes are NotReady".to_owned()),
     ];
-    let exclusions = status.excluded_zones.iter().map(|excluded| {
-        let left = excluded.until.map(|end| format!(" for another {}", span(status.now, end)));
-        format!("Zone excluded: {} ({}){}", excluded.zone, excluded.by, left.unwrap_or_default())
-    });
+    let brakes = status.brakes.iter().map(|it| brake(it, status));
+    let exclusions = status.excluded_zones.iter().filter(|excluded| excluded.by != Exclusion::Operator);
+    let exclusions = exclusions.map(|excluded| format!("Zone excluded: {} ({})", excluded.zone, excluded.by));
     let problems = status.all_problems().map(|problem| format!("Problem: {problem}"));
-    facts.into_iter().flatten().chain(exclusions).chain(problems).join("\n")
+    facts.into_iter().flatten().chain(brakes).chain(exclusions).chain(problems).join("\n")
+}
+
+fn brake(brake: &Brake, status: &Status) -> String {
+    let pool = brake_text::in_pool(brake);
+    let what = match &brake.kind {
+        BrakeKind::Pause { scope } => format!("Paused: {scope}{pool}"),
+        BrakeKind::ExcludeZone { zone } => format!("Zone excluded: {zone} ({}){pool}", Exclusion::Operator),
+        BrakeKind::Retire => format!("Retiring: every node{pool}"),
+    };
+    let undo = if status.brakes_error.is_some() {
+        "spotlevel resume --all".to_owned()
+    } else {
+        brake_text::undo(brake)
+    };
+    format!("{what}{}; undo it with `{undo}`", brake_text::terms(brake, status.now))
 }
 
 fn balance(title: &str, balances: &[Balance]) -> String {

@@ -8,7 +8,7 @@ use std::{
 use axum::{
     Extension, Json,
     extract::{Request, State},
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderName, HeaderValue, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -19,6 +19,9 @@ use crate::ApiError;
 const REFUSAL: &str = "this route names pods, so it answers only on the daemon's own loopback address, or with \
     its token\n  fix: use `kubectl exec` or `kubectl port-forward`, or give the daemon and whoever asks it the \
     same --token-file";
+
+/// Stands in for `Authorization`, which the API server's proxy takes for itself and does not pass on.
+pub const PROXIED_AUTHORIZATION: HeaderName = HeaderName::from_static("spotlevel-authorization");
 
 #[derive(Clone, Debug)]
 pub enum Access {
@@ -44,10 +47,15 @@ impl TokenFile {
     pub async fn bearer(&self) -> Result<HeaderValue, TokenError> {
         let unusable = |cause: String| TokenError { path: self.0.clone(), cause };
         let text = tokio::fs::read_to_string(&self.0).await.map_err(|error| unusable(error.to_string()))?;
-        if text.trim().is_empty() {
-            return Err(unusable("the file is empty".to_owned()));
-        }
-        format!("Bearer {}", text.trim()).parse().map_err(|_| unusable("it is not one line".to_owned()))
+        bearer(&text).map_err(|cause| unusable(cause.to_owned()))
+    }
+}
+
+/// The value of an `Authorization` header, from the text of a token's file.
+pub fn bearer(token: &str) -> Result<HeaderValue, &'static str> {
+    match token.trim() {
+        "" => Err("the file is empty"),
+        token => format!("Bearer {token}").parse().map_err(|_| "it is not one line"),
     }
 }
 
@@ -71,7 +79,8 @@ pub async fn guard(
     next: Next,
 ) -> Response {
     // Digests, so that the time taken to compare says nothing of the token.
-    let given = request.headers().get(header::AUTHORIZATION).map(Sha256::digest);
+    let headers = request.headers();
+    let given = headers.get(PROXIED_AUTHORIZATION).or(headers.get(header::AUTHORIZATION)).map(Sha256::digest);
     let is_allowed = matches!(access, Access::Anyone)
         || is_local(peer.ip())
         || given.is_some() && given == access.bearer().await.map(Sha256::digest);

@@ -5,6 +5,7 @@ mod api;
 pub mod client;
 mod follower;
 mod live;
+mod node;
 mod page;
 mod server;
 pub mod telemetry;
@@ -12,7 +13,7 @@ mod thread;
 
 use std::sync::Arc;
 
-pub use access::{Access, TokenFile};
+pub use access::{Access, PROXIED_AUTHORIZATION, TokenFile, bearer};
 pub use api::{ApiError, Explanation, LiveWeights, Overview};
 use axum::{
     Json, Router,
@@ -24,6 +25,7 @@ use axum::{
 };
 pub use follower::where_to_ask;
 use live::Live;
+pub use node::NodeExplanation;
 pub use server::MOST_CONNECTIONS;
 use spotlevel_core::model::ObjectKey;
 use spotlevel_engine::status::Status;
@@ -37,6 +39,7 @@ pub async fn serve(listener: TcpListener, status: watch::Receiver<Arc<Status>>, 
     let routes = Router::new()
         .route("/api/v1/status", get(overview))
         .route("/api/v1/explain/{namespace}/{pod}", get(explain))
+        .route("/api/v1/nodes/{name}", get(node::explain))
         .route_layer(forward.clone())
         .route("/", get(page::show))
         // Covers the routes above, and runs before a follower lends a request its own token.

@@ -3,19 +3,20 @@
 use std::{error::Error, path::PathBuf, time::Duration};
 
 use futures::{AsyncBufReadExt, StreamExt, stream::BoxStream};
-use hyper::{Request, header};
+use hyper::{HeaderMap, Request, StatusCode, body::Bytes, header};
 use itertools::Itertools;
 use kube::{
     Client, Config,
     api::{
         DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions, WatchParams,
     },
+    client::Body,
     config::{KubeConfigOptions, Kubeconfig},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use spotlevel_config::kubernetes::parse;
-use spotlevel_core::model::{Revision, Uid};
+use spotlevel_core::model::{Namespace, Revision, Uid};
 use spotlevel_engine::{
     cause::root_cause,
     cluster::{ClusterError, ClusterResult},
@@ -35,6 +36,18 @@ const LIST_LIMIT: Duration = Duration::from_secs(60);
 pub struct ClusterChoice {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
+}
+
+impl ClusterChoice {
+    /// The one that kubectl would use without `-n`.
+    pub fn default_namespace(&self) -> Namespace {
+        let of_context = || {
+            let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?;
+            let name = self.context.clone().or(file.current_context)?;
+            file.contexts.into_iter().find(|it| it.name == name)?.context?.namespace
+        };
+        of_context().filter(|name| !name.is_empty()).map_or_else(|| "default".into(), Namespace::from)
+    }
 }
 
 #[derive(Clone)]
@@ -101,6 +114,17 @@ impl Api {
         let request = Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError);
         self.within(CALL_LIMIT, format!("read {path}"), async { self.client.request_text(request?).await })
             .await
+    }
+
+    /// A GET through one of the API server's proxies. Any status is an answer, since it may come from behind it.
+    pub async fn through_proxy(&self, path: &str, headers: HeaderMap) -> Result<(StatusCode, Bytes), Fault> {
+        let exchange = async {
+            let mut request = Request::get(path).body(Body::empty()).map_err(kube::Error::HttpError)?;
+            *request.headers_mut() = headers;
+            let response = self.client.send(request).await?;
+            Ok((response.status(), response.into_body().collect_bytes().await?))
+        };
+        self.within(CALL_LIMIT, format!("read {path}"), exchange).await
     }
 
     pub async fn get(&self, call: &Right) -> Result<String, Fault> {

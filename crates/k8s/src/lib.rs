@@ -1,6 +1,7 @@
 //! The Cluster seam on kube. No Kubernetes type leaves this module.
 
 mod api;
+mod daemon_service;
 mod follow;
 mod kind;
 mod lease;
@@ -14,6 +15,7 @@ mod watch;
 use std::sync::Arc;
 
 pub use api::ClusterChoice;
+pub use daemon_service::DaemonService;
 pub use listing::{Listing, list_once};
 pub use resource::Right;
 pub use rights::missing_rights;

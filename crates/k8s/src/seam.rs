@@ -50,6 +50,14 @@ impl KubeCluster {
         Ok(self.api.parse::<Page>(&list)?.items.len())
     }
 
+    /// The value of a label on any one of the Nodes that `selector` selects.
+    pub async fn node_label(&self, selector: &str, key: &str) -> ClusterResult<Option<String>> {
+        let options = ListParams::default().labels(&format!("{selector},{key}"));
+        let page = self.api.parse::<Page>(&self.api.list(&NODES.to(Verb::List), &options).await?)?;
+        let Some(node) = page.items.first() else { return Ok(None) };
+        Ok(self.api.parse::<Named>(node.get())?.metadata.labels.remove(key))
+    }
+
     async fn get(&self, resource: Resource, key: &ObjectKey) -> ClusterResult<Option<String>> {
         match self.api.get(&resource.to(Verb::Get).on(key)).await {
             Err(Fault { code: Some(404), .. }) => Ok(None),

@@ -1,27 +1,63 @@
+{{/* `helm upgrade --reuse-values` brings no new default, so every template must do without the newer values. */}}
+
+{{- define "spotlevel.name" -}}
+{{ .Values.nameOverride | default "spotlevel" | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* The release's name. In a parent chart that would clash, so there, and with nameOverride, it is RELEASE-NAME. */}}
+{{- define "spotlevel.fullname" -}}
+{{- $name := include "spotlevel.name" . }}
+{{- $isSubchart := contains "/charts/" .Template.BasePath }}
+{{- if .Values.fullnameOverride }}{{ .Values.fullnameOverride | trunc 63 | trimSuffix "-" }}
+{{- else if and (or $isSubchart .Values.nameOverride) (not (contains $name .Release.Name)) }}
+  {{- printf "%s-%s" .Release.Name $name | trunc 63 | trimSuffix "-" }}
+{{- else }}{{ .Release.Name }}
+{{- end }}
+{{- end }}
+
 {{- define "spotlevel.selector" -}}
-app.kubernetes.io/name: spotlevel
+app.kubernetes.io/name: {{ include "spotlevel.name" . | quote }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
 {{- define "spotlevel.labels" -}}
-{{ include "spotlevel.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- $own := dict "app.kubernetes.io/version" .Chart.AppVersion "app.kubernetes.io/managed-by" .Release.Service }}
+{{- merge (include "spotlevel.selector" . | fromYaml) $own (.Values.additionalLabels | default dict) | toYaml }}
 {{- end }}
 
-{{/* The metadata of a namespaced object that is named after the release. Further labels may follow it. */}}
+{{/* Takes `root`, and optionally `suffix` or `name`, `namespace` or `clusterScoped`, `labels` and `annotations`. */}}
 {{- define "spotlevel.metadata" -}}
-name: {{ .Release.Name | quote }}
-namespace: {{ .Release.Namespace | quote }}
-labels:
-  {{- include "spotlevel.labels" . | nindent 2 }}
+name: {{ .name | default (printf "%s%s" (include "spotlevel.fullname" .root) (.suffix | default "")) | quote }}
+{{- if not .clusterScoped }}
+namespace: {{ .namespace | default .root.Release.Namespace | quote }}
+{{- end }}
+labels: {{- merge dict (.labels | default dict) (include "spotlevel.labels" .root | fromYaml) | toYaml | nindent 2 }}
+{{- with merge dict (.annotations | default dict) (.root.Values.additionalAnnotations | default dict) }}
+annotations: {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end }}
 
-{{/* What the daemon does in the cluster: none, observe, dry-run or provision. Each has the rights of those before it. */}}
+{{/* Takes the root and the keys of a setting under `config`. Gives its value, or nothing if it is unset or false. */}}
+{{- define "spotlevel.setting" -}}
+{{- $value := (first .).Values.config }}
+{{- range rest . }}{{ $value = get ($value | default dict) . }}{{ end }}
+{{- with $value }}{{ . }}{{ end }}
+{{- end }}
+
+{{- define "spotlevel.steers" -}}
+{{ include "spotlevel.setting" (list . "steer" "enabled") }}
+{{- end }}
+
+{{- define "spotlevel.readsPools" -}}
+{{ or (include "spotlevel.steers" .) (include "spotlevel.setting" (list . "cluster" "pools")) }}
+{{- end }}
+
+{{/* What the daemon does in the cluster: none, observe, steer, dry-run or provision. */}}
 {{- define "spotlevel.access" -}}
 {{- if .Values.dryRun }}dry-run
-{{- else if dig "provisioner" "enabled" false .Values.config }}provision
-{{- else if dig "cluster" "observe" false .Values.config }}observe
+{{- else if include "spotlevel.setting" (list . "provisioner" "enabled") }}provision
+{{- else if include "spotlevel.steers" . }}steer
+{{- else if or (include "spotlevel.setting" (list . "cluster" "observe")) (include "spotlevel.readsPools" .) }}observe
 {{- else }}none
 {{- end }}
 {{- end }}
@@ -30,53 +66,43 @@ labels:
 {{ ternary (min 1 .Values.replicas) (int .Values.replicas) .Values.dryRun }}
 {{- end }}
 
+{{- define "spotlevel.createsServiceAccount" -}}
+{{ if dig "create" true (.Values.serviceAccount | default dict) }}true{{ end }}
+{{- end }}
+
+{{- define "spotlevel.serviceAccount" -}}
+{{- if include "spotlevel.createsServiceAccount" . }}{{ (.Values.serviceAccount).name | default (include "spotlevel.fullname" .) }}
+{{- else }}{{ required "with serviceAccount.create false, set serviceAccount.name to the account that is to get spotlevel's rights" .Values.serviceAccount.name }}
+{{- end }}
+{{- end }}
+
 {{- define "spotlevel.tokenSecret" -}}
-{{ .Values.tokenSecret | default (printf "%s-token" .Release.Name) }}
+{{ .Values.tokenSecret | default (printf "%s-token" (include "spotlevel.fullname" .)) }}
 {{- end }}
 
-{{/* What the daemon's pods and the uninstall hook's have in common. */}}
-{{- define "spotlevel.pod" -}}
-serviceAccountName: {{ .Release.Name | quote }}
-priorityClassName: {{ .Values.priorityClassName | quote }}
-dnsPolicy: {{ .Values.dnsPolicy }}
-# A Service named spotlevel would otherwise fill the environment with SPOTLEVEL_ variables.
-enableServiceLinks: false
-{{- with .Values.image.pullSecrets }}
-imagePullSecrets: {{- toYaml . | nindent 2 }}
-{{- end }}
-{{- with .Values.nodeSelector }}
-nodeSelector: {{- toYaml . | nindent 2 }}
-{{- end }}
-{{- with .Values.tolerations }}
-tolerations: {{- toYaml . | nindent 2 }}
-{{- end }}
-affinity:
-  nodeAffinity:
-    # On a node of its own, spotlevel could drain itself and leave nobody to launch another.
-    requiredDuringSchedulingIgnoredDuringExecution:
-      nodeSelectorTerms:
-        - matchExpressions:
-            - {key: spotlevel/pool, operator: DoesNotExist}
-    preferredDuringSchedulingIgnoredDuringExecution:
-      - weight: 100
-        preference:
-          matchExpressions:
-            - {key: karpenter.sh/nodepool, operator: DoesNotExist}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  fsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
+{{- define "spotlevel.webhookPort" -}}
+{{ (.Values.webhook).port | default 19724 | int }}
 {{- end }}
 
-{{- define "spotlevel.container" -}}
-{{- $repository := required "set image.repository to where you pushed the image; see docs/deployment.md" .Values.image.repository -}}
-image: {{ printf "%s:%s" $repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-imagePullPolicy: {{ .Values.image.pullPolicy }}
-resources: {{- toYaml .Values.resources | nindent 2 }}
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
+{{/* cert-manager gets a name of its own, so that it and Helm never own the same Secret. */}}
+{{- define "spotlevel.webhookSecret" -}}
+{{- $suffix := ternary "webhook-issued" "webhook-tls" (eq true (((.Values.webhook).certManager).enabled | default false)) }}
+{{- (.Values.webhook).tlsSecret | default (printf "%s-%s" (include "spotlevel.fullname" .) $suffix) }}
+{{- end }}
+
+{{- define "spotlevel.historyClaim" -}}
+{{- with .Values.persistence }}
+  {{- if .existingClaim }}{{ .existingClaim }}
+  {{- else if .enabled }}{{ include "spotlevel.fullname" $ }}-history
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "spotlevel.historyDir" -}}
+{{- include "spotlevel.setting" (list . "history" "dir") | default (and (include "spotlevel.historyClaim" .) "/var/lib/spotlevel/history") }}
+{{- end }}
+
+{{/* Whether only one pod at a time can mount the history. */}}
+{{- define "spotlevel.historyIsExclusive" -}}
+{{ if and (include "spotlevel.historyClaim" .) (ne ((.Values.persistence).accessMode | default "") "ReadWriteMany") }}true{{ end }}
 {{- end }}

@@ -1,32 +1,45 @@
+{{- $history := include "spotlevel.historyDir" . }}
+{{- range .Values.extraVolumeMounts }}
+  {{- if hasPrefix (printf "%s/" (clean .mountPath)) (printf "%s/" $history) }}
+    {{- if include "spotlevel.historyClaim" $ }}
+      {{- fail "both `persistence` and `extraVolumeMounts` give the history a volume; keep one of them" }}
+    {{- end }}
+    {{- $history = "" }}
+  {{- end }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "spotlevel.metadata" . | nindent 2 }}
+  {{- include "spotlevel.metadata" (dict "root" .) | nindent 2 }}
 spec:
   replicas: {{ include "spotlevel.replicas" . }}
-  # A pod that cannot start, as with a broken config, never displaces one that works.
+  {{- if not (kindIs "invalid" .Values.revisionHistoryLimit) }}
+  revisionHistoryLimit: {{ int .Values.revisionHistoryLimit }}
+  {{- end }}
   strategy:
+    {{- if .Values.strategy }}
+    {{- toYaml .Values.strategy | nindent 4 }}
+    {{- else if include "spotlevel.historyIsExclusive" . }}
+    # The old pod must let go of the volume first.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
+    # A pod that cannot start, as with a broken config, never displaces one that works.
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels: {{- include "spotlevel.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- merge (include "spotlevel.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- merge (include "spotlevel.selector" . | fromYaml) (.Values.podLabels | default dict) (include "spotlevel.labels" . | fromYaml) | toYaml | nindent 8 }}
       annotations:
         checksum/config: {{ list .Values.config .Values.ipv6 | toJson | sha256sum | quote }}
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       {{- include "spotlevel.pod" . | nindent 6 }}
-      topologySpreadConstraints:
-        {{- range $key, $otherwise := dict "topology.kubernetes.io/zone" "DoNotSchedule" "kubernetes.io/hostname" "ScheduleAnyway" }}
-        - topologyKey: {{ $key }}
-          whenUnsatisfiable: {{ $otherwise }}
-          maxSkew: 1
-          nodeTaintsPolicy: Honor
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels: {{- include "spotlevel.selector" $ | nindent 14 }}
-        {{- end }}
+      {{- if not (kindIs "invalid" .Values.terminationGracePeriodSeconds) }}
+      terminationGracePeriodSeconds: {{ int .Values.terminationGracePeriodSeconds }}
+      {{- end }}
+      topologySpreadConstraints: {{- include "spotlevel.spread" . | nindent 8 }}
       containers:
         - name: spotlevel
           {{- include "spotlevel.container" . | nindent 10 }}
@@ -40,9 +53,15 @@ spec:
             # For `kubectl exec ... spotlevel status`.
             - {name: SPOTLEVEL_ADDR, value: "localhost:{{ int .Values.port }}"}
             - {name: SPOTLEVEL_LOG_FORMAT, value: {{ .Values.logFormat }}}
+            {{- with .Values.logLevel }}
+            - {name: RUST_LOG, value: spotlevel={{ . }}}
+            {{- end }}
             {{- with .Values.env }}{{ toYaml . | nindent 12 }}{{ end }}
           ports:
             - {name: http, containerPort: {{ int .Values.port }}}
+            {{- if include "spotlevel.steers" . }}
+            - {name: webhook, containerPort: {{ include "spotlevel.webhookPort" . }}}
+            {{- end }}
           startupProbe:
             httpGet: {path: /-/healthy, port: http}
             periodSeconds: 2
@@ -54,21 +73,32 @@ spec:
             httpGet: {path: /-/ready, port: http}
             timeoutSeconds: 10
           volumeMounts:
-            - {name: config, mountPath: /etc/spotlevel, readOnly: true}
+            {{- include "spotlevel.configMounts" . | nindent 12 }}
             - {name: token, mountPath: /etc/spotlevel-token, readOnly: true}
+            {{- with $history }}
+            - {name: history, mountPath: {{ quote . }}}
+            {{- end }}
+        {{- with .Values.sidecarContainers }}{{ toYaml . | nindent 8 }}{{ end }}
       volumes:
-        - name: config
-          secret: {secretName: {{ .Release.Name | quote }}}
+        {{- include "spotlevel.configVolumes" . | nindent 8 }}
         - name: token
           secret: {secretName: {{ include "spotlevel.tokenSecret" . | quote }}}
+        {{- if $history }}
+        - name: history
+          {{- with include "spotlevel.historyClaim" . }}
+          persistentVolumeClaim: {claimName: {{ quote . }}}
+          {{- else }}
+          emptyDir: {}
+          {{- end }}
+        {{- end }}
 {{- if gt (include "spotlevel.replicas" . | int) 1 }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  {{- include "spotlevel.metadata" . | nindent 2 }}
+  {{- include "spotlevel.metadata" (dict "root" . "name" (.Values.podDisruptionBudget).name) | nindent 2 }}
 spec:
-  maxUnavailable: 1
+  maxUnavailable: {{ dig "maxUnavailable" 1 (.Values.podDisruptionBudget | default dict) }}
   selector:
     matchLabels: {{- include "spotlevel.selector" . | nindent 6 }}
 {{- end }}

@@ -1,30 +1,44 @@
-{{- $access := include "spotlevel.access" . -}}
+{{- $access := include "spotlevel.access" . }}
+{{- $name := include "spotlevel.fullname" . }}
+{{- $steers := include "spotlevel.steers" . }}
+{{- $readsPools := include "spotlevel.readsPools" . }}
+{{- $rebalances := and $steers (include "spotlevel.setting" (list . "steer" "rebalance")) }}
+{{- $subject := dict "kind" "ServiceAccount" "name" (include "spotlevel.serviceAccount" .) "namespace" .Release.Namespace | toJson }}
 {{- /* Two provisioners would each launch for the same pods, and end each other's instances. */}}
 {{- if eq $access "provision" }}
   {{- range (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "").items }}
-    {{- $isOther := and (eq (dig "labels" "app.kubernetes.io/name" "" .metadata) "spotlevel") (ne .metadata.name $.Release.Name) }}
-    {{- if and $isOther (contains "pods/eviction" (toJson .rules)) }}
-      {{- fail (printf "the release %s already provisions this cluster; upgrade that one, or retire its nodes and uninstall it" .metadata.name) }}
+    {{- $isSpotlevel := or (dig "labels" "spotlevel/access" "" .metadata) (eq (dig "labels" "app.kubernetes.io/name" "" .metadata) "spotlevel") }}
+    {{- $release := dig "annotations" "meta.helm.sh/release-name" .metadata.name .metadata }}
+    {{- if and $isSpotlevel (ne .metadata.name $name) (ne $release $.Release.Name) (contains "pods/eviction" (toJson .rules)) }}
+      {{- fail (printf "the release %s already provisions this cluster; upgrade that one, or retire its nodes and uninstall it" $release) }}
     {{- end }}
   {{- end }}
 {{- end }}
+{{- if include "spotlevel.createsServiceAccount" . }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "spotlevel.metadata" . | nindent 2 }}
-  {{- with .Values.serviceAccount.annotations }}
-  annotations: {{- toYaml . | nindent 4 }}
-  {{- end }}
-{{- if ne $access "none" }}
+  {{- include "spotlevel.metadata" (dict "root" . "name" (include "spotlevel.serviceAccount" .) "annotations" (.Values.serviceAccount).annotations) | nindent 2 }}
+{{- end }}
+{{- if or (ne $access "none") .Values.additionalClusterRoleRules }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: {{ .Release.Name | quote }}
-  labels: {{- include "spotlevel.labels" . | nindent 4 }}
+  {{- include "spotlevel.metadata" (dict "root" . "clusterScoped" true "labels" (dict "spotlevel/access" $access)) | nindent 2 }}
 rules:
+  {{- if ne $access "none" }}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
-  {{- if ne $access "observe" }}
+  {{- end }}
+  {{- if $readsPools }}
+  - {apiGroups: [karpenter.sh], resources: [nodepools, nodeoverlays], verbs: [get, list, watch]}
+  - {apiGroups: [karpenter.k8s.aws], resources: [ec2nodeclasses], verbs: [get, list, watch]}
+  - {apiGroups: [eks.amazonaws.com], resources: [nodeclasses], verbs: [get, list, watch]}
+  {{- end }}
+  {{- if $steers }}
+  - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch{{ if and $rebalances (not .Values.dryRun) }}, patch{{ end }}]}
+  {{- end }}
+  {{- if or $rebalances (and (not $steers) (has $access (list "dry-run" "provision"))) }}
   - {apiGroups: [""], resources: [pods, namespaces, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
@@ -34,28 +48,44 @@ rules:
   {{- if eq $access "provision" }}
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   - {apiGroups: [""], resources: [nodes], verbs: [patch, delete]}
-  {{- /* Only a pool's terminationGracePeriod lets a drain pass over disruption budgets. */}}
-  {{- if regexMatch `(?m)^[^#\n]*terminationGracePeriod["']?\s*:` (values .Values.pools | join "\n") }}
+  {{- /* Only a pool's terminationGracePeriod lets a drain pass over disruption budgets. A live pool can gain one at any time. */}}
+  {{- if or $readsPools (regexMatch `(?m)^[^#\n]*terminationGracePeriod["']?\s*:` (values (.Values.pools | default dict) | join "\n")) }}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   {{- end }}
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
   {{- end }}
+  {{- with .Values.additionalClusterRoleRules }}{{ toYaml . | nindent 2 }}{{ end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: {{ .Release.Name | quote }}
-  labels: {{- include "spotlevel.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ .Release.Name | quote }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ .Release.Name | quote }}, namespace: {{ .Release.Namespace | quote }}}
+  {{- include "spotlevel.metadata" (dict "root" . "clusterScoped" true) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ quote $name }}}
+subjects: [{{ $subject }}]
+{{- end }}
+{{- if $steers }}
+---
+# Karpenter reports a capacity error only as an Event, and those of NodeClaims are in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "spotlevel.metadata" (dict "root" . "suffix" "-events" "namespace" "default") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "spotlevel.metadata" (dict "root" . "suffix" "-events" "namespace" "default") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ $name }}-events"}
+subjects: [{{ $subject }}]
 {{- end }}
 ---
 # The Lease and these ConfigMaps are made at run time, so that no upgrade or sync can revert them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "spotlevel.metadata" . | nindent 2 }}
+  {{- include "spotlevel.metadata" (dict "root" .) | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [spotlevel-brakes], verbs: [get, list, watch]}
   {{- if eq $access "dry-run" }}
@@ -74,20 +104,20 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "spotlevel.metadata" . | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ .Release.Name | quote }}}
-subjects:
-  - {kind: ServiceAccount, name: {{ .Release.Name | quote }}, namespace: {{ .Release.Namespace | quote }}}
+  {{- include "spotlevel.metadata" (dict "root" .) | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
+subjects: [{{ $subject }}]
 ---
-# Bound to nobody. Bind it to those who may run `spotlevel pause`, `resume`, `exclude-zone` and `retire`.
+# Bound to nobody. Bind it to those who may run `spotlevel status`, `explain` and the brakes.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: {{ .Release.Name }}-operator
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "spotlevel.labels" . | nindent 4 }}
+  {{- include "spotlevel.metadata" (dict "root" . "suffix" "-operator") | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [spotlevel-brakes], verbs: [get, patch]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [spotlevel-retirement], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [spotlevel], verbs: [get]}
+  - {apiGroups: [""], resources: [services], verbs: [list]}
+  - {apiGroups: [""], resources: [services/proxy], resourceNames: ["{{ $name }}:http"], verbs: [get]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "spotlevel.tokenSecret" . | quote }}], verbs: [get]}

@@ -4,9 +4,7 @@
 apiVersion: v1
 kind: Secret
 metadata:
-  name: {{ quote $name }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "spotlevel.labels" . | nindent 4 }}
+  {{- include "spotlevel.metadata" (dict "root" . "name" $name) | nindent 2 }}
 data:
   token: {{ lookup "v1" "Secret" .Release.Namespace $name | dig "data" "token" (randAlphaNum 40 | b64enc) | quote }}
 {{- end }}

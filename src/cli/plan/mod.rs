@@ -1,22 +1,19 @@
 //! `spotlevel plan`.
 
+mod outage;
 mod report;
 
 use std::sync::Arc;
 
-use itertools::{Itertools, iproduct};
+use itertools::Itertools;
+use outage::Outage;
 use rand::SeedableRng;
 use report::Report;
 use spotlevel_config::{Config, StateSettings, WINDOWS};
 use spotlevel_core::{
     Random,
-    model::{
-        Arch, CapacityType, ClusterState, FailureReason, ImageFamily, Labels, Market, Node, Placement, Pod,
-        Weights, ZoneName, labels,
-    },
-    plan::{
-        self, BalanceMode, Blocks, Exclusion, Machine, MachineId, OfferingGroup, Policy, Snapshot, Stage,
-    },
+    model::{ClusterState, ImageFamily, Labels, Market, Node, Placement, Weights, labels},
+    plan::{self, BalanceMode, Blocks, Exclusion, Machine, MachineId, Policy, Snapshot, Stage},
 };
 use spotlevel_engine::{clock::Clock, probe::Prober, state::Store};
 
@@ -34,6 +31,7 @@ use crate::{
 Examples:
   spotlevel plan -f pools/ -f deployment.yaml
   spotlevel plan -f pools/ -f deployment.yaml --spot-outage eu-south-1a --balance strict
+  spotlevel plan -f pools/ -f nodes-and-pods.yaml --zone-outage eu-south-1a
   kubectl get nodes,pods,daemonsets,pv,pvc -A -o yaml | spotlevel plan -c spotlevel.yaml -f - --live")]
 pub struct Args {
     #[command(flatten)]
@@ -41,9 +39,8 @@ pub struct Args {
     /// best-effort, strict or weighted [default: from the config, else best-effort]
     #[arg(long, value_name = "MODE")]
     balance: Option<BalanceMode>,
-    /// Plan as if these zones had no Spot capacity; with no zone given, as if none had any
-    #[arg(long, value_name = "ZONE", num_args = 0.., value_delimiter = ',')]
-    spot_outage: Option<Vec<String>>,
+    #[command(flatten)]
+    outage: outage::Args,
     #[command(flatten)]
     output: Output,
 }
@@ -67,17 +64,22 @@ pub fn run(args: Args) -> Outcome {
             classes: Classes::new(),
         }
     };
-    let cluster: ClusterState = objects.into_iter().collect();
+    let mut cluster: ClusterState = objects.into_iter().collect();
     if cluster.pods.is_empty() {
         config.warnings.push("there is no pod to plan for; pass a workload with replicas to -f".to_owned());
     }
-    let left_out = |pod: &&Arc<Pod>| matches!(pod.placement, Placement::Gated | Placement::OtherScheduler);
-    if let Some(first) = cluster.unbound_pods().find(left_out) {
-        let count = cluster.unbound_pods().filter(left_out).count();
-        config
-            .warnings
-            .push(format!("pods that are gated or Fargate's get no node: {count}, such as {}", first.key));
+    let left_out = cluster
+        .unbound_pods()
+        .filter(|pod| matches!(pod.placement, Placement::Gated | Placement::OtherScheduler));
+    if let all @ [first, ..] = left_out.collect_vec().as_slice() {
+        config.warnings.push(format!(
+            "pods that are gated or Fargate's get no node: {}, such as {}",
+            all.len(),
+            first.key
+        ));
     }
+    let outage = args.outage.in_region(&market.catalogue)?;
+    let loss = outage.strike(&mut cluster, &mut config.warnings);
     files::review(&mut config, &market.catalogue, &classes)?;
 
     let settings = &config.settings.provisioner;
@@ -86,7 +88,7 @@ pub fn run(args: Args) -> Outcome {
         machines: cluster.nodes.values().filter_map(|node| own_machine(node)).collect(),
         cluster: Arc::new(cluster),
         pools: settings.handed_over(&config.pools).cloned().collect(),
-        blocks: args.blocks(&config, &market)?,
+        blocks: blocks(&config, &outage),
         market: Arc::new(market),
         weights,
         performance: Arc::new(config.performance),
@@ -99,7 +101,7 @@ pub fn run(args: Args) -> Outcome {
         },
         ..Snapshot::default()
     };
-    let report = Report::new(plan::plan(&snapshot), snapshot, config.warnings);
+    let report = Report::new(plan::plan(&snapshot), snapshot, loss, config.warnings);
     args.output.print(&report, || report.to_text())
 }
 
@@ -125,45 +127,21 @@ async fn live_outlook(config: &mut Config) -> Result<Outlook, Failure> {
     })
 }
 
-impl Args {
-    fn blocks(&self, config: &Config, market: &Market) -> Result<Blocks, Failure> {
-        let zones = &market.catalogue.zones;
-        let dry: Vec<ZoneName> = match self.spot_outage.as_deref() {
-            None => Vec::new(),
-            Some([]) => zones.keys().cloned().collect(),
-            Some(named) => named.iter().map(|name| name.as_str().into()).collect(),
-        };
-        if let Some(unknown) = dry.iter().find(|zone| !zones.contains_key(*zone)) {
-            let message = format!(
-                "--spot-outage: there is no zone `{unknown}`; use some of {}",
-                zones.keys().join(", ")
-            );
-            return Err(Failure::BadInput(message));
-        }
-        let offering_groups = iproduct!(&config.pools, &dry, Arch::ALL).map(|(pool, zone, arch)| {
-            let offering_group = OfferingGroup {
-                pool: pool.name.clone(),
-                zone: zone.clone(),
-                arch: *arch,
-                capacity_type: CapacityType::Spot,
-            };
-            (offering_group, FailureReason::Capacity)
-        });
-        // Other pools that cannot be launched yet are planned all the same, since their nodes would be alike.
-        let windows = ImageFamily::Unsupported(WINDOWS.to_owned());
-        let windows =
-            config.pools.iter().filter(|pool| pool.class.as_ref().is_some_and(|it| it.family == windows));
-        let refused = config.pools.iter().filter_map(|pool| Some((pool.name.clone(), pool.field_refusal()?)));
-        let excluded = &config.settings.provisioner.exclude_zones;
-        Ok(Blocks {
-            offering_groups: offering_groups.collect(),
-            pools: windows
-                .map(|pool| (pool.name.clone(), "its nodes run Windows".to_owned()))
-                .chain(refused)
-                .collect(),
-            zones: excluded.iter().map(|zone| (zone.clone(), Exclusion::Config)).collect(),
-            ..Blocks::default()
-        })
+fn blocks(config: &Config, outage: &Outage) -> Blocks {
+    // Other pools that cannot be launched yet are planned all the same, since their nodes would be alike.
+    let windows = ImageFamily::Unsupported(WINDOWS.to_owned());
+    let windows =
+        config.pools.iter().filter(|pool| pool.class.as_ref().is_some_and(|it| it.family == windows));
+    let refused = config.pools.iter().filter_map(|pool| Some((pool.name.clone(), pool.field_refusal()?)));
+    let excluded = &config.settings.provisioner.exclude_zones;
+    Blocks {
+        offering_groups: outage.failing_offerings(&config.pools),
+        pools: windows
+            .map(|pool| (pool.name.clone(), "its nodes run Windows".to_owned()))
+            .chain(refused)
+            .collect(),
+        zones: excluded.iter().map(|zone| (zone.clone(), Exclusion::Config)).collect(),
+        ..Blocks::default()
     }
 }
 

@@ -7,6 +7,7 @@ use spotlevel_core::{
     plan::{self, Balance, Machine, MachineId, Plan, PlannedNode, Snapshot, Stage, WaitReason, WaitingPod},
 };
 
+use super::outage::Loss;
 use crate::cli::outcome;
 
 /// Later nodes' reasons mostly repeat these.
@@ -17,6 +18,8 @@ const MOST_REASONS_SHOWN: usize = 6;
 pub struct Report {
     region: RegionName,
     prices_modelled: bool,
+    #[serde(flatten)]
+    loss: Loss,
     nodes: Vec<NewNode>,
     unschedulable: Vec<Unschedulable>,
     pods_on_existing_nodes: usize,
@@ -49,7 +52,7 @@ struct Unschedulable {
 }
 
 impl Report {
-    pub fn new(plan: Plan, mut snapshot: Snapshot, warnings: Vec<String>) -> Self {
+    pub fn new(plan: Plan, mut snapshot: Snapshot, loss: Loss, warnings: Vec<String>) -> Self {
         let mut nodes = Vec::new();
         for (nth, node) in (0..).zip(plan.nodes) {
             let PlannedNode {
@@ -95,6 +98,7 @@ impl Report {
         Self {
             region: snapshot.market.catalogue.region.clone(),
             prices_modelled: snapshot.market.modelled,
+            loss,
             nodes,
             unschedulable: stuck
                 .map(|WaitingPod { pod, reason, message, .. }| Unschedulable { pod, reason, message })
@@ -106,9 +110,24 @@ impl Report {
     }
 
     pub fn to_text(&self) -> String {
-        let sections =
-            [self.node_table(), self.reasons(), self.balance_table(), self.waiting(), self.summary()];
+        let sections = [
+            self.loss(),
+            self.node_table(),
+            self.reasons(),
+            self.balance_table(),
+            self.waiting(),
+            self.summary(),
+        ];
         sections.iter().filter(|section| !section.is_empty()).join("\n\n")
+    }
+
+    fn loss(&self) -> String {
+        match (self.loss.lost_nodes.len(), self.loss.displaced_pods.len()) {
+            (0, _) => String::new(),
+            (nodes, pods) => {
+                format!("Nodes lost in the outage: {nodes}. Their pods that need another node: {pods}.")
+            }
+        }
     }
 
     fn node_table(&self) -> String {

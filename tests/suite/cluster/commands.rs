@@ -41,7 +41,8 @@ pub fn assert_fails(run: Finished, code: i32, words: &[&str]) {
 fn a_brake_that_could_match_nothing_is_refused_before_any_call() {
     for (arguments, fix) in [
         ("exclude-zone eu-south-1", "such as eu-south-1a"),
-        ("exclude-zone eus1-az1", "not a region or a zone ID"),
+        ("exclude-zone eus1-az", "such as eus1-az1"),
+        ("pause --reason=", "one line"),
         ("exclude-zone eu-south-1a --for soon", "like 30s"),
         ("exclude-zone eu-south-1a --for 0s", "the least is 1s"),
         ("pause everything", "disruption, all"),
@@ -128,4 +129,43 @@ fn the_brake_commands_work_under_an_operators_own_rights() {
     plane.call("PATCH", path, &json!({"data": {"document": "{\"paused\": \"maybe\"}"}}));
     assert_fails(run_as(&operator, "pause"), 1, &["cannot be read", "resume --all"]);
     assert_eq!(run_as(&operator, "resume --all").success().stdout, "No brake is on.\n");
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn a_brake_takes_an_end_a_reason_a_pool_and_a_zones_id() {
+    let plane = ControlPlane::start();
+    let labels =
+        json!({"topology.kubernetes.io/zone": "eu-south-1c", "topology.k8s.aws/zone-id": "eus1-az1"});
+    plane.call("POST", "/api/v1/nodes", &json!({"metadata": {"name": "n1", "labels": labels}}));
+    let run = |arguments: &str| run_as(&plane.admin_kubeconfig(), arguments);
+    let left_after = |arguments: &str| {
+        let printed = run(arguments).success().stdout;
+        printed
+            .lines()
+            .filter_map(|line| Some(line.split_once("(undo: spotlevel ")?.1.replace(')', "")))
+            .collect::<Vec<_>>()
+    };
+
+    let paused = run("pause all --pool batch --for 1h --reason month-end").success();
+    assert!(
+        paused.stdout.contains("paused in pool batch for another") && paused.stdout.contains("month-end")
+    );
+    assert!(paused.stderr.contains("no Node belongs to pool batch"), "{}", paused.stderr);
+    let printed = run("exclude-zone eus1-az1 --pool batch -o json").json();
+    assert_eq!((&printed["paused"], &printed["brakes"][1]["zone"]), (&json!(null), &json!("eu-south-1c")));
+    let stored = plane.get("/api/v1/namespaces/kube-system/configmaps/spotlevel-brakes");
+    let stored: serde_json::Value = stored["data"]["document"].as_str().unwrap().parse().unwrap();
+    assert_eq!((&stored["paused"], &stored["excludedZones"]), (&json!("all"), &json!({"eu-south-1c": null})));
+    assert_fails(run("exclude-zone eus1-az2"), 1, &["nothing was changed", "describe-availability-zones"]);
+
+    run("pause").success();
+    run("pause all --for 1h").success();
+    let [zone, pool] = ["resume --zone eu-south-1c", "resume --pool batch"];
+    let both = &format!("{zone} --pool batch");
+    assert_eq!(left_after("exclude-zone eu-south-1c"), ["resume", "resume", pool, zone, both]);
+    assert_eq!(left_after("resume"), [pool, zone, both]);
+    assert_eq!(left_after(both), [pool, zone]);
+    assert_eq!(left_after("resume --zone eus1-az1"), [pool]);
+    assert_eq!(left_after(pool), [""; 0]);
 }

@@ -105,9 +105,9 @@ fn node_pools_are_found_when_their_crd_appears(watcher: &mut Watcher<'_>) {
 
 fn brakes_that_cannot_be_read_stop_everything(watcher: &mut Watcher<'_>) {
     watcher.plane.kubectl("-n kube-system create configmap spotlevel-brakes --from-literal document=stop!");
-    watcher.until("the pause", |it| it.state.brakes.paused == Some(Pause::All));
+    watcher.until("the pause", |it| it.state.brakes.pause(jiff::Timestamp::now()) == Some(Pause::All));
     watcher.plane.kubectl("-n kube-system delete configmap spotlevel-brakes");
-    watcher.until("the release", |it| it.state.brakes.paused.is_none());
+    watcher.until("the release", |it| it.state.brakes.pause(jiff::Timestamp::now()).is_none());
 }
 
 /// Without its rights the watcher cannot come back after the restart until the Node has gone.

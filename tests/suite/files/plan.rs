@@ -91,6 +91,68 @@ status:
     assert_eq!(column(&capped["unschedulable"], "reason")[0], "pool-limit");
 }
 
+/// A full node with one pod of a ReplicaSet and one of a DaemonSet.
+fn running_node(name: &str, zone: &str, capacity_type: &str) -> String {
+    let room = json!({"cpu": "2", "memory": "8Gi", "pods": "29"});
+    let labels = json!({
+        "kubernetes.io/arch": "arm64", "topology.kubernetes.io/zone": zone, "karpenter.sh/capacity-type": capacity_type,
+    });
+    let node = json!({
+        "apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": labels},
+        "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+    });
+    let pod = |prefix: &str, owner: &str, cpu: &str| {
+        let owners = json!([{"kind": owner, "name": prefix, "controller": true}]);
+        json!({
+            "apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("{prefix}-{name}"), "ownerReferences": owners},
+            "spec": {"nodeName": name, "containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]},
+        })
+    };
+    format!(
+        "---\n{node}\n---\n{}\n---\n{}\n",
+        pod("web", "ReplicaSet", "1500m"),
+        pod("agent", "DaemonSet", "10m")
+    )
+}
+
+#[test]
+fn an_outage_takes_the_zones_nodes_and_their_pods_are_placed_again() {
+    let requirements = "{key: karpenter.sh/capacity-type, operator: In, values: [spot, on-demand]}, \
+        {key: topology.kubernetes.io/zone, operator: In, values: [eu-south-1a, eu-south-1b]}";
+    let nodes =
+        [("a1", "eu-south-1a", "spot"), ("a2", "eu-south-1a", "on-demand"), ("b1", "eu-south-1b", "spot")];
+    let files = node_pool(requirements, "")
+        + &nodes.map(|(name, zone, kind)| running_node(name, zone, kind)).concat();
+    for (flags, lost, zone, capacity_type) in [
+        ("--spot-outage eu-south-1a", &["a1"][..], "eu-south-1b", "spot"),
+        ("--zone-outage eu-south-1a", &["a1", "a2"], "eu-south-1b", "spot"),
+        ("--zone-outage eu-south-1b --spot-outage", &["a1", "b1"], "eu-south-1a", "on-demand"),
+    ] {
+        let report = plan(&files, &flags.split(' ').collect::<Vec<_>>());
+        let displaced: BTreeSet<_> = lost.iter().map(|node| format!("default/web-{node}")).collect();
+        assert_eq!(
+            (&report["lostNodes"], &report["displacedPods"]),
+            (&json!(lost), &json!(displaced)),
+            "{flags}"
+        );
+        let new = report["nodes"].as_array().unwrap();
+        let placed =
+            new.iter().flat_map(|node| node["pods"].as_array().unwrap()).map(|it| it.as_str().unwrap());
+        assert_eq!(placed.map(str::to_owned).collect::<BTreeSet<_>>(), displaced, "{flags}");
+        assert!(
+            new.iter().all(|node| node["zone"] == zone && node["capacityType"] == capacity_type),
+            "{report}"
+        );
+    }
+    assert_eq!(plan(&files, &[])["nodes"], json!([]));
+    let nowhere = plan(&files, &["--zone-outage", "eu-south-1a,eu-south-1b"]);
+    assert_eq!((column(&nowhere["unschedulable"], "pod").len(), &nowhere["nodes"]), (3, &json!([])));
+
+    let refused = finish(Folder::new().command_on("plan", &files).args(["--zone-outage", "eu-south-1z"]));
+    assert_eq!(refused.code, Some(2));
+    assert_has(refused.stderr, &["--zone-outage", "eu-south-1a"]);
+}
+
 #[test]
 fn an_empty_file_and_a_plan_with_no_pod_each_draw_a_warning() {
     let folder = Folder::new();

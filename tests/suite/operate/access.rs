@@ -53,6 +53,7 @@ fn another_pod_can_scrape_and_probe_but_needs_the_token_for_whatever_names_pods(
             }
         }
     }
+    assert_has_all(&from_elsewhere(leader.address, "/api/v1/nodes/any", None), &["403"]);
     std::fs::write(&file, "").unwrap();
     for token in [None, Some(""), Some("secret")] {
         assert_has_all(&from_elsewhere(leader.address, "/api/v1/status", token), &["403"]);

@@ -22,39 +22,39 @@ use crate::support::{
     wire::Wire,
 };
 
-const NAMESPACE: &str = "capacity";
+pub const NAMESPACE: &str = "capacity";
 const POOLS: &str =
     "--set-file=pools.spot=tests/inputs/two-zone-pools.yaml,pools.class=tests/inputs/node-class.yaml";
-const CLUSTER: &str = "--set=config.region=eu-south-1,config.cluster.name=prod";
+pub const CLUSTER: &str = "--set=config.region=eu-south-1,config.cluster.name=prod";
 const OBSERVE: &[&str] = &[];
 const NO_CLUSTER: &[&str] = &["--set=config.cluster.observe=false"];
 const DRY_RUN: &[&str] = &[POOLS, CLUSTER, "--set=dryRun=true"];
 const PROVISION: &[&str] = &[POOLS, CLUSTER, "--set=config.provisioner.enabled=true"];
 
-fn helm(action: &str, values: &[&str]) -> Command {
+pub fn helm(action: &str, values: &[&str]) -> Command {
     helm_release(action, "spotlevel", values)
 }
 
-fn helm_release(action: &str, release: &str, values: &[&str]) -> Command {
+pub fn helm_release(action: &str, release: &str, values: &[&str]) -> Command {
     let mut helm = isolated(tool("helm"));
     helm.current_dir(project_path("")).args([action, release, "deploy/helm", "--namespace", NAMESPACE]);
     helm.arg("--set=image.repository=registry.invalid/spotlevel").args(values);
     helm
 }
 
-fn render(values: &[&str]) -> Vec<Value> {
+pub fn render(values: &[&str]) -> Vec<Value> {
     let text = finish(&mut helm("template", values)).success().stdout;
     let documents = text.split("---\n# Source: ").skip(1);
     documents.map(|document| parse_yaml(&format!("# {document}"))).collect()
 }
 
-fn object<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
+pub fn object<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
     let found = objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name);
     found.unwrap_or_else(|| panic!("the chart has no {kind} {name}"))
 }
 
 /// The files as a pod finds them.
-fn mounted_config(values: &[&str]) -> TempDir {
+pub fn mounted_config(values: &[&str]) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     for (name, text) in object(&render(values), "Secret", "spotlevel")["data"].as_object().unwrap() {
         std::fs::write(folder.path().join(name), BASE64_STANDARD.decode(text.as_str().unwrap()).unwrap())
@@ -239,7 +239,7 @@ fn pods_may_be_deleted_only_for_a_termination_grace_period_and_a_live_check_agre
     assert!(lacks_delete());
 }
 
-fn ready_node(name: &str, zone: &str, extra_label: &str) -> Value {
+pub fn ready_node(name: &str, zone: &str, extra_label: &str) -> Value {
     let labels = json!({
         "kubernetes.io/os": "linux", "kubernetes.io/hostname": name, "topology.kubernetes.io/zone": zone,
         extra_label: "spot",

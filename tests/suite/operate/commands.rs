@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 
 use itertools::Itertools;
+use spotlevel_core::model::{Node, labels};
 use spotlevel_engine::status::{Mode, Status};
 
 use super::fixture::{assert_has_all, busy, busy_with_names, follower_of, on_loopback, serve};
@@ -22,6 +23,8 @@ fn status_shows_what_the_page_does() {
             "cluster prod in eu-south-1, mode provision",
             "Paused: disruption",
             "Zone excluded: eu-south-1c (operator) for another 2h",
+            "Paused: disruption in pool general for another 30m, until 2026-03-01T12:30:00Z, with the reason \"prod is busy\"; \
+             undo it with `spotlevel resume --pool general`",
             "unknown zone eu-south-1z",
             "Problem: pricing:GetProducts is denied",
             "default arm64 0.80 eu-south-1b 90 30 50% 90%",
@@ -72,6 +75,60 @@ fn explain_says_why_a_pod_waits_or_that_it_does_not() {
     assert_has_all(&explain("other/web-0"), &["is not waiting"]);
     served.status.send_replace(Status { mode: Mode::Observe, provisioner: None, ..busy() }.into());
     assert_has_all(&explain("shop/web-0"), &["provisioner is off"]);
+}
+
+#[test]
+fn explain_takes_a_pod_as_kubectl_names_it() {
+    let (served, folder) = (serve(busy()), tempfile::tempdir().unwrap());
+    let kubeconfig = folder.path().join("kubeconfig");
+    let text = "{current-context: a, contexts: [{name: a, context: {cluster: a, namespace: team}}]}";
+    std::fs::write(&kubeconfig, text).unwrap();
+    for (arguments, pod) in [
+        ("pod/web-0 -n shop", "shop/web-0"),
+        ("pods/web-0", "team/web-0"),
+        ("web-0 -n shop", "shop/web-0"),
+        ("shop/web-0", "shop/web-0"),
+        ("pod/web-0 -n node", "node/web-0"),
+    ] {
+        let mut explain = spotlevel();
+        explain.env("KUBECONFIG", &kubeconfig).args([
+            "explain",
+            "-o",
+            "json",
+            "--addr",
+            &served.address.to_string(),
+        ]);
+        assert_eq!(finish(explain.args(arguments.split(' '))).json()["pod"], pod);
+    }
+    assert_eq!(run(served.address, &["explain", "pod/web-0", "-o", "json"]).json()["pod"], "default/web-0");
+    assert_eq!(run(served.address, &["explain", "deployment/web", "-n", "shop"]).code, Some(2));
+}
+
+#[test]
+fn explain_says_why_a_node_was_launched_and_what_holds_it() {
+    let pair = |key: &str, value: &str| [(key.to_owned(), value.to_owned())].into();
+    let own = Node {
+        name: "ip-10-0-1-7".into(),
+        labels: pair(labels::POOL, "general"),
+        annotations: pair(labels::LAUNCH_REASON_ANNOTATION, "its zone was behind"),
+        ..Node::default()
+    };
+    let other = Node { name: "theirs".into(), ..Node::default() };
+    let served = serve(Status { nodes: [own.into(), other.into()].into(), ..busy() });
+    let explain = |node| run(served.address, &["explain", node]);
+    assert_has_all(
+        &explain("node/ip-10-0-1-7").success().stdout,
+        &[
+            "launched: its zone was behind",
+            "leave for 10m (rebalance)",
+            "the budget shop/web",
+            "paused in pool general",
+        ],
+    );
+    assert_has_all(&explain("node/theirs").success().stdout, &["spotlevel did not launch it"]);
+    let unknown = explain("node/nope");
+    assert_eq!(unknown.code, Some(1));
+    assert_has_all(&unknown.stderr, &["no Node named nope"]);
 }
 
 #[test]

@@ -3,8 +3,10 @@
 mod access;
 mod alerts;
 mod chart;
+mod chart_values;
 mod commands;
 mod dashboards;
+mod finding;
 mod fixture;
 mod logs;
 mod metrics;

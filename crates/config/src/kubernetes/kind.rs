@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use spotlevel_core::model::{
-    Brakes, Change, ObjectKey, Pause, Placement, Pod, PodSpec, Pool, PoolObjectKey, PoolObjectKind,
+    Brake, Brakes, Change, ObjectKey, Pause, Placement, Pod, PodSpec, Pool, PoolObjectKey, PoolObjectKind,
 };
 
 use super::{
@@ -198,7 +198,7 @@ impl Kind {
                 Change::KarpenterPool(pool.name.clone(), Some(Arc::new(pool)))
             }
             // Someone meant to stop something.
-            Self::Brakes => Change::Brakes(Brakes { paused: Some(Pause::All), ..Brakes::default() }),
+            Self::Brakes => Change::Brakes(Brake::pause(Pause::All).into()),
             _ => return None,
         })
     }

@@ -2,19 +2,21 @@
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use spotlevel_core::model::{Arch, duration};
 
 /// Leaves room for the script in EC2's 16 KB of user data.
 const LONGEST_URL: usize = 8192;
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct BenchmarkSettings {
     pub enabled: bool,
     /// An architecture without one is not benchmarked.
     pub binaries: BTreeMap<Arch, Binary>,
     #[serde(with = "duration")]
+    #[schemars(with = "String")]
     pub refresh_after: Duration,
     /// For subnets that reach the binary only through an internet gateway.
     pub public_ip: bool,
@@ -28,14 +30,14 @@ impl Default for BenchmarkSettings {
 }
 
 /// A release build of spotlevel.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Binary {
     pub url: DownloadUrl,
     pub sha256: Sha256Hex,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct DownloadUrl(String);
 
@@ -62,7 +64,7 @@ impl TryFrom<String> for DownloadUrl {
 }
 
 /// In lower case.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Sha256Hex(String);
 
@@ -83,7 +85,7 @@ impl TryFrom<String> for Sha256Hex {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct HardwareSettings {
     /// Files from `bench -o json`, or one CSV table.

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use spotlevel_core::model::duration;
 
 /// The `metrics` section of spotlevel.yaml.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct MetricsSettings {
     /// How many offerings may have series of their own.
@@ -20,12 +21,13 @@ impl Default for MetricsSettings {
 }
 
 /// The `cloudwatch` section of spotlevel.yaml.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct CloudWatchSettings {
     pub enabled: bool,
     pub namespace: String,
     #[serde(with = "duration")]
+    #[schemars(with = "String")]
     pub interval: Duration,
 }
 

@@ -4,6 +4,7 @@ mod benchmark;
 mod metrics;
 mod probes;
 mod provisioner;
+mod schema;
 
 use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf};
 
@@ -11,6 +12,8 @@ pub use benchmark::{BenchmarkSettings, Binary, DownloadUrl, HardwareSettings, Sh
 pub use metrics::{CloudWatchSettings, MetricsSettings};
 pub use probes::{LaunchProbeSettings, ProbeSettings, Resource};
 pub use provisioner::ProvisionerSettings;
+pub use schema::settings_schema;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use spotlevel_core::model::{ClusterName, Namespace, ObjectKey, RegionName, ZoneName};
 
@@ -18,7 +21,7 @@ pub const DEFAULT_LISTEN: SocketAddr =
     SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 19723);
 
 /// Paths are absolute once loaded.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Settings {
     pub region: Option<RegionName>,
@@ -52,7 +55,7 @@ impl Default for Settings {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ClusterSettings {
     /// Owns what is launched, so anything that launches needs it.
@@ -70,7 +73,7 @@ pub struct ClusterSettings {
     pub namespace: ControlNamespace,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct ControlNamespace(pub Namespace);
 
@@ -87,7 +90,7 @@ impl ControlNamespace {
 }
 
 /// At most one. With neither, what is learned is kept in memory only.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct StateSettings {
     pub file: Option<PathBuf>,

@@ -2,18 +2,20 @@
 
 use std::{collections::BTreeSet, fmt, path::PathBuf, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use spotlevel_core::model::{ClassName, ImageId, RegionName, ResourceTerm, Usd, duration};
 
 use super::BenchmarkSettings;
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ProbeSettings {
     pub profiles: Vec<PathBuf>,
     /// More regions to probe. No node is ever launched in them.
     pub regions: BTreeSet<RegionName>,
     #[serde(with = "duration")]
+    #[schemars(with = "String")]
     pub score_interval: Duration,
     /// Distinct score queries. Zero turns scores off.
     pub max_score_queries: usize,
@@ -41,11 +43,12 @@ impl Default for ProbeSettings {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct LaunchProbeSettings {
     pub enabled: bool,
     #[serde(with = "duration")]
+    #[schemars(with = "String")]
     pub interval: Duration,
     /// Benchmark probes share it, and the network below.
     pub daily_budget_usd: Usd,
@@ -82,8 +85,8 @@ impl ProbeSettings {
 }
 
 /// Written as an ID, or as a selector term like a node class's.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Resource(pub ResourceTerm);
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+pub struct Resource(#[schemars(extend("type" = ["object", "string"]))] pub ResourceTerm);
 
 impl<'de> Deserialize<'de> for Resource {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

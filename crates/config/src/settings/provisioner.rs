@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use spotlevel_core::{
     model::{Pool, PoolName, ZoneName, duration},
     plan::{BalanceMode, Scope, moves::MoveRules},
 };
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ProvisionerSettings {
     pub enabled: bool,
@@ -19,13 +20,17 @@ pub struct ProvisionerSettings {
     pub replace_at_risk: bool,
     /// How long a zone must have looked healthy before nodes are moved into it.
     #[serde(with = "duration")]
+    #[schemars(with = "String")]
     pub steady_for: Duration,
     #[serde(with = "duration")]
+    #[schemars(with = "String")]
     pub join_timeout: Duration,
     #[serde(with = "duration")]
+    #[schemars(with = "String")]
     pub not_ready_timeout: Duration,
     /// A follower takes over this long after the leader's last renewal.
     #[serde(with = "duration")]
+    #[schemars(with = "String")]
     pub lease_duration: Duration,
     pub max_launches_per_minute: u32,
     pub count_other_nodes: bool,

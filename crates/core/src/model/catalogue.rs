@@ -12,6 +12,7 @@ use super::{RegionName, TypeName, ZoneId, ZoneName};
 use crate::named_enum;
 
 named_enum! {
+    #[derive(schemars::JsonSchema)]
     pub enum Arch {
         Arm64 = "arm64",
         Amd64 = "amd64",

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serializer};
 
 /// Keeps every sum of a timestamp and a configured duration in range.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -36,4 +36,8 @@ pub fn at_least_a_second(text: &str) -> Result<Duration, String> {
 
 pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     at_least_a_second(&String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+}
+
+pub fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&format(*duration))
 }

@@ -30,7 +30,7 @@ pub mod tags;
 mod taint;
 mod weights;
 
-pub use brakes::{Brakes, Pause, Retirement};
+pub use brakes::{Brake, BrakeKind, BrakeSummary, Brakes, Pause, Retirement};
 pub use capacity::{EFA, POD_ENI, TYPE_RESOURCES};
 pub use catalogue::{Arch, CapacityType, Catalogue, Device, InstanceType, Offering, QuotaClass, Zone};
 pub use cluster_state::{Change, ClusterState, Stored};

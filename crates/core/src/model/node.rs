@@ -67,7 +67,7 @@ impl Node {
     }
 
     /// A node that no label marks as Spot is taken to be on-demand.
-    pub fn offering(&self) -> Option<Offering> {
+    pub fn capacity_type(&self) -> CapacityType {
         let spot = [
             labels::CAPACITY_TYPE,
             labels::EKS_CAPACITY_TYPE,
@@ -76,10 +76,14 @@ impl Node {
         ]
         .iter()
         .any(|key| self.label(key).is_some_and(|value| value.eq_ignore_ascii_case("spot")));
+        if spot { CapacityType::Spot } else { CapacityType::OnDemand }
+    }
+
+    pub fn offering(&self) -> Option<Offering> {
         Some(Offering {
             zone: self.zone()?,
             instance_type: self.label(labels::INSTANCE_TYPE)?.into(),
-            capacity_type: if spot { CapacityType::Spot } else { CapacityType::OnDemand },
+            capacity_type: self.capacity_type(),
         })
     }
 

@@ -81,7 +81,7 @@ pub enum ImageTerm {
 }
 
 /// Every part given must match. A tag's value may be `*`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ResourceTerm {
     pub id: Option<String>,

@@ -168,7 +168,7 @@ named_enum! {
 }
 
 named_enum! {
-    #[derive(Default)]
+    #[derive(Default, schemars::JsonSchema)]
     pub enum BalanceMode {
         #[default]
         BestEffort = "best-effort",
@@ -188,7 +188,7 @@ pub struct Policy {
 }
 
 /// The waiting pods that spotlevel launches for. Empty parts restrict nothing.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
     pub namespaces: BTreeSet<Namespace>,

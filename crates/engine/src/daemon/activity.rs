@@ -35,7 +35,7 @@ pub fn activity(
         wanted: wanted.collect(),
         excluded_zones: snapshot.blocks.zones.keys().cloned().collect(),
         // A failing watch may be hiding a pause.
-        paused: brakes.paused == Some(Pause::All) || brakes.retire_all || !sees_brakes,
+        paused: brakes.pause(snapshot.now) == Some(Pause::All) || brakes.retires_all() || !sees_brakes,
         ..actuator.activity(snapshot.now)
     }
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use spotlevel_config as config;
 use spotlevel_core::{
-    model::{UsdPerHour, ZoneName},
+    model::{Brake, PoolName, UsdPerHour, ZoneName, labels},
     plan::{Balance, Exclusion, Snapshot},
 };
 
@@ -74,7 +74,11 @@ impl Publisher {
         let of_brakes = replica.mirror.brakes_error.as_deref().map(unreadable_brakes);
         let problems = itertools::chain!(
             cx.views.problems(cx.now),
-            of_brakes.into_iter().chain(unknown_excluded_zones(cx)).map(|it| ProblemKind::Brakes.because(it)),
+            of_brakes
+                .into_iter()
+                .chain(unknown_excluded_zones(cx))
+                .chain(unknown_braked_pools(cx))
+                .map(|it| ProblemKind::Brakes.because(it)),
             review.errors.iter().map(|it| ProblemKind::Pool.because(it)),
             replica.pool_problems(),
             cx.account.problems(),
@@ -90,10 +94,12 @@ impl Publisher {
             diagnosis: self.findings.latest.clone(),
             cluster_cost: balance.is_some().then(|| cluster_cost(cx)),
             balance: balance.unwrap_or_default(),
-            paused: cx.brakes().paused,
+            paused: cx.brakes().pause(cx.now),
+            brakes: cx.brakes().on(cx.now).cloned().collect(),
             brakes_error: replica.mirror.brakes_error.clone(),
             excluded_zones: excluded_zones(snapshot),
             provisioner,
+            nodes: cx.cluster.nodes.values().cloned().collect(),
             dry_run,
             aws_calls: replica.calls.counts(),
             ..replica.bare_status()
@@ -126,7 +132,8 @@ fn unreadable_brakes(cause: &str) -> String {
 
 fn unknown_excluded_zones(cx: &Context<'_>) -> Vec<String> {
     let catalogue = &cx.market.catalogue;
-    let unknown = cx.brakes().excluded_at(cx.now).filter(|zone| !catalogue.zones.contains_key(*zone));
+    let unknown =
+        cx.brakes().on(cx.now).filter_map(Brake::zone).filter(|zone| !catalogue.zones.contains_key(*zone));
     let describe = |zone| {
         format!(
             "{zone} is excluded, but is not a zone of {}; run `spotlevel resume --zone {zone}`, and exclude one of {}",
@@ -137,15 +144,32 @@ fn unknown_excluded_zones(cx: &Context<'_>) -> Vec<String> {
     unknown.map(describe).collect()
 }
 
+/// `retire` checks its own pools. A pause of a misspelt one would stop nothing.
+fn unknown_braked_pools(cx: &Context<'_>) -> Vec<String> {
+    let is_known = |pool: &PoolName| {
+        cx.config.pools.iter().any(|it| it.name == *pool)
+            || cx.cluster.karpenter_pools.contains_key(pool)
+            || cx.cluster.nodes.values().any(|node| node.label(labels::POOL) == Some(pool.as_str()))
+    };
+    let named = cx.brakes().on(cx.now).filter(|it| !it.is_retirement()).filter_map(|it| it.pool.as_ref());
+    let describe = |pool| {
+        format!(
+            "a brake names the pool {pool}, which this daemon does not have; run `spotlevel resume --pool {pool}`"
+        )
+    };
+    named.unique().filter(|pool| !is_known(pool)).map(describe).collect()
+}
+
 fn cluster_cost(cx: &Context<'_>) -> UsdPerHour {
     let prices = cx.cluster.nodes.values().filter_map(|node| cx.market.price(&node.offering()?));
     UsdPerHour(prices.fold(0.0, |sum, price| sum + price.0))
 }
 
 fn excluded_zones(snapshot: &Snapshot) -> Vec<ExcludedZone> {
-    let ends = &snapshot.cluster.brakes.excluded_zones;
     let describe = |(zone, by): (&ZoneName, &Exclusion)| {
-        let until = ends.get(zone).copied().flatten().filter(|_| *by == Exclusion::Operator);
+        let mut brakes = snapshot.cluster.brakes.on(snapshot.now);
+        let brake = brakes.find(|brake| brake.pool.is_none() && brake.zone() == Some(zone));
+        let until = brake.and_then(|brake| brake.until).filter(|_| *by == Exclusion::Operator);
         ExcludedZone { zone: zone.clone(), by: *by, until }
     };
     snapshot.blocks.zones.iter().map(describe).collect()

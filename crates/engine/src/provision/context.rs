@@ -1,13 +1,16 @@
 //! What the daemon knows at one moment, lent to the provisioner for a pass.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 use spotlevel_config::{Config, ProvisionerSettings};
 use spotlevel_core::{
     model::{
-        Brakes, ClusterName, ClusterState, Labels, Market, Offering, Pause, Performance, Pool, PoolName,
-        ResolvedClass, Weights, ZoneName, labels,
+        Brake, Brakes, ClusterName, ClusterState, Labels, Market, Offering, Operator, Pause, Performance,
+        Pool, PoolName, Requirement, ResolvedClass, Weights, ZoneName, labels,
     },
     plan::{Blocks, Exclusion, Machine, Policy, Snapshot, SupplyCache},
 };
@@ -53,7 +56,29 @@ impl<'a> Context<'a> {
     }
 
     pub fn is_frozen(&self) -> bool {
-        self.brakes().paused == Some(Pause::All)
+        self.brakes().pause(self.now) == Some(Pause::All)
+    }
+
+    pub fn pause_of(&self, pool: &PoolName) -> Option<Pause> {
+        self.brakes().pause_of(pool, self.now)
+    }
+
+    /// The zones that an operator has excluded for this pool alone.
+    pub fn zones_excluded_for(&self, pool: &PoolName) -> BTreeSet<&'a ZoneName> {
+        let own = self.brakes().on(self.now).filter(|brake| brake.pool.as_ref() == Some(pool));
+        own.filter_map(Brake::zone).collect()
+    }
+
+    /// The pool as the planner should take it: one that does not permit the zones excluded for it.
+    pub fn as_braked(&self, pool: &Arc<Pool>) -> Arc<Pool> {
+        let zones = self.zones_excluded_for(&pool.name);
+        if zones.is_empty() {
+            return pool.clone();
+        }
+        let operator = Operator::NotIn(zones.iter().map(ToString::to_string).collect());
+        let mut narrowed = Pool::clone(pool);
+        narrowed.requirements.push(Requirement { key: labels::ZONE.to_owned(), operator });
+        Arc::new(narrowed)
     }
 
     pub fn is_shifted(&self, zone: &ZoneName) -> bool {
@@ -92,7 +117,7 @@ impl<'a> Context<'a> {
         Snapshot {
             now: self.now,
             cluster: self.cluster.clone(),
-            pools: self.pools().cloned().collect(),
+            pools: self.pools().map(|pool| self.as_braked(pool)).collect(),
             market: self.market.clone(),
             weights: self.weights.clone(),
             performance: self.performance.clone(),

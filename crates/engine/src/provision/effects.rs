@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use spotlevel_core::{Random, model::Evidence};
+use spotlevel_core::{
+    Random,
+    model::{Evidence, Node},
+};
 
 use super::{Context, Event, Journal, problems::Problems};
 use crate::{
@@ -113,6 +116,19 @@ impl Effects {
         let (cluster, event) = (self.io.cluster.clone(), KubeEvent { about, warning, reason, message });
         self.call(async move { Event::KubeEventPublished(cluster.publish(&event).await) });
         true
+    }
+
+    /// As `announce`, for an instance that may have no Node.
+    pub fn announce_on(
+        &mut self,
+        node: Option<&Arc<Node>>,
+        warning: bool,
+        reason: &'static str,
+        message: String,
+    ) -> bool {
+        node.is_some_and(|node| {
+            self.announce(Subject::Node(node.name.clone(), node.uid.clone()), warning, reason, message)
+        })
     }
 
     pub fn take_announced(&mut self, published: ClusterResult<()>) {

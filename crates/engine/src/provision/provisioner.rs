@@ -99,7 +99,7 @@ impl Provisioner {
 
             Event::LaunchesPlanned(plan) => {
                 if self.rounds.take_plan(&plan, nodes) {
-                    let launches = launcher.launch(&plan.nodes, cx, fx);
+                    let launches = launcher.launch(&plan.nodes, None, cx, fx);
                     self.waiting.explain(&plan, &launches, launcher, nodes, cx, fx);
                 }
                 self.plan_and_launch(cx);
@@ -151,6 +151,9 @@ impl Provisioner {
     fn pass(&mut self, cx: &Context<'_>) {
         let Self { effects: fx, nodes, launcher, .. } = self;
         fx.begin_pass(cx.now);
+        if let Some(end) = cx.brakes().next_end(cx.now) {
+            fx.pass_by(end);
+        }
         self.identity.read(cx, fx);
         launcher.take_over(cx, fx);
         nodes.link(cx, fx);
@@ -176,6 +179,7 @@ impl Provisioner {
         self.interruptions.receive(nodes, cx, fx);
         if cx.views.behind(&[Kind::Node]).is_none() {
             registration::patch_nodes(nodes, cx, fx);
+            registration::announce_launches(nodes, cx, fx);
             self.joins.follow(nodes, launcher, health, cx, fx);
             health.check(nodes, cx, fx);
             self.orphans.check(nodes, cx, fx);

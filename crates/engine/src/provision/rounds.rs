@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use jiff::Timestamp;
 use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::{
-    model::{InstanceId, ObjectKey, PoolName},
+    model::{InstanceId, ObjectKey, Pause, PoolName},
     plan::{
         self, MachineId, Plan, Snapshot, Stage, WaitReason,
         moves::{self, BlockedRemoval, Levelling, Move, Moves, ServingNode},
@@ -231,6 +231,10 @@ pub fn snapshot(nodes: &Nodes, launcher: &mut Launcher, joins: &Joins, cx: &Cont
     for pool in cx.pools().filter(|pool| cx.brakes().retires(&pool.name)) {
         let cause = "it is being retired; `spotlevel resume` with `--pool` or `--retirement` lifts that";
         snapshot.blocks.pools.insert(pool.name.clone(), cause.to_owned());
+    }
+    for pool in cx.pools().filter(|pool| !cx.is_frozen() && cx.pause_of(&pool.name) == Some(Pause::All)) {
+        let cause = format!("it is paused; `spotlevel resume --pool {}` lifts that", pool.name);
+        snapshot.blocks.pools.insert(pool.name.clone(), cause);
     }
     snapshot
 }

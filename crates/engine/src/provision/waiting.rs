@@ -50,7 +50,8 @@ impl Waiting {
         fx: &mut Effects,
     ) {
         self.halted_since = None;
-        let stuck = plan.waiting.iter().map(|it| (&it.pod, it.reason, it.message.clone()));
+        let braked = excluded_for_pools(cx);
+        let stuck = plan.waiting.iter().map(|it| (&it.pod, it.reason, format!("{}{braked}", it.message)));
         let planned = plan.nodes.iter().zip(launches).flat_map(|(node, launch)| {
             let (reason, message) = match (launch, launcher.intents().error()) {
                 (Err(hold), _) => hold.clone(),
@@ -112,6 +113,14 @@ impl Waiting {
             }
         }
     }
+}
+
+/// The planner takes such a zone to be one that the pool does not permit, which its file would not explain.
+fn excluded_for_pools(cx: &Context<'_>) -> String {
+    let notes = cx.brakes().on(cx.now).filter_map(|brake| {
+        Some(format!(" (`exclude-zone` keeps pool {} out of {})", brake.pool.as_ref()?, brake.zone()?))
+    });
+    notes.collect()
 }
 
 fn name_of(host: &NodeRef, nodes: &Nodes) -> String {

@@ -10,8 +10,8 @@ pub use problem::{Problem, ProblemKind};
 use serde::{Deserialize, Serialize};
 use spotlevel_core::{
     model::{
-        Arch, CapacityType, ClusterName, ObjectKey, Pause, PoolName, RegionName, Removal, ReplicaName,
-        UsdPerHour, ZoneName,
+        Arch, Brake, CapacityType, ClusterName, Node, ObjectKey, Pause, PoolName, RegionName, Removal,
+        ReplicaName, UsdPerHour, ZoneName,
     },
     named_enum,
     plan::{Balance, BalanceMode, Exclusion, Stage, WaitReason},
@@ -42,13 +42,20 @@ pub struct Status {
     pub diagnosis: Option<Arc<Diagnosis>>,
     /// Of every Node whose price is known, anyone's.
     pub cluster_cost: Option<UsdPerHour>,
+    /// The pause of the whole cluster.
     pub paused: Option<Pause>,
+    /// Every brake that is on, with its pool, its end and its reason.
+    #[serde(default)]
+    pub brakes: Vec<Brake>,
     /// Why the brakes cannot be read, while that is what has paused everything.
     pub brakes_error: Option<String>,
     pub excluded_zones: Vec<ExcludedZone>,
     /// In a dry run, this describes the virtual nodes.
     pub provisioner: Option<ProvisionerReport>,
     pub dry_run: Option<DryRunReport>,
+    /// Every Node, anyone's, for `explain`.
+    #[serde(skip)]
+    pub nodes: Arc<[Arc<Node>]>,
     pub aws_calls: Vec<CallCount>,
     /// What is wrong just now, each with its fix.
     pub problems: Vec<String>,

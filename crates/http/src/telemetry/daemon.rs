@@ -49,9 +49,11 @@ pub fn problems(out: &mut Exposition, status: &Status) {
 fn brakes(out: &mut Exposition, status: &Status) {
     out.gauge(
         "spotlevel_paused",
-        "1 while an operator has paused this scope.",
+        "1 while an operator has paused this scope, for the cluster or for a pool.",
         ["scope"],
-        Pause::ALL.iter().map(|&scope| ([scope.as_str()], flag(status.paused == Some(scope)))),
+        Pause::ALL.iter().map(|&scope| {
+            ([scope.as_str()], flag(status.brakes.iter().any(|it| it.paused() == Some(scope))))
+        }),
     );
     out.gauge(
         "spotlevel_zone_excluded",

@@ -48,7 +48,10 @@ fn script(action: &str, folder: &Path, port: u16) -> Finished {
 
 impl ControlPlane {
     pub fn start() -> Self {
-        let folder = TempDir::with_prefix("spotlevel-kube-").unwrap();
+        Self::start_in(TempDir::with_prefix("spotlevel-kube-").unwrap())
+    }
+
+    pub(super) fn start_in(folder: TempDir) -> Self {
         let mut stop_at_end = with_tools("sh");
         stop_at_end
             .args(["-c", "read -r _; exec \"$0\" stop \"$1\""])

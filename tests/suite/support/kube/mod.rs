@@ -4,6 +4,7 @@ mod client;
 mod control_plane;
 mod identity;
 mod kubelets;
+mod pod_network;
 
 pub use client::*;
 pub use control_plane::*;

@@ -1,9 +1,9 @@
 //! The one check that every fleet passes, when it is planned and again at each send and resend.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use spotlevel_core::{
-    model::{PoolName, Uid, ZoneName},
+    model::{Pause, PoolName, Uid, ZoneName},
     plan::WaitReason,
 };
 use tokio::sync::watch;
@@ -21,7 +21,8 @@ pub struct LaunchGate(watch::Sender<State>);
 struct State {
     hold: Option<Hold>,
     cluster: Uid,
-    pools: BTreeSet<PoolName>,
+    /// Those that may launch, each with the zones that are excluded for it alone.
+    pools: BTreeMap<PoolName, BTreeSet<ZoneName>>,
     excluded_zones: BTreeSet<ZoneName>,
 }
 
@@ -30,11 +31,16 @@ impl LaunchGate {
     pub fn set(&self, standing: Result<Uid, String>, cx: &Context<'_>) {
         let halted = cx.views.behind(PLANNING).or_else(|| standing.clone().err());
         let paused = || (WaitReason::Paused, "spotlevel is paused; run `spotlevel resume`".to_owned());
-        let pools = cx.pools().map(|pool| &pool.name).filter(|pool| !cx.brakes().retires(pool));
+        let pools = cx
+            .pools()
+            .map(|pool| &pool.name)
+            .filter(|pool| !cx.brakes().retires(pool) && cx.pause_of(pool) != Some(Pause::All));
         self.0.send_replace(State {
             hold: halted.map(|why| (WaitReason::Halted, why)).or_else(|| cx.is_frozen().then(paused)),
             cluster: standing.unwrap_or_default(),
-            pools: pools.cloned().collect(),
+            pools: pools
+                .map(|pool| (pool.clone(), cx.zones_excluded_for(pool).into_iter().cloned().collect()))
+                .collect(),
             excluded_zones: exclusions(cx).into_keys().collect(),
         });
     }
@@ -51,6 +57,8 @@ impl LaunchGate {
 
     pub fn admits(&self, pool: &PoolName, zone: &ZoneName) -> bool {
         let State { hold, pools, excluded_zones, .. } = &*self.0.borrow();
-        hold.is_none() && pools.contains(pool) && !excluded_zones.contains(zone)
+        hold.is_none()
+            && pools.get(pool).is_some_and(|own| !own.contains(zone))
+            && !excluded_zones.contains(zone)
     }
 }

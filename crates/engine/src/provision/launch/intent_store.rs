@@ -1,6 +1,6 @@
 //! The ConfigMap of intents: its format, and writing it by compare-and-swap.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -24,6 +24,9 @@ pub struct Intent {
     pub custom_labels: Labels,
     pub fingerprint: Fingerprint,
     pub created: Timestamp,
+    /// Lets the next leader tell the Nodes why they were launched. Left out when room is short.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Arc<str>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

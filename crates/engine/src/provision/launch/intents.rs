@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
@@ -28,6 +29,8 @@ use crate::{
 
 /// Kubernetes takes 1 MiB in a ConfigMap.
 const ROOM_BYTES: usize = 1_000_000;
+/// Beyond this, an intent is stored without its reason, so that reasons never hold a launch back by much.
+const ROOM_FOR_REASONS: usize = ROOM_BYTES / 4;
 /// How long instances may take to be listed when nobody heard the reply, as with an earlier leader's intent.
 const UNHEARD_LIFE: Duration = Duration::from_secs(150);
 /// The same when EC2 answered each send with a fault of its own, which seldom hides a launch.
@@ -37,6 +40,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(15);
 
 struct Open {
     intent: Intent,
+    reason: Option<Arc<str>>,
     stored_bytes: usize,
     found: BTreeSet<InstanceId>,
     progress: Progress,
@@ -62,7 +66,7 @@ enum Progress {
 impl Open {
     fn new(id: &IntentId, intent: Intent, progress: Progress, pods: Vec<Vec<ObjectKey>>) -> Self {
         let stored_bytes = serde_json::to_string(&(id, &intent)).expect("plain data always serialises").len();
-        Self { intent, stored_bytes, found: BTreeSet::new(), progress, pods }
+        Self { reason: intent.reason.clone(), intent, stored_bytes, found: BTreeSet::new(), progress, pods }
     }
 
     fn unaccounted(&self) -> u32 {
@@ -234,9 +238,18 @@ impl Intents {
     }
 
     /// False if the ConfigMap has no room for it.
-    pub fn add(&mut self, id: IntentId, intent: Intent, launch: Launch, pods: Vec<Vec<ObjectKey>>) -> bool {
-        let open = Open::new(&id, intent, Progress::Unrecorded(launch), pods);
-        let fits = self.open.values().chain([&open]).map(|it| it.stored_bytes).sum::<usize>() <= ROOM_BYTES;
+    pub fn add(
+        &mut self,
+        id: IntentId,
+        mut intent: Intent,
+        launch: Launch,
+        pods: Vec<Vec<ObjectKey>>,
+    ) -> bool {
+        let used: usize = self.open.values().map(|it| it.stored_bytes).sum();
+        let reason = Some(Arc::from(launch.reason.as_str()));
+        intent.reason = reason.clone().filter(|_| used < ROOM_FOR_REASONS);
+        let open = Open { reason, ..Open::new(&id, intent, Progress::Unrecorded(launch), pods) };
+        let fits = used + open.stored_bytes <= ROOM_BYTES;
         self.open.extend(fits.then_some((id, open)));
         fits
     }
@@ -248,6 +261,7 @@ impl Intents {
             open.found.insert(owned.id.clone());
             owned.custom_labels = open.intent.custom_labels.clone();
             owned.fingerprint = Some(open.intent.fingerprint.clone());
+            owned.launch_reason = open.reason.clone();
         }
     }
 

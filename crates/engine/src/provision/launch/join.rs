@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::{
-    model::{InstanceId, Node, PoolName, Removal, Resources, TaintEffect, TypeName, duration},
+    model::{InstanceId, Node, Pause, PoolName, Removal, Resources, TaintEffect, TypeName, duration},
     plan::OfferingGroup,
 };
 
@@ -136,8 +136,8 @@ fn time_out(
     if may_lack_its_node
         || !owned.confirmed
         || health.removals_halted()
-        || cx.is_frozen()
-        || stray && !health.may_disrupt(cx)
+        || cx.pause_of(pool) == Some(Pause::All)
+        || stray && cx.pause_of(pool).is_some()
     {
         return;
     }

@@ -117,10 +117,11 @@ impl Launcher {
     }
 
     /// Opens one intent for each zone and launch configuration. They are sent once recorded.
-    /// Gives each node's intent, or why it has none.
+    /// Gives each node's intent, or why it has none. `purpose` is a sentence for nodes that no waiting pod asked for.
     pub fn launch(
         &mut self,
         nodes: &[PlannedNode],
+        purpose: Option<&str>,
         cx: &Context<'_>,
         fx: &mut Effects,
     ) -> Vec<Result<IntentId, Hold>> {
@@ -136,13 +137,19 @@ impl Launcher {
             fleets.entry(key).or_default().push(at);
         }
         for fleet in fleets.into_values() {
-            let outcome = self.open(&fleet.iter().map(|at| &nodes[*at]).collect_vec(), cx, fx);
+            let outcome = self.open(&fleet.iter().map(|at| &nodes[*at]).collect_vec(), purpose, cx, fx);
             fleet.into_iter().for_each(|at| outcomes[at] = outcome.clone());
         }
         outcomes
     }
 
-    fn open(&mut self, fleet: &[&PlannedNode], cx: &Context<'_>, fx: &mut Effects) -> Result<IntentId, Hold> {
+    fn open(
+        &mut self,
+        fleet: &[&PlannedNode],
+        purpose: Option<&str>,
+        cx: &Context<'_>,
+        fx: &mut Effects,
+    ) -> Result<IntentId, Hold> {
         let (node, count) = (fleet[0], fleet.len() as u32);
         let id = IntentId::from(format!("{:032x}", fx.random.random::<u128>()));
         let (intent, request) = match prepare(&id, node, count, self.gate.cluster(), cx) {
@@ -157,7 +164,9 @@ impl Launcher {
                 return Err((WaitReason::PoolBlocked, format!("pool {} has just changed", node.pool)));
             }
         };
-        let launch = Launch { request: Box::new(request), reason: node.reason.to_string() };
+        let reason =
+            purpose.map_or_else(|| node.reason.to_string(), |purpose| format!("{purpose} {}", node.reason));
+        let launch = Launch { request: Box::new(request), reason };
         if !self.intents.add(id.clone(), intent, launch, fleet.iter().map(|node| node.pods.clone()).collect())
         {
             let full = format!(

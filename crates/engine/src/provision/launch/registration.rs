@@ -35,6 +35,17 @@ pub fn patch_nodes(nodes: &mut Nodes, cx: &Context<'_>, fx: &mut Effects) {
     }
 }
 
+/// Events are limited, so one that does not go out now is tried in a later pass.
+pub fn announce_launches(nodes: &mut Nodes, cx: &Context<'_>, fx: &mut Effects) {
+    for owned in nodes.iter_mut() {
+        let Some(reason) = &owned.launch_reason else { continue };
+        let node = owned.node(cx).filter(|node| is_registered(node));
+        if node.is_some() && fx.announce_on(node, false, "Launched", reason.to_string()) {
+            owned.launch_reason = None;
+        }
+    }
+}
+
 /// What the Node lacks, if anything.
 fn missing(owned: &OwnedInstance, node: &Node, cx: &Context<'_>) -> Option<NodePatch> {
     let pool = cx.pool(&owned.pool);
@@ -65,6 +76,10 @@ fn registration(owned: &OwnedInstance, node: &Node, pool: Option<&Pool>, cx: &Co
     patch.labels =
         cx.node_labels(pool, &owned.offering, &owned.custom_labels).into_iter().map(present).collect();
     patch.annotations = pool.annotations.clone().into_iter().map(present).collect();
+    let reason = owned.launch_reason.as_ref();
+    patch
+        .annotations
+        .extend(reason.map(|it| (labels::LAUNCH_REASON_ANNOTATION.to_owned(), Some(it.to_string()))));
     let fingerprint = owned.fingerprint.as_ref().or(cx.account.fingerprints.get(&pool.name));
     patch.annotations.extend(fingerprint.map(|it| (FINGERPRINT_ANNOTATION.to_owned(), Some(it.to_string()))));
     // Custom user data does not register the pool's taints. Startup taints go on once, since agents remove them.

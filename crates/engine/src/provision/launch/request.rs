@@ -65,6 +65,7 @@ pub fn prepare(
         custom_labels: node.custom_labels.clone(),
         fingerprint: Fingerprint::of(pool, resolved),
         created: cx.now,
+        reason: None,
     };
     Some(Ok((intent, request)))
 }

@@ -43,6 +43,8 @@ pub struct OwnedInstance {
     pub planned_for: Vec<ObjectKey>,
     /// Of the config that it was launched from, until its Node holds it.
     pub fingerprint: Option<Fingerprint>,
+    /// Why it was launched, until its Node holds that and has had an Event.
+    pub launch_reason: Option<Arc<str>>,
     pub node: Option<NodeName>,
     pub(super) phase: Phase,
     /// When its pods last changed.
@@ -123,6 +125,7 @@ impl OwnedInstance {
             custom_labels: Labels::new(),
             planned_for: Vec::new(),
             fingerprint: None,
+            launch_reason: None,
             node: None,
             phase: Phase::Starting,
             quiet_since: now,

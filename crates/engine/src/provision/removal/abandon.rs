@@ -31,7 +31,8 @@ pub fn abandon(
         owned.abandoned = Some((times, cx.now + FIRST_RETRY));
     }
     owned.quiet_since = cx.now;
-    fx.journal.record(cx.now, Action::Abandon, owned.describe(), why);
+    fx.journal.record(cx.now, Action::Abandon, owned.describe(), why.clone());
+    fx.announce_on(owned.node(cx), failed, "RemovalCalledOff", why);
     let phase = if owned.node_seen() { Phase::Serving } else { Phase::Starting };
     nodes.set_phase(id, phase, cx, fx);
 }

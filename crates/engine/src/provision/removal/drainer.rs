@@ -12,7 +12,7 @@ use super::{
     terminate,
 };
 use crate::{
-    cluster::{ClusterResult, Eviction, Subject},
+    cluster::{ClusterResult, Eviction},
     provision::{Context, Effects, Event, Nodes, OwnedInstance, Phase},
     status::Action,
 };
@@ -33,9 +33,7 @@ pub fn begin(
     let drain = Drain::new(reason, cx.now, owned.replacement_intents().to_vec(), cx.now);
     let why = format!("{reason}: {why}");
     fx.journal.record(cx.now, Action::Drain, owned.describe(), why.clone());
-    if let Some(node) = owned.node(cx) {
-        fx.announce(Subject::Node(node.name.clone(), node.uid.clone()), false, "Draining", why);
-    }
+    fx.announce_on(owned.node(cx), false, "Draining", why);
     nodes.set_phase(id, Phase::Draining(drain), cx, fx);
 }
 
@@ -136,10 +134,8 @@ pub fn take_removed(
 
 fn note_blocker(owned: &mut OwnedInstance, blocker: String, cx: &Context<'_>, fx: &mut Effects) {
     let Some(drain) = owned.drain_mut() else { return };
-    if drain.blocker.replace(blocker.clone()).as_ref() != Some(&blocker)
-        && let Some(node) = owned.node(cx)
-    {
-        fx.announce(Subject::Node(node.name.clone(), node.uid.clone()), true, "DrainBlocked", blocker);
+    if drain.blocker.replace(blocker.clone()).as_ref() != Some(&blocker) {
+        fx.announce_on(owned.node(cx), true, "DrainBlocked", blocker);
     }
 }
 

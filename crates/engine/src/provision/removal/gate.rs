@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use spotlevel_config::kubernetes::Kind;
-use spotlevel_core::model::{Consolidation, Disruption, InstanceId, Pool, Removal};
+use spotlevel_core::model::{Consolidation, Disruption, InstanceId, Pause, Pool, Removal};
 
 use super::drift;
 use crate::provision::{Context, Nodes, OwnedInstance, Phase, nodes::LISTING_LAG};
@@ -61,6 +61,9 @@ impl RemovalGate {
         let reads_cluster = step == RemovalStep::Terminate || reason.urgency() == 0;
         let unconfirmed = || "EC2 has not yet listed its instance".to_owned();
         self.holds_everything(cx)
+            .or_else(|| {
+                (cx.pause_of(&owned.pool) == Some(Pause::All)).then(|| "its pool is paused".to_owned())
+            })
             .or_else(|| cx.views.incomplete(&[Kind::Node, Kind::Pod]).filter(|_| reads_cluster))
             .or_else(|| (reads_cluster && !owned.confirmed).then(unconfirmed))
             .map(Objection::Wait)
@@ -81,6 +84,7 @@ impl RemovalGate {
             || node.zip(pool).is_some_and(|(node, pool)| drift::drift(owned, node, pool, cx).is_some());
         Some(match reason {
             _ if by_choice && !self.may_disrupt => "disruption is paused or halted",
+            _ if by_choice && cx.pause_of(&owned.pool).is_some() => "its pool is paused",
             _ if by_choice && cx.is_shifted(&owned.offering.zone) => "its zone is under a zonal shift",
             _ if is_budgeted && node.is_some_and(|node| node.do_not_disrupt()) => {
                 "it now has a do-not-disrupt mark"

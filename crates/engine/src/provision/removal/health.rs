@@ -30,7 +30,7 @@ impl Health {
     }
 
     pub fn may_disrupt(&self, cx: &Context<'_>) -> bool {
-        cx.brakes().paused.is_none() && !self.removals_halted
+        cx.brakes().pause(cx.now).is_none() && !self.removals_halted
     }
 
     pub fn problem(&self) -> Option<Problem> {
@@ -60,6 +60,7 @@ impl Health {
             let owned = &nodes[&id];
             let (node, quiet_since) = (owned.node(cx), owned.quiet_since);
             let may_remove = self.may_disrupt(cx)
+                && cx.pause_of(&owned.pool).is_none()
                 && !cx.is_shifted(&owned.offering.zone)
                 && cx.views.incomplete(&[Kind::Node]).is_none();
             match node {

@@ -36,7 +36,7 @@ pub fn candidates(nodes: &Nodes, cx: &Context<'_>) -> Vec<ServingNode> {
         cx.views.are_all_current() || pods.all(|pod| !pod.is_movable() || is_known(pod))
     };
     serving
-        .filter(|owned| owned.confirmed && pods_are_known(owned))
+        .filter(|owned| owned.confirmed && cx.pause_of(&owned.pool).is_none() && pods_are_known(owned))
         .map(|owned| ServingNode {
             machine: MachineId::Instance(owned.id.clone()),
             launched: owned.launched,
@@ -71,13 +71,16 @@ pub fn begin(
     if chosen.replacements.len() > launcher.allowance(cx) {
         return;
     }
-    fx.journal.record(
-        cx.now,
-        Action::Replace,
-        nodes[id].describe(),
-        format!("{}: {}", chosen.reason, chosen.why),
-    );
-    let intents = launcher.launch(&chosen.replacements, cx, fx).into_iter().flatten().unique().collect();
+    let (owned, why) = (&nodes[id], format!("{}: {}", chosen.reason, chosen.why));
+    fx.journal.record(cx.now, Action::Replace, owned.describe(), why.clone());
+    fx.announce_on(owned.node(cx), false, "Replacing", why);
+    let purpose = format!("It replaces {} ({}).", owned.describe(), chosen.reason);
+    let intents = launcher
+        .launch(&chosen.replacements, Some(&purpose), cx, fx)
+        .into_iter()
+        .flatten()
+        .unique()
+        .collect();
     let replacing = Replacing {
         reason: chosen.reason,
         why: chosen.why,

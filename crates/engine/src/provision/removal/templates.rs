@@ -25,7 +25,7 @@ pub struct TemplateCleaner {
 }
 
 pub fn is_retiring(brakes: &Brakes) -> bool {
-    brakes.retire_all || !brakes.retiring_pools.is_empty()
+    brakes.retirements().next().is_some()
 }
 
 impl TemplateCleaner {
@@ -82,7 +82,7 @@ async fn clear_templates(
 ) -> CloudResult<usize> {
     let mut retiring = 0;
     for template in cloud.templates(cluster).await? {
-        let retires = brakes.retire_all || template.pool.as_ref().is_some_and(|pool| brakes.retires(pool));
+        let retires = brakes.retires_all() || template.pool.as_ref().is_some_and(|pool| brakes.retires(pool));
         if retires || now >= template.created + TEMPLATE_LIFE {
             cloud.delete_template(&template.name).await?;
         }

@@ -195,15 +195,12 @@ fn retry_later<'a>(
 }
 
 fn record(owned: &mut OwnedInstance, cx: &Context<'_>, fx: &mut Effects) {
-    let subject = owned.describe();
+    let (subject, node) = (owned.describe(), owned.node(cx));
     if let Some(termination) = owned.termination_mut().filter(|it| !it.recorded) {
         termination.recorded = true;
-        fx.journal.record(
-            cx.now,
-            Action::Terminate,
-            subject,
-            format!("{}: {}", termination.reason, termination.why),
-        );
+        let why = format!("{}: {}", termination.reason, termination.why);
+        fx.journal.record(cx.now, Action::Terminate, subject, why.clone());
+        fx.announce_on(node, false, "Terminating", why);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Watching first, the brakes, mistakes in the config, and leaving again.
 
 use spotlevel_config as config;
-use spotlevel_core::model::{Brakes, Node, Offering, Pause, Resources, Retirement, ZoneName, labels};
+use spotlevel_core::model::{Brake, Brakes, Node, Offering, Pause, Resources, Retirement, ZoneName, labels};
 use spotlevel_engine::{
     cloud::EndCause,
     cluster::{Cluster, RETIREMENT_CONFIG_MAP, RetirementReport},
@@ -89,7 +89,7 @@ async fn pausing_disruption_uncordons_and_stops_removals_but_not_interruptions()
     scene.run(&big_pods("web", 6)).await;
     scene.world.cluster.deploy(big_pods("web", 3));
     scene.expect("a drain starts", 5 * MINUTE, |it| it.nodes().iter().any(|node| node.cordoned)).await;
-    scene.brake(Brakes { paused: Some(Pause::Disruption), ..Brakes::default() });
+    scene.brake(Brake::pause(Pause::Disruption).into());
     scene.expect("it is called off", 5 * SECOND, |it| it.nodes().iter().all(|node| !node.cordoned)).await;
     scene.wait(HOUR).await;
     assert_eq!(scene.instances().len(), 6);
@@ -103,7 +103,7 @@ async fn pausing_disruption_uncordons_and_stops_removals_but_not_interruptions()
 async fn pausing_all_stops_launches_and_probes_until_resumed() {
     let mut scene = Scene::new();
     scene.config.settings.probes.launch.enabled = true;
-    scene.brake(Brakes { paused: Some(Pause::All), ..Brakes::default() });
+    scene.brake(Brake::pause(Pause::All).into());
     let daemon = scene.start();
     scene.world.cluster.deploy(big_pods("web", 3));
     scene.wait(30 * MINUTE).await;
@@ -119,7 +119,7 @@ async fn a_daemon_that_keeps_only_its_state_in_the_cluster_probes_only_while_it_
     let settings = &mut scene.config.settings;
     (settings.provisioner.enabled, settings.probes.launch.enabled) = (false, true);
     settings.state.config_map = Some("kube-system/state".parse().unwrap());
-    scene.brake(Brakes { paused: Some(Pause::All), ..Brakes::default() });
+    scene.brake(Brake::pause(Pause::All).into());
     let daemon = scene.start();
     let launches = |scene: &Scene| scene.world.region.call_count(CloudOp::Launch);
     scene.wait(30 * MINUTE).await;
@@ -139,7 +139,7 @@ async fn an_excluded_zone_gets_nodes_again_when_its_time_is_up() {
     let mut scene = Scene::new();
     scene.config.settings.provisioner.exclude_zones.insert(ZONES[2].into());
     let until = scene.world.clock.now() + 2 * HOUR;
-    scene.brake(Brakes { excluded_zones: [(ZONES[0].into(), Some(until))].into(), ..Brakes::default() });
+    scene.brake(Brake { until: Some(until), ..Brake::exclude(ZONES[0].into()) }.into());
     let _daemon = scene.start_unwatched();
     scene.run(&big_pods("web", 4)).await;
     scene.wait(110 * MINUTE).await;
@@ -152,7 +152,7 @@ async fn an_excluded_zone_that_the_region_lacks_is_a_problem() {
     let mut scene = Scene::new();
     let daemon = scene.start();
     for (zone, listed) in [("eu-south-1z", true), (ZONES[0], false)] {
-        scene.brake(Brakes { excluded_zones: [(zone.into(), None)].into(), ..Brakes::default() });
+        scene.brake(Brake::exclude(zone.into()).into());
         scene.wait(MINUTE).await;
         let problems = daemon.status().problems.join("\n");
         assert_eq!(problems.contains("is not a zone of eu-south-1"), listed, "{problems}");
@@ -200,7 +200,7 @@ async fn retiring_waits_for_a_budget_names_it_and_then_leaves_nothing() {
     let progress = async || -> Retirement {
         serde_json::from_str(&scene.world.cluster.read_document(&key).await.unwrap().unwrap().value).unwrap()
     };
-    let brakes = Brakes { retire_all: true, ..Brakes::default() };
+    let brakes = Brakes::from(Brake::retire(None));
     scene.brake(brakes.clone());
     scene.wait(HOUR).await;
     assert_eq!((scene.world.cluster.ready_pods(), scene.launched()), (3, 4));
@@ -224,7 +224,7 @@ async fn each_write_of_the_brakes_gets_a_new_report_that_knows_a_pool_gone_from_
     scene.pool().name = "renamed".into();
     daemon.reload(Ok(scene.config.clone()));
     let key = scene.config.settings.cluster.namespace.key(RETIREMENT_CONFIG_MAP);
-    let brakes = Brakes { retiring_pools: ["main".into(), "nope".into()].into(), ..Brakes::default() };
+    let brakes = Brakes::from_iter(["main", "nope"].map(|pool| Brake::retire(Some(pool.into()))));
     scene.brake(brakes.clone());
     scene.wait(30 * MINUTE).await;
     let first = scene.world.cluster.read_document(&key).await.unwrap().unwrap();

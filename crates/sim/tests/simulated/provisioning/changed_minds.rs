@@ -1,6 +1,6 @@
 //! Launches and removals are called off once the brakes, the config or the budget no longer allow them.
 
-use spotlevel_core::model::{Allowance, Brakes, Budget, Pause, Pool, Window, labels};
+use spotlevel_core::model::{Allowance, Brake, Brakes, Budget, Pause, Pool, Window, labels};
 use spotlevel_engine::status::Action;
 use spotlevel_sim::{CloudFault, CloudOp, Fault, Replica};
 
@@ -79,7 +79,7 @@ async fn a_termination_that_ec2_refused_is_called_off_when_a_budgets_window_open
 }
 
 fn pause(scene: &Scene) -> u64 {
-    scene.brake(Brakes { paused: Some(Pause::All), ..Brakes::default() });
+    scene.brake(Brake::pause(Pause::All).into());
     scene.world.region.call_count(CloudOp::Launch)
 }
 
@@ -105,7 +105,7 @@ async fn no_fleet_is_resent_into_a_zone_that_has_been_excluded() {
     let _daemon = scene.start_unwatched();
     scene.world.cluster.deploy(big_pods("web", 1));
     scene.expect("the first send goes", MINUTE, |it| it.world.region.call_count(CloudOp::Launch) == 1).await;
-    scene.brake(Brakes { excluded_zones: [(ZONES[0].into(), None)].into(), ..Brakes::default() });
+    scene.brake(Brake::exclude(ZONES[0].into()).into());
     scene.wait(5 * MINUTE).await;
     assert_eq!(scene.launched(), 0);
 }

@@ -16,8 +16,8 @@ use spotlevel_config::{WatchScope, kubernetes::Kind};
 use spotlevel_core::{
     Random,
     model::{
-        Brakes, ClusterState, InstanceId, Node, Offering, Pause, Pod, Pool, Taint, Toleration, ZoneName,
-        labels,
+        Brake, Brakes, ClusterState, InstanceId, Node, Offering, Pause, Pod, Pool, Taint, Toleration,
+        ZoneName, labels,
     },
 };
 use spotlevel_engine::{
@@ -315,7 +315,7 @@ impl Run {
         self.scene.wait(delay).await;
         let now = self.scene.world.clock.now();
         self.watch.lock().unwrap().pauses.push(now + IN_FLIGHT..now + span);
-        self.scene.brake(Brakes { paused: Some(Pause::All), ..Brakes::default() });
+        self.scene.brake(Brake::pause(Pause::All).into());
         self.scene.wait(span).await;
         self.scene.brake(Brakes::default());
     }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use spotlevel_core::model::{Brakes, Change};
+use spotlevel_core::model::{Brake, Brakes, Change};
 use spotlevel_engine::{cloud::Cloud, status::ProblemKind};
 use spotlevel_sim::{CloudOp, Replica};
 
@@ -48,7 +48,7 @@ async fn in_the_wrong_cluster_nothing_is_launched_ended_or_retired() {
             scene.world.start_with(&scene.config, |daemon| daemon.cluster = Some(Arc::new(other.clone())));
         scene.wait(30 * MINUTE).await;
         assert!(report(&lost).waiting[0].message.contains("wrong cluster"));
-        other.apply(Change::Brakes(Brakes { retire_all: true, ..Brakes::default() }));
+        other.apply(Change::Brakes(Brakes::from(Brake::retire(None))));
         scene.wait(10 * MINUTE).await;
         assert_refuses(&lost, &scene, evidence);
         assert_eq!(scene.world.region.stored_templates().len(), 1);

@@ -4,6 +4,7 @@ mod account;
 mod adoption;
 mod balance;
 mod booting;
+mod brakes;
 mod changed_minds;
 mod chaos;
 mod draining;

@@ -1,7 +1,10 @@
 //! What the daemon tells Kubernetes and CloudWatch.
 
-use spotlevel_core::{model::labels, plan::WaitReason};
-use spotlevel_engine::cluster::Subject;
+use spotlevel_core::{
+    model::{NodeName, labels},
+    plan::WaitReason,
+};
+use spotlevel_engine::{cluster::Subject, status::Action};
 use spotlevel_sim::{CloudFault, CloudOp, Fault};
 
 use super::scene::*;
@@ -16,6 +19,47 @@ async fn a_pod_left_waiting_gets_one_event_with_the_reason_that_the_status_gives
     assert_eq!((waiting[0].reason, events.len(), scene.launched()), (WaitReason::NoMatchingPool, 1, 0));
     assert!(matches!(&events[0].about, Subject::Pod(pod, _) if *pod == waiting[0].pod));
     assert!(events[0].warning && events[0].message.contains(&waiting[0].message));
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_of_many_nodes_holds_why_it_was_launched_and_has_an_event_for_each_step() {
+    let mut scene = Scene::new();
+    let mut daemon = scene.start();
+    scene.run(&big_pods("web", 40)).await;
+    let (nodes, launches) = (scene.nodes(), decisions(&mut daemon, Action::Launch));
+    let events_of = |name: &NodeName| {
+        let events = scene.world.cluster.published_events().into_iter();
+        events
+            .filter(|event| matches!(&event.about, Subject::Node(about, _) if about == name))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(nodes.len(), 40);
+    for node in &nodes {
+        let (reason, events) = (&node.annotations[labels::LAUNCH_REASON_ANNOTATION], events_of(&node.name));
+        assert!(reason.contains(node.label(labels::ZONE).unwrap()), "{reason}");
+        assert!(launches.iter().any(|launch| launch.reason == *reason));
+        assert!(matches!(&events[..], [event] if event.reason == "Launched" && event.message == *reason));
+    }
+
+    scene.world.cluster.deploy(big_pods("web", 39));
+    scene.expect("a node goes", 15 * MINUTE, |it| it.nodes().len() == 39).await;
+    let gone = nodes.iter().find(|node| scene.nodes().iter().all(|left| left.name != node.name)).unwrap();
+    let steps: Vec<_> = events_of(&gone.name).iter().map(|event| event.reason).collect();
+    assert_eq!(steps, ["Launched", "Draining", "Terminating"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_reason_for_a_launch_outlives_the_leader_that_made_it() {
+    let mut scene = Scene::new();
+    let mut first = scene.start();
+    scene.world.cluster.deploy(big_pods("web", 1));
+    scene.expect("a launch", MINUTE, |it| it.launched() == 1).await;
+    let launch = decisions(&mut first, Action::Launch).remove(0);
+    first.crash();
+    assert!(scene.nodes().is_empty());
+    let _second = scene.start();
+    scene.run(&big_pods("web", 1)).await;
+    assert_eq!(scene.nodes()[0].annotations[labels::LAUNCH_REASON_ANNOTATION], launch.reason);
 }
 
 #[tokio::test(start_paused = true)]

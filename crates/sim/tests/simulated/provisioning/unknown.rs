@@ -1,7 +1,7 @@
 //! What is unknown is never taken for absent.
 
 use spotlevel_config::kubernetes::Kind;
-use spotlevel_core::model::{Brakes, Pause, Placement, Pod, Removal};
+use spotlevel_core::model::{Brake, Pause, Placement, Pod, Removal};
 use spotlevel_engine::{
     cluster::{ClusterError, Doubt},
     status::ProblemKind,
@@ -120,7 +120,7 @@ async fn a_new_leader_does_not_uncordon_a_node_whose_shutdown_listings_have_yet_
     scene.expect("it shuts down", 2 * MINUTE, |it| it.instances()[0].shutting_down.is_some()).await;
     first.crash();
     scene.world.region.inject(Fault::on(CloudOp::Instances, CloudFault::Stale(MINUTE)));
-    scene.brake(Brakes { paused: Some(Pause::Disruption), ..Brakes::default() });
+    scene.brake(Brake::pause(Pause::Disruption).into());
     let second = scene.start();
     let is_gone = |it: &Scene| {
         assert!(it.nodes().iter().all(|node| node.cordoned));
