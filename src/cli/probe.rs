@@ -25,8 +25,7 @@ use crate::{
     stderr,
 };
 
-const NO_SCORES: &str =
-    "\n  AWS scored none of its zones, or probes.maxScoreQueries is 0; try other types, or --launch";
+const NO_SCORES: &str = "\n  AWS scored none of its zones; try other types, or --launch";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -80,8 +79,10 @@ pub fn run(args: Args) -> Outcome {
     let config = args.effective_config()?;
     let mut warnings = config.warnings.clone();
     outcome::warn(&warnings);
+    let asks_only_prices = config.settings.probes.max_score_queries == 0 && !args.launch;
     let (region, mut report, left_out_zones) = runtime::block_on(args.survey(config))?;
-    if !probe::has_measured(&report, &left_out_zones) {
+    let has_prices = report.zones.iter().any(|row| row.price_per_vcpu.is_some());
+    if !(probe::has_measured(&report, &left_out_zones) || asks_only_prices && has_prices) {
         let causes = report.problems.iter().map(|problem| format!("\n  {problem}")).join("");
         let causes = if causes.is_empty() { NO_SCORES } else { &causes };
         return Err(Failure::Runtime(format!("nothing was measured in {region}{causes}")));

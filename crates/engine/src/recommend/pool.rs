@@ -114,6 +114,7 @@ fn choose<'a>(mut left: Vec<Candidate<'a>>, zones: &BTreeSet<ZoneName>) -> Vec<C
             (
                 needs_family && of_family > 0,
                 is_off_main_lines,
+                !matches!(category, "c" | "m" | "r"),
                 !is_off_main_lines && it.cost > DEAR * cheapest[category],
                 oddness_of_size(it.info.vcpus),
                 spread,
