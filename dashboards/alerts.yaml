@@ -20,13 +20,30 @@ groups:
           runbook_url: docs/runbook.md#spotlevelzoneskewed
 
       - alert: SpotlevelZoneShortOfSpot
-        # Averaged, because the weight rises each time that the zone is due to be tried again.
-        expr: avg by (cluster, job, zone, arch) (avg_over_time(spotlevel_zone_weight[15m])) < 0.4
+        # One burst of failures lapses after 300 seconds. The window bridges a change of leader.
+        expr: max by (cluster, job, zone, arch) (max_over_time(spotlevel_zone_short_seconds[2m])) > 300
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.zone }} has been short of {{ $labels.arch }} Spot capacity for {{ $value | humanizeDuration }}."
+          runbook_url: docs/runbook.md#spotlevelzoneshortofspot
+
+      - alert: SpotlevelScoreLow
+        expr: max by (cluster, job, zone, arch, profile) (spotlevel_placement_score) <= 3
         for: 15m
         labels: {severity: info}
         annotations:
-          summary: "{{ $labels.zone }} is short of {{ $labels.arch }} Spot capacity."
-          runbook_url: docs/runbook.md#spotlevelzoneshortofspot
+          summary: "AWS scores {{ $labels.profile }} in {{ $labels.zone }} at {{ $value }} out of 10."
+          runbook_url: docs/runbook.md#spotlevelscorelow
+
+      - alert: SpotlevelScoreFalling
+        expr: |
+          max by (cluster, job, zone, arch, profile) (quantile_over_time(0.5, spotlevel_placement_score[2h]))
+          - max by (cluster, job, zone, arch, profile) (spotlevel_placement_score) >= 3
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: "The score of {{ $labels.profile }} in {{ $labels.zone }} is {{ $value }} points below its usual level."
+          runbook_url: docs/runbook.md#spotlevelscorefalling
 
       - alert: SpotlevelNodesAtRisk
         # Longer than a Spot warning, so that the reclaimed nodes alone do not fire it.
@@ -52,7 +69,12 @@ groups:
 
       - alert: SpotlevelLaunchesFailing
         # A lack of capacity is normal for Spot, and has its own alert.
-        expr: sum by (cluster, job, reason) (increase(spotlevel_launch_failures_total{reason!="capacity"}[15m])) > 0
+        # increase() misses the failure that creates a series, so a new series counts in full.
+        expr: |
+          sum by (cluster, job, reason) (
+            (spotlevel_launch_failures_total{reason!="capacity"} unless last_over_time(spotlevel_launch_failures_total[1h] offset 15m))
+            or increase(spotlevel_launch_failures_total{reason!="capacity"}[15m])
+          ) > 0
         for: 20m
         labels: {severity: warning}
         annotations:
@@ -62,15 +84,19 @@ groups:
       - alert: SpotlevelProbesStale
         # The second half covers a daemon that has never had a score.
         expr: |
-          min by (cluster, job) (spotlevel_probe_last_success_age_seconds{probe="score"}) > 1800
-          or (
-            count by (cluster, job) (spotlevel_aws_errors_total{operation="placement_scores"} > 0)
-            unless on (cluster, job) spotlevel_probe_last_success_age_seconds{probe="score"}
+          count by (cluster, job, region, cluster_name) (
+            spotlevel_info and on (cluster, job, instance) (
+              spotlevel_probe_last_success_age_seconds{probe="score"} > 1800
+              or (
+                spotlevel_aws_errors_total{operation="placement_scores"} > 0
+                unless on (cluster, job, instance) spotlevel_probe_last_success_age_seconds{probe="score"}
+              )
+            )
           )
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: AWS is giving no placement scores.
+          summary: "AWS is giving no placement scores for {{ $labels.region }}."
           runbook_url: docs/runbook.md#spotlevelprobesstale
 
       - alert: SpotlevelProbeBudgetSpent
@@ -97,8 +123,27 @@ groups:
           summary: No replica of spotlevel is leading.
           runbook_url: docs/runbook.md#spotlevelnoleader
 
+      - alert: SpotlevelDaemonGone
+        # One among several: an address that is still scraped in vain, or a region and cluster that nobody serves now.
+        # Replicas that run and have no leader are left to SpotlevelNoLeader.
+        expr: |
+          group by (cluster, job, instance, region, cluster_name) (
+            max_over_time(spotlevel_info[1d]) and on (cluster, job, instance) up == 0
+          )
+          or on (cluster, job, region, cluster_name) (
+            group by (cluster, job, region, cluster_name) (max_over_time(spotlevel_info{region!=""}[1d]))
+            unless group by (cluster, job, region, cluster_name) (spotlevel_info)
+            unless on (cluster, job) max by (cluster, job) (spotlevel_leader) == 0
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A daemon that watched {{ $labels.region }} no longer answers."
+          runbook_url: docs/runbook.md#spotleveldaemongone
+
       - alert: SpotlevelLeftPaused
-        expr: max by (cluster, job, scope) (spotlevel_paused) == 1
+        # The window bridges a change of leader, which would otherwise start the four hours again.
+        expr: max by (cluster, job, scope) (max_over_time(spotlevel_paused[5m])) == 1
         for: 4h
         labels: {severity: warning}
         annotations:

@@ -149,7 +149,10 @@ fn weights(report: &CapacityReport) -> String {
         vec![
             row.arch.to_string(),
             row.zone.to_string(),
-            format!("{:.2}{}", row.weight, if row.short { " short" } else { "" }),
+            match row.known_weight() {
+                Some(weight) => format!("{weight:.2}{}", if row.short { " short" } else { "" }),
+                None => "unknown".to_owned(),
+            },
             sparkline(row),
             scores.join(" "),
             row.reclaims.to_string(),
@@ -179,7 +182,8 @@ fn probes(report: &CapacityReport, now: Timestamp) -> String {
     };
     let exhausted = if report.budget_exhausted { ", which allows no more" } else { "" };
     let spent = report.spent_today.map_or_else(|| "an unknown part".to_owned(), |spent| spent.to_string());
-    let title = format!("Probes: {spent} of {budget} spent today{exhausted}");
+    let bound = if report.spend_estimated { "at most " } else { "" };
+    let title = format!("Probes: {bound}{spent} of {budget} spent today{exhausted}");
     let rows = report.recent_probes.iter().take(ROWS_SHOWN).map(|probe| {
         let failure = probe.failure.map(|reason| format!(": {reason}")).unwrap_or_default();
         vec![

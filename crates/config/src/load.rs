@@ -73,7 +73,7 @@ fn read_settings(path: &Path) -> Result<(Settings, Node), ConfigError> {
     let path = std::path::absolute(path).map_err(|error| ConfigError::at(&name, error))?;
     let folder = path.parent().unwrap_or(&path);
     let lists = [&mut settings.pools, &mut settings.probes.profiles, &mut settings.hardware.results];
-    for path in lists.into_iter().flatten().chain(&mut settings.state.file) {
+    for path in lists.into_iter().flatten().chain(&mut settings.state.file).chain(&mut settings.history.dir) {
         *path = folder.join(&path);
     }
     Ok((settings, root))

@@ -6,6 +6,7 @@ pub mod cloud;
 pub mod cluster;
 pub mod daemon;
 pub mod diagnose;
+pub mod history;
 pub mod jobs;
 pub mod latency;
 pub mod probe;

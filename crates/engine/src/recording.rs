@@ -1,6 +1,6 @@
 //! Recordings of Spot capacity, as CSV with the header `time,zone,type,signal,asked,value`.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{fs::File, io::Read, ops::RangeInclusive, path::Path};
 
 use csv::StringRecord;
 use itertools::Itertools;
@@ -10,7 +10,7 @@ use spotlevel_core::named_enum;
 
 pub const HEADER: [&str; 6] = ["time", "zone", "type", "signal", "asked", "value"];
 /// About a million rows.
-const MOST_BYTES: u64 = 64 << 20;
+pub const MOST_BYTES: u64 = 64 << 20;
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// Leaves room for a title and notes above the header.
 const HEADER_WITHIN_ROWS: usize = 50;
@@ -109,7 +109,7 @@ fn row(cells: [&str; 6]) -> Result<Row, String> {
         asked: count("asked", asked)?,
         value: count("value", value)?,
     };
-    let (least, most) = if row.signal == Signal::Score { (1, 10) } else { (0, row.asked) };
+    let (least, most) = values(row.signal, row.asked).into_inner();
     if row.asked == 0 {
         return Err("`asked` is 0, which measures nothing\n  fix: remove the row".to_owned());
     }
@@ -117,6 +117,10 @@ fn row(cells: [&str; 6]) -> Result<Row, String> {
         return Err(format!("this `{}` value goes from {least} to {most}, not {value}", row.signal));
     }
     Ok(row)
+}
+
+pub fn values(signal: Signal, asked: u32) -> RangeInclusive<u32> {
+    if signal == Signal::Score { 1..=10 } else { 0..=asked }
 }
 
 /// A stray character would make a series of its own.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use spotlevel_core::model::{Arch, ObjectKey, Offering, RegionName, ZoneId, ZoneName};
+use spotlevel_core::model::{Arch, Grounds, ObjectKey, Offering, RegionName, ZoneId, ZoneName};
 use spotlevel_engine::{
     probe::Forecast,
     status::{Mode, Status, WaitingGroup, WaitingReport},
@@ -81,7 +81,10 @@ struct ZoneWeight<'a> {
     zone_id: &'a ZoneId,
     arch: Arch,
     weight: f64,
+    #[serde(flatten)]
+    grounds: Grounds,
     short: bool,
+    short_since: Option<Timestamp>,
 }
 
 #[derive(Debug, Serialize)]
@@ -101,7 +104,9 @@ impl<'a> LiveWeights<'a> {
             zone_id: &row.zone_id,
             arch: row.arch,
             weight: row.weight,
+            grounds: row.grounds,
             short: row.short,
+            short_since: row.short_since,
         });
         let offerings =
             status.capacity.offerings.iter().filter(|row| is_own(&row.offering.zone)).filter_map(|row| {

@@ -8,12 +8,13 @@ use axum::{
 };
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::{client::legacy::Client, rt::TokioExecutor};
-use spotlevel_engine::cause::root_cause;
+use spotlevel_engine::{cause::root_cause, recording};
 
 /// Marks a request that a follower passed on, so that two followers cannot pass it back and forth.
 pub const FORWARDED: HeaderName = HeaderName::from_static("spotlevel-forwarded");
 
-const LARGEST_REPLY_BYTES: usize = 16 * 1024 * 1024;
+/// The history as CSV is the largest.
+const LARGEST_REPLY_BYTES: usize = recording::MOST_BYTES as usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Asker {
@@ -34,6 +35,7 @@ impl Asker {
 #[derive(Debug)]
 pub struct Reply {
     pub code: StatusCode,
+    pub content_type: Option<HeaderValue>,
     pub body: Bytes,
 }
 
@@ -60,7 +62,7 @@ async fn exchange(uri: Uri, asker: Asker, bearer: Option<HeaderValue>) -> Result
     }
     let client = Client::builder(TokioExecutor::new()).build_http();
     let response = client.request(request.body(Empty::<Bytes>::new())?).await?;
-    let code = response.status();
+    let (code, content_type) = (response.status(), response.headers().get(header::CONTENT_TYPE).cloned());
     let body = Limited::new(response.into_body(), LARGEST_REPLY_BYTES).collect().await?.to_bytes();
-    Ok(Reply { code, body })
+    Ok(Reply { code, content_type, body })
 }

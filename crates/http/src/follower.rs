@@ -31,8 +31,8 @@ pub async fn forward(State((live, access)): State<(Live, Access)>, request: Requ
     {
         match client::fetch(uri, Asker::Follower, access.bearer().await).await {
             Ok(reply) => {
-                return (reply.code, [(header::CONTENT_TYPE, "application/json")], reply.body)
-                    .into_response();
+                let content_type = reply.content_type.map(|value| [(header::CONTENT_TYPE, value)]);
+                return (reply.code, content_type, reply.body).into_response();
             }
             Err(error) => tracing::debug!(%address, %error, "the leader did not answer"),
         }

@@ -4,6 +4,7 @@ mod access;
 mod api;
 pub mod client;
 mod follower;
+mod history;
 mod live;
 mod node;
 mod page;
@@ -44,11 +45,15 @@ pub async fn serve(listener: TcpListener, status: watch::Receiver<Arc<Status>>, 
         .route("/", get(page::show))
         // Covers the routes above, and runs before a follower lends a request its own token.
         .route_layer(middleware::from_fn_with_state(access, access::guard))
+        .route("/api/v1/history", get(history::show).route_layer(forward.clone()))
         .route("/api/v1/weights", get(weights).route_layer(forward))
         .route("/metrics", get(metrics))
         .route("/-/healthy", get(healthy))
         .route("/-/ready", get(ready))
-        .fallback((StatusCode::NOT_FOUND, "Not found. Try /, /metrics, /api/v1/status or /api/v1/weights.\n"))
+        .fallback((
+            StatusCode::NOT_FOUND,
+            "Not found. Try /, /metrics, /api/v1/status, /api/v1/weights or /api/v1/history.\n",
+        ))
         .layer(middleware::map_response(with_common_headers))
         .with_state(live);
     server::accept(listener, routes).await;

@@ -1,4 +1,4 @@
-# For `promtool test rules`. Samples are a minute apart.
+# For `promtool test rules`: each alert's labels, words and edges, on made-up series. alert_stories.rs uses real ones.
 rule_files: [../../../dashboards/alerts.yaml]
 tests:
   - name: lasting skew fires, but not a small skew, a gap of one node or weighted mode
@@ -27,20 +27,60 @@ tests:
               summary: "The arm64 nodes of group default have a skew of 0.80."
               runbook_url: docs/runbook.md#spotlevelzoneskewed
 
-  - name: a lasting shortage fires through a brief rise, and a brief dip does not
+  - name: a shortage that goes on fires through a missed scrape, and one burst of failures does not
     interval: 1m
     input_series:
-      - {series: 'spotlevel_zone_weight{zone="a",arch="arm64"}', values: 0.9x20 0.1x20 0.6 0.1x30}
-      - {series: 'spotlevel_zone_weight{zone="b",arch="arm64"}', values: 0.9x20 0.1x5 0.9x50}
+      - {series: 'spotlevel_zone_short_seconds{zone="a",arch="arm64"}', values: 0x10 60+60x9 660 _ 780+60x5}
+      - {series: 'spotlevel_zone_short_seconds{zone="b",arch="arm64"}', values: 0x15 60+60x4 0x10}
     alert_rule_test:
-      - {eval_time: 30m, alertname: SpotlevelZoneShortOfSpot, exp_alerts: []}
-      - eval_time: 50m
+      - {eval_time: 15m, alertname: SpotlevelZoneShortOfSpot, exp_alerts: []}
+      - eval_time: 22m
         alertname: SpotlevelZoneShortOfSpot
         exp_alerts:
           - exp_labels: {severity: info, zone: a, arch: arm64}
             exp_annotations:
-              summary: "a is short of arm64 Spot capacity."
+              summary: "a has been short of arm64 Spot capacity for 11m 0s."
               runbook_url: docs/runbook.md#spotlevelzoneshortofspot
+
+  - name: a score that was always low is not falling, and one that fell need not be low
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_placement_score{zone="a",profile="general"}', values: 1x80}
+      - {series: 'spotlevel_placement_score{zone="b",profile="general"}', values: 9x60 6x20}
+      - {series: 'spotlevel_placement_score{zone="c",profile="general"}', values: 9x60 7x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SpotlevelScoreLow, exp_alerts: []}
+      - {eval_time: 65m, alertname: SpotlevelScoreFalling, exp_alerts: []}
+      - eval_time: 80m
+        alertname: SpotlevelScoreLow
+        exp_alerts:
+          - exp_labels: {severity: info, zone: a, profile: general}
+            exp_annotations:
+              summary: AWS scores general in a at 1 out of 10.
+              runbook_url: docs/runbook.md#spotlevelscorelow
+      - eval_time: 80m
+        alertname: SpotlevelScoreFalling
+        exp_alerts:
+          - exp_labels: {severity: info, zone: b, profile: general}
+            exp_annotations:
+              summary: The score of general in b is 3 points below its usual level.
+              runbook_url: docs/runbook.md#spotlevelscorefalling
+
+  - name: a cluster whose daemon has gone fires, and one whose pod was replaced does not
+    interval: 1m
+    input_series:
+      - {series: 'spotlevel_info{cluster="a",instance="1",region="eu-south-1"}', values: 1x5 stale}
+      - {series: 'spotlevel_info{cluster="b",instance="2",region="eu-south-1"}', values: 1x5 stale}
+      - {series: 'spotlevel_info{cluster="b",instance="3",region="eu-south-1"}', values: _x8 1x20}
+    alert_rule_test:
+      - {eval_time: 12m, alertname: SpotlevelDaemonGone, exp_alerts: []}
+      - eval_time: 20m
+        alertname: SpotlevelDaemonGone
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: a, region: eu-south-1}
+            exp_annotations:
+              summary: A daemon that watched eu-south-1 no longer answers.
+              runbook_url: docs/runbook.md#spotleveldaemongone
 
   - name: nodes that stay on an offering at risk fire, but not those that leave it or an offering with none
     interval: 1m
@@ -76,10 +116,12 @@ tests:
               summary: "Pods have waited 20m 0s for a node: quota."
               runbook_url: docs/runbook.md#spotlevelpodsstuck
 
-  - name: repeated failures fire, but not one burst or a lack of capacity
+  - name: repeated failures fire, even if each is the first of its series, but not one burst or a lack of capacity
     interval: 1m
     input_series:
-      - {series: 'spotlevel_launch_failures_total{reason="auth"}', values: 0+1x40}
+      - {series: 'spotlevel_launch_failures_total{reason="auth",instance_type="a"}', values: 1x40}
+      - {series: 'spotlevel_launch_failures_total{reason="auth",instance_type="b"}', values: _x10 1x30}
+      - {series: 'spotlevel_launch_failures_total{reason="auth",instance_type="c"}', values: _x20 1x20}
       - {series: 'spotlevel_launch_failures_total{reason="capacity"}', values: 0+5x40}
       - {series: 'spotlevel_launch_failures_total{reason="throttled"}', values: 0x5 9x35}
     alert_rule_test:
@@ -95,6 +137,8 @@ tests:
   - name: old scores fire, and old launch probes do not
     interval: 1m
     input_series:
+      - {series: 'spotlevel_info{job="stale",region="eu-south-1"}', values: 1x60}
+      - {series: 'spotlevel_info{job="fine",region="eu-south-1"}', values: 1x60}
       - {series: 'spotlevel_probe_last_success_age_seconds{job="stale",probe="score"}', values: 0+60x60}
       - {series: 'spotlevel_probe_last_success_age_seconds{job="fine",probe="score"}', values: 200x60}
       - {series: 'spotlevel_probe_last_success_age_seconds{job="fine",probe="launch"}', values: 0+60x60}
@@ -104,22 +148,23 @@ tests:
       - eval_time: 50m
         alertname: SpotlevelProbesStale
         exp_alerts:
-          - exp_labels: {severity: warning, job: stale}
+          - exp_labels: {severity: warning, job: stale, region: eu-south-1}
             exp_annotations:
-              summary: "AWS is giving no placement scores."
+              summary: AWS is giving no placement scores for eu-south-1.
               runbook_url: docs/runbook.md#spotlevelprobesstale
 
   - name: scores that have always failed fire
     interval: 1m
     input_series:
+      - {series: 'spotlevel_info{region="eu-south-1"}', values: 1x30}
       - {series: 'spotlevel_aws_errors_total{operation="placement_scores"}', values: 1+1x30}
     alert_rule_test:
       - eval_time: 20m
         alertname: SpotlevelProbesStale
         exp_alerts:
-          - exp_labels: {severity: warning}
+          - exp_labels: {severity: warning, region: eu-south-1}
             exp_annotations:
-              summary: "AWS is giving no placement scores."
+              summary: AWS is giving no placement scores for eu-south-1.
               runbook_url: docs/runbook.md#spotlevelprobesstale
 
   - name: a spent budget fires

@@ -1,7 +1,7 @@
 //! The Grafana dashboards as files. `scrape` runs their queries.
 
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::fixture::{assert_has_all, items, project_text};
 use crate::support::process::{Finished, finish, isolated, tool};
@@ -32,6 +32,49 @@ fn every_panel_has_a_unit_and_a_description_and_follows_the_variables() {
             }
         }
     }
+}
+
+/// The first query of the panel, with All chosen.
+fn query_of(title: &str) -> String {
+    let all = dashboards();
+    let panel = all.iter().flat_map(panels).find(|panel| panel["title"] == title).unwrap();
+    let query = panel["targets"][0]["expr"].as_str().unwrap().replace("$job", "");
+    ["$cluster", "$arch", "$zone"].iter().fold(query, |query, variable| query.replace(variable, ".*"))
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn costs_add_up_across_clusters_and_a_counter_that_appears_above_zero_keeps_its_first_increase() {
+    let input = [
+        (r#"spotlevel_cluster_cost_usd_per_hour{cluster="a"}"#, "1x40"),
+        (r#"spotlevel_cluster_cost_usd_per_hour{cluster="b"}"#, "3x40"),
+        (r#"spotlevel_zone_vcpus{cluster="a"}"#, "24x40"),
+        (r#"spotlevel_zone_vcpus{cluster="b"}"#, "40x40"),
+        (r#"spotlevel_launch_attempts_total{capacity_type="spot",instance_type="old"}"#, "100x40"),
+        (r#"spotlevel_launch_attempts_total{capacity_type="spot",instance_type="new"}"#, "_x35 5x5"),
+        (
+            r#"spotlevel_launch_failures_total{capacity_type="spot",instance_type="new",reason="capacity"}"#,
+            "_x35 4x5",
+        ),
+    ];
+    let expected = [
+        ("Cluster, per hour", 4.0),
+        ("Cluster, per month", 2920.0),
+        ("Per vCPU-hour", 0.0625),
+        ("Cluster cost per hour", 4.0),
+        ("Launch attempts", 0.5),
+        ("Spot launches that found no capacity", 0.8),
+    ];
+    let test = json!({
+        "interval": "1m",
+        "input_series": input.map(|(series, values)| json!({"series": series, "values": values})),
+        "promql_expr_test": expected.map(|(title, value)| {
+            json!({"expr": query_of(title), "eval_time": "40m", "exp_samples": [{"labels": "{}", "value": value}]})
+        }),
+    });
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, json!({"tests": [test]}).to_string()).unwrap();
+    finish(isolated(tool("promtool")).args(["test", "rules"]).arg(file.path())).success();
 }
 
 fn type_check(dashboards: &[String]) -> Finished {

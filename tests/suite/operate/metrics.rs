@@ -43,6 +43,11 @@ fn the_metrics_that_scripts_rely_on_keep_their_names_and_labels() {
         r#"spotlevel_node_join_duration_seconds{quantile="0.9"} 52"#,
         r#"spotlevel_paused{scope="disruption"} 1"#,
         "spotlevel_config_rejected 1",
+        r#"spotlevel_zone_weight_source{zone="eu-south-1a",zone_id="eus1-az3",arch="arm64",source="launches"} 1"#,
+        r#"spotlevel_zone_weight_age_seconds{zone="eu-south-1a",zone_id="eus1-az3",arch="arm64"} 120"#,
+        r#"spotlevel_zone_weight_uncertainty_ratio{zone="eu-south-1a",zone_id="eus1-az3",arch="arm64"} 0.12"#,
+        r#"spotlevel_zone_short_seconds{zone="eu-south-1a",zone_id="eus1-az3",arch="arm64"} 720"#,
+        r#"spotlevel_zone_short_since_timestamp_seconds{zone="eu-south-1a",zone_id="eus1-az3",arch="arm64"} 1772365680"#,
     ] {
         assert!(samples.iter().any(|sample| sample == expected), "no {expected} in {samples:#?}");
     }
@@ -51,12 +56,16 @@ fn the_metrics_that_scripts_rely_on_keep_their_names_and_labels() {
 #[test]
 fn what_is_unknown_has_no_series() {
     let mut status = busy();
-    Arc::make_mut(&mut status.capacity).weights[1].weight = f64::NAN;
+    Arc::make_mut(&mut status.capacity).weights[1].grounds = Default::default();
+    Arc::make_mut(&mut status.capacity).weights[0].grounds.uncertainty = f64::NAN;
     status.provisioner = None;
+    assert_eq!(cloudwatch_data(&status).iter().filter(|datum| datum.name == "ZoneWeight").count(), 1);
     let text = metrics_text(&status);
     for absent in [
         r#"spotlevel_placement_score{zone="eu-south-1b""#,
         r#"spotlevel_zone_weight{zone="eu-south-1b""#,
+        r#"spotlevel_profile_weight{zone="eu-south-1b""#,
+        "spotlevel_zone_weight_uncertainty_ratio",
         r#"source="probe",quantile"#,
         "spotlevel_pending_pods",
     ] {
@@ -123,7 +132,7 @@ fn dashboards_alerts_and_the_runbook_name_only_metrics_that_exist() {
 }
 
 #[test]
-fn cloudwatch_gets_weights_skews_and_known_scores() {
+fn cloudwatch_gets_weights_with_their_grounds_skews_shortages_and_known_scores() {
     let data = cloudwatch_data(&busy());
     let lines = data.iter().map(|datum| {
         let dimensions = datum.dimensions.iter().map(|(name, value)| format!("{name}={value}")).join(" ");
@@ -135,7 +144,15 @@ fn cloudwatch_gets_weights_skews_and_known_scores() {
             "ZoneWeight Cluster=prod Zone=eu-south-1a Arch=arm64 0.25",
             "ZoneWeight Cluster=prod Zone=eu-south-1b Arch=arm64 0.9",
             "ZoneSkew Cluster=prod Group=default Arch=arm64 0.8",
+            "ZoneShortSeconds Cluster=prod Zone=eu-south-1a Arch=arm64 720",
+            "ZoneShortSeconds Cluster=prod Zone=eu-south-1b Arch=arm64 0",
             "PlacementScore Cluster=prod Zone=eu-south-1a Arch=arm64 Profile=general 3",
+            "ZoneWeightAgeSeconds Cluster=prod Zone=eu-south-1a Arch=arm64 120",
+            "ZoneWeightAgeSeconds Cluster=prod Zone=eu-south-1b Arch=arm64 0",
+            "ZoneWeightUncertainty Cluster=prod Zone=eu-south-1a Arch=arm64 0.12",
+            "ZoneWeightUncertainty Cluster=prod Zone=eu-south-1b Arch=arm64 0.2",
+            "ZoneWeightSource Cluster=prod Zone=eu-south-1a Arch=arm64 Source=launches 1",
+            "ZoneWeightSource Cluster=prod Zone=eu-south-1b Arch=arm64 Source=nodes 1",
         ]
     );
 }

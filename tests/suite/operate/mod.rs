@@ -1,6 +1,7 @@
 //! Metrics, dashboards, the status page and the deployment files.
 
 mod access;
+mod alert_stories;
 mod alerts;
 mod chart;
 mod chart_values;
@@ -8,9 +9,13 @@ mod commands;
 mod dashboards;
 mod finding;
 mod fixture;
+mod history;
 mod logs;
 mod metrics;
 mod page;
 mod release;
 mod routes;
+#[path = "../../../crates/sim/tests/simulated/provisioning/scene.rs"]
+#[expect(dead_code, reason = "shared with the simulated tests")]
+mod scene;
 mod scrape;

@@ -9,7 +9,10 @@ use axum::{Json, Router, http::StatusCode, response::Html, routing::get};
 use spotlevel_engine::status::Status;
 use spotlevel_http::Overview;
 
-use super::fixture::{assert_has_all, busy, busy_with_names, follower_of, on_loopback, serve};
+use super::{
+    fixture::{assert_has_all, busy, busy_with_names, follower_of, on_loopback, serve},
+    history::busy_with_history,
+};
 use crate::support::process::{finish, http_get, isolated, tool};
 
 /// The page's body, without its script, after ten seconds of the browser's virtual time.
@@ -43,7 +46,7 @@ fn the_page_needs_nothing_from_outside() {
 #[test]
 #[ignore = "needs Chromium"]
 fn the_page_shows_balance_weights_probes_decisions_and_waiting_pods_in_words() {
-    let served = serve(busy());
+    let served = serve(busy_with_history());
     let body = rendered(served.address);
     assert_has_all(
         &body,
@@ -51,7 +54,14 @@ fn the_page_shows_balance_weights_probes_decisions_and_waiting_pods_in_words() {
             "▲ skewed",
             "skew 0.80",
             "✓ level within one node",
-            "<strong>0.25</strong><b>▼ short</b><small>score 3</small>",
+            "<strong>0.25</strong><b>▼ short for 12 min</b><small>score 3</small>",
+            "±0.12 from launches, 2 min ago",
+            "m7g.xlarge in eu-south-1a<small>EC2 gave fewer instances than were asked for",
+            "aria-label=\"eu-south-1a arm64, lowest 25%\"",
+            "aria-label=\"eu-south-1b other, lowest 5\"",
+            "The gap between zones is 80 vCPUs, and the largest node has 4.",
+            // The fuller zone's 90 vCPUs take 1/1.08 of the track, and a share is 50.
+            "class=\"share\" style=\"left: 51.44",
             "score stale",
             "<polyline points=\"0,0 50,1 100,0.75\">",
             "✕ 0 of 2: capacity",
@@ -68,6 +78,62 @@ fn the_page_shows_balance_weights_probes_decisions_and_waiting_pods_in_words() {
     for slip in ["SIMULATED", "undefined", "NaN", "null", "[object", "does not answer"] {
         assert!(!body.contains(slip), "{slip} in {body}");
     }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_tiles_keep_virtual_apart_from_real_and_claim_nothing_that_is_not_known() {
+    let tile = |title: &str, value: &str| format!("<small>{title}</small><strong>{value}</strong>");
+    let served = serve(busy());
+    let dry_run = rendered(served.address);
+    let tiles = [
+        ("Zones now", "Skewed"),
+        ("Zones under spotlevel", "Level"),
+        ("Cost now", "$1.50/h"),
+        ("Virtual cost", "$1.25/h"),
+        ("Virtual nodes", "10"),
+        ("Pods that would wait", "2"),
+    ];
+    tiles.iter().for_each(|(title, value)| assert_has_all(&dry_run, &[&tile(title, value)]));
+    assert!(!dry_run.contains("Probes today") && !dry_run.contains("<small>Nodes"), "{dry_run}");
+
+    let mut status = Status { dry_run: None, cluster_cost: Some(Default::default()), ..busy() };
+    status.balance[0].zones.pop_first();
+    let capacity = Arc::make_mut(&mut status.capacity);
+    capacity.spend_estimated = true;
+    capacity.weights.iter_mut().for_each(|row| (row.short, row.grounds) = Default::default());
+    served.status.send_replace(status.into());
+    let blind = rendered(served.address);
+    let tiles =
+        [("Zones", "One zone"), ("Spot capacity", "Unknown"), ("Cluster cost", "Unknown"), ("Nodes", "10")];
+    tiles.iter().for_each(|(title, value)| assert_has_all(&blind, &[&tile(title, value)]));
+    assert_has_all(&blind, &["at most, of $5.00", "<strong>unknown</strong>"]);
+    assert!(!blind.contains("<strong>0.90"), "{blind}");
+}
+
+/// Shows the page in a frame 390 pixels wide, and lists what sticks out of its parent or of the frame.
+const NARROW: &str = r#"<body><p id="out"></p><iframe src="page" width="390" height="6000"></iframe><script type="module">
+    await new Promise((done) => setTimeout(done, 3500));
+    const all = [...frames[0].document.querySelectorAll("main *, header *")].filter((it) => !it.closest("svg > *"));
+    const right = (it) => it.getBoundingClientRect().right;
+    const box = (it) => it.parentElement.closest("section, .tile, .heat td, body");
+    const clipped = all.filter((it) => right(it) > Math.min(390, right(box(it))) + 0.5);
+    out.textContent = `${frames[0].document.querySelectorAll(".strip").length} strips, clipped: [${clipped.map((it) => it.tagName + " " + it.textContent.slice(0, 30))}]`;
+</script>"#;
+
+#[test]
+#[ignore = "needs Chromium"]
+fn nothing_is_clipped_at_the_width_of_a_phone() {
+    let long_names = busy_with_names("-with-a-name-as-long-as-kubernetes-allows-a-label-to-be");
+    let served = serve(Status { history: busy_with_history().history, ..long_names });
+    let copy = |path| http_get(served.address, path).unwrap();
+    let routes = Router::new()
+        .route("/", get(Html(NARROW)))
+        .route("/page", get(Html(copy("/"))))
+        .route("/api/v1/status", get(copy("/api/v1/status")))
+        .route("/api/v1/history", get(copy("/api/v1/history")));
+    let (address, _runtime) = on_loopback(|listener| async { axum::serve(listener, routes).await.unwrap() });
+    assert_has_all(&rendered(address), &["5 strips, clipped: []"]);
 }
 
 #[test]

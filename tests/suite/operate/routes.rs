@@ -65,7 +65,8 @@ fn the_weights_route_gives_zones_and_offerings() {
     let weights = json_at(served.address, "/api/v1/weights");
     assert_eq!(
         weights["zones"][0],
-        json!({"zone": "eu-south-1a", "zoneId": "eus1-az3", "arch": "arm64", "weight": 0.25, "short": true})
+        json!({"zone": "eu-south-1a", "zoneId": "eus1-az3", "arch": "arm64", "weight": 0.25, "short": true,
+            "shortSince": "2026-03-01T11:48:00Z", "source": "launches", "lastEvidence": "2026-03-01T11:58:00Z", "uncertainty": 0.12})
     );
     assert_eq!(weights["offerings"][0]["instanceType"], "m7g.xlarge");
     assert_eq!(weights["offerings"][0]["launchChance"], 0.2);

@@ -116,5 +116,8 @@ fn the_demo_feeds_every_panel_variable_and_alert_and_the_page() {
     assert_eq!(health, vec!["ok"; alerts::rules().len()], "{groups}");
     assert!(prometheus.has_data("spotlevel_simulated == 1"));
     assert_lints_clean(&http_get(address, "/metrics").unwrap());
-    assert_has_all(&page::rendered(address), &["SIMULATED", "class=\"own\"", "<polyline", "What and why"]);
+    assert_has_all(
+        &page::rendered(address),
+        &["SIMULATED", "class=\"own\"", "<polyline", "class=\"strip\"", "What and why"],
+    );
 }

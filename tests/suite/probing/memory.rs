@@ -83,7 +83,7 @@ async fn memory_is_flat_over_a_month_of_probes_launches_and_reclaims() {
         rig.prober().set_activity(running(&[(zone, name, 3)]));
         rig.run_for(hours(1)).await;
         rig.prober().observe(Evidence::Reclaimed(spot(zone, name)));
-        assert!(!rig.prober().report().offerings.is_empty());
+        assert!(!rig.prober().report().offerings.is_empty() && !rig.prober().take_rows().is_empty());
         if hour % 24 == 23 {
             daily.push(mib(std::process::id(), "RssAnon"));
         }

@@ -1,6 +1,7 @@
 //! The keys of spotlevel.yaml. Nothing that costs money is on by default.
 
 mod benchmark;
+mod history;
 mod metrics;
 mod probes;
 mod provisioner;
@@ -9,6 +10,7 @@ mod schema;
 use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf};
 
 pub use benchmark::{BenchmarkSettings, Binary, DownloadUrl, HardwareSettings, Sha256Hex};
+pub use history::HistorySettings;
 pub use metrics::{CloudWatchSettings, MetricsSettings};
 pub use probes::{LaunchProbeSettings, ProbeSettings, Resource};
 pub use provisioner::ProvisionerSettings;
@@ -28,6 +30,7 @@ pub struct Settings {
     pub cluster: ClusterSettings,
     pub listen: SocketAddr,
     pub state: StateSettings,
+    pub history: HistorySettings,
     pub pools: Vec<PathBuf>,
     pub probes: ProbeSettings,
     pub hardware: HardwareSettings,
@@ -44,6 +47,7 @@ impl Default for Settings {
             cluster: ClusterSettings::default(),
             listen: DEFAULT_LISTEN,
             state: StateSettings::default(),
+            history: HistorySettings::default(),
             pools: Vec::new(),
             probes: ProbeSettings::default(),
             hardware: HardwareSettings::default(),

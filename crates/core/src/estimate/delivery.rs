@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     offering::OfferingRecord,
-    run::{DecayingSum, Run, fade, minutes},
+    run::{DecayingSum, Run, fade, minutes, worth},
     score::Prior,
 };
 use crate::model::{QuotaClass, TypeName};
@@ -29,7 +29,7 @@ const SAME_FLEET: Duration = Duration::from_millis(500);
 const HOLD_OF_LIVE_NODES: f64 = 0.5;
 /// A change in a zone bears on the other zones for this long, and for less if nobody looks again.
 const RECENT_CHANGE_MINUTES: f64 = 120.0;
-const UNCONFIRMED_MINUTES: f64 = 60.0;
+pub const UNCONFIRMED_MINUTES: f64 = 60.0;
 
 pub type Records = BTreeMap<TypeName, OfferingRecord>;
 
@@ -82,6 +82,8 @@ pub struct Delivery {
     last_success: Option<Timestamp>,
     last_shortage: Option<Timestamp>,
     last_heavy_loss: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shortage_began: Option<Timestamp>,
     #[serde(skip)]
     pub coverage: Coverage,
     #[serde(skip)]
@@ -131,6 +133,9 @@ impl Delivery {
                 Some(BeforeShortage { at: now, run: self.run, last_shortage: self.last_shortage });
         }
         if is_enough || self.is_down() {
+            // After a long silence, nobody knows that it is still the same shortage.
+            let goes_on = self.run.is_some_and(|run| !run.up && minutes(run.seen, now) < UNCONFIRMED_MINUTES);
+            self.shortage_began = if goes_on { self.shortage_began() } else { Some(now) };
             Run::record(&mut self.run, false, now);
             self.last_shortage = Some(now);
         }
@@ -164,6 +169,26 @@ impl Delivery {
 
     pub fn short_until(&self) -> Option<Timestamp> {
         self.run.filter(|run| !run.up).and_then(|run| run.seen.checked_add(SHORT_FOR).ok())
+    }
+
+    /// Of the latest shortage. State from before this was stored has only the run's start.
+    fn shortage_began(&self) -> Option<Timestamp> {
+        self.shortage_began.max(self.run.filter(|run| !run.up).map(|run| run.since))
+    }
+
+    /// A shortage that a second attempt has confirmed goes on between attempts, which can be far apart.
+    pub fn short_since(&self, now: Timestamp) -> Option<Timestamp> {
+        let (run, began) = (self.run.filter(|run| !run.up)?, self.shortage_began()?);
+        let is_confirmed = run.seen.duration_since(began).unsigned_abs() >= SHORT_FOR;
+        let goes_on = is_confirmed && minutes(run.seen, now) < UNCONFIRMED_MINUTES;
+        (goes_on || Some(now) < self.short_until()).then_some(began)
+    }
+
+    /// How many samples the zone's forecast is worth.
+    pub fn worth(&self, now: Timestamp) -> f64 {
+        self.run.map_or(worth(0.0, 0.0), |run| {
+            worth(backed_hold(&run, self.last_success, now), run.samples(now).all)
+        })
     }
 
     pub fn last_trouble(&self) -> Option<Timestamp> {
@@ -212,6 +237,7 @@ impl Delivery {
         self.last_success = self.last_success.max(stored.last_success);
         self.last_shortage = self.last_shortage.max(stored.last_shortage);
         self.last_heavy_loss = self.last_heavy_loss.max(stored.last_heavy_loss);
+        self.shortage_began = self.shortage_began.max(stored.shortage_began);
     }
 }
 

@@ -151,11 +151,12 @@ impl Estimator {
         weights
     }
 
-    /// The next moment at which a zone stops being short with no new evidence.
+    /// The next moment at which a zone stops being short, or a score goes stale, with no new evidence.
     pub fn next_lapse(&self, now: Timestamp) -> Option<Timestamp> {
         self.records()
             .flat_map(ZoneRecord::deliveries)
             .filter_map(Delivery::short_until)
+            .chain(self.records().flat_map(|zone| zone.scores.values()).map(|score| score.fresh_until))
             .filter(|until| *until > now)
             .min()
     }
@@ -165,6 +166,14 @@ impl Estimator {
         record.map_or_else(Knowledge::default, |record| Knowledge {
             last_result: record.last_result(),
             in_doubt: record.whole.is_in_doubt(&record.types),
+        })
+    }
+
+    /// Each offering that has a launch result or a reclaim, with the time of its latest.
+    pub fn measured(&self) -> impl Iterator<Item = (Offering, Timestamp)> {
+        self.zones.values().flatten().flat_map(|(zone, record)| {
+            let types = record.types.iter();
+            types.filter_map(move |(name, it)| Some((Offering::spot(zone, name), it.results.last_added()?)))
         })
     }
 

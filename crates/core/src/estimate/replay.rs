@@ -60,6 +60,7 @@ pub fn replay(regions: &[Vec<Recording>]) -> Option<ForecastScore> {
                 let result = Evidence::Launch {
                     offering: Offering::spot(&recording.zone, &name),
                     source: LaunchSource::Probe,
+                    asked: 1,
                     launched: up.into(),
                     failure: (!up).then_some(FailureReason::Capacity),
                 };

@@ -33,6 +33,16 @@ pub fn fade(age: f64, memory: f64) -> f64 {
     (-age / memory).exp()
 }
 
+/// How many samples a forecast is worth, from how far its last result holds and the samples behind its usual share.
+pub fn worth(hold: f64, samples: f64) -> f64 {
+    1.0 + 8.0 * hold + samples.sqrt()
+}
+
+/// The standard deviation of a chance.
+pub fn uncertainty(chance: f64, worth: f64) -> f64 {
+    (chance * (1.0 - chance) / (worth + 1.0)).sqrt()
+}
+
 /// Whether a stored amount is one that counting could have produced.
 pub fn is_amount(value: f64) -> bool {
     (0.0..1e9).contains(&value)

@@ -24,7 +24,7 @@ pub struct Score {
     pub types: Arc<BTreeSet<TypeName>>,
     value: f64,
     usual: f64,
-    at: Timestamp,
+    pub(super) at: Timestamp,
     pub fresh_until: Timestamp,
     /// When it fell far below its usual level, while it is still there.
     pub(super) fell_at: Option<Timestamp>,

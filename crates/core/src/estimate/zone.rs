@@ -6,12 +6,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    delivery::{Delivery, Records, TYPES_FOR_SHORTAGE, backed_hold},
+    delivery::{Delivery, Records, TYPES_FOR_SHORTAGE, UNCONFIRMED_MINUTES, backed_hold},
     offering::OfferingRecord,
-    run::{DecayingSum, Run, Samples, minutes},
+    run::{DecayingSum, Run, Samples, minutes, uncertainty, worth},
     score::{Prior, Score},
 };
-use crate::model::{Outlook, ProfileName, Risk, RiskCause, SubsetOutlook, TypeName, TypeSubset, ZoneOutlook};
+use crate::model::{
+    Grounds, Outlook, ProfileName, Risk, RiskCause, SubsetOutlook, TypeName, TypeSubset, WeightSource,
+    ZoneOutlook,
+};
 
 /// What is left of a type's failure once the zone-wide shortage that explains it is over.
 const HOLD_AFTER_RECOVERY: f64 = 0.3;
@@ -139,7 +142,35 @@ impl ZoneRecord {
         }
         let subsets = self.subsets.iter().map(|(name, it)| (name.clone(), summary(it, odds(Some(name))).0));
         let untried = in_zone.forecast(&blank, prior, false, now);
-        ZoneOutlook { weight, short, last_trouble, subsets: subsets.collect(), types, untried }
+        ZoneOutlook {
+            weight,
+            short,
+            short_since: whole.short_since(now),
+            grounds: self.grounds(weight, now),
+            last_trouble,
+            subsets: subsets.collect(),
+            types,
+            untried,
+        }
+    }
+
+    fn grounds(&self, weight: f64, now: Timestamp) -> Grounds {
+        let covered =
+            || self.types.iter().filter(|(name, _)| self.whole.coverage.has(name)).map(|(_, it)| it);
+        let result = covered().filter_map(|it| it.results.last_added()).max();
+        let scores =
+            self.fresh_scores(now).filter(|it| it.types.iter().any(|name| self.whole.coverage.has(name)));
+        let sources = [
+            (WeightSource::Launches, result.filter(|at| minutes(*at, now) < UNCONFIRMED_MINUTES)),
+            (WeightSource::Scores, scores.map(|it| it.at).max()),
+            (WeightSource::Nodes, covered().any(|it| it.live_nodes > 0).then_some(now)),
+        ];
+        let anything = || result.max(self.scores.values().map(|it| it.at).max());
+        let (source, last_evidence) = sources
+            .into_iter()
+            .find(|(_, at)| at.is_some())
+            .unwrap_or_else(|| (WeightSource::Unknown, anything()));
+        Grounds { source, last_evidence, uncertainty: uncertainty(weight, self.whole.worth(now)) }
     }
 
     /// The last launch result or reclaim, of any type.
@@ -203,10 +234,9 @@ impl Surroundings {
         let hold = if explained && record.is_down() { hold * HOLD_AFTER_RECOVERY } else { hold };
         let chance = record.run.map_or(usual, |run| run.chance(hold, usual));
         let launch_chance = with_odds(chance.min(self.most), self.odds);
-        let samples = 1.0 + 8.0 * hold + own.all.sqrt();
         Outlook {
             launch_chance,
-            uncertainty: (launch_chance * (1.0 - launch_chance) / (samples + 1.0)).sqrt(),
+            uncertainty: uncertainty(launch_chance, worth(hold, own.all)),
             reclaim_rate: record.reclaim_rate(self.totals.reclaim_rate(prior), now)
                 + prior.added_reclaim_rate,
             at_risk: None,

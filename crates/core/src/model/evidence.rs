@@ -32,6 +32,8 @@ pub enum Evidence {
     Launch {
         offering: Offering,
         source: LaunchSource,
+        /// Of the request's instances, those that no other type supplied.
+        asked: u32,
         launched: u32,
         failure: Option<FailureReason>,
     },

@@ -70,4 +70,6 @@ pub use resources::{GIB, MIB, Resources, parse_quantity};
 pub use selector::{Operator, Requirement, Selector};
 pub use storage::{Claim, EBS_DRIVER, NodeDrivers, StorageClass, Volume};
 pub use taint::{Taint, TaintEffect, Toleration};
-pub use weights::{Outlook, Risk, RiskCause, SubsetOutlook, TypeSubset, Weights, ZoneOutlook};
+pub use weights::{
+    Grounds, Outlook, Risk, RiskCause, SubsetOutlook, TypeSubset, WeightSource, Weights, ZoneOutlook,
+};

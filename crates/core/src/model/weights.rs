@@ -79,6 +79,38 @@ pub struct SubsetOutlook {
     pub last_trouble: Option<Timestamp>,
 }
 
+named_enum! {
+    /// The strongest evidence behind a zone's weight.
+    #[derive(Default)]
+    pub enum WeightSource {
+        /// A launch result or a reclaim in the last hour.
+        Launches = "launches",
+        Scores = "scores",
+        /// Spot nodes that keep running.
+        Nodes = "nodes",
+        /// The weight is little more than the usual share of successes, which serves planning and is no measurement.
+        #[default]
+        Unknown = "unknown",
+    }
+}
+
+/// What a zone's weight rests on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Grounds {
+    pub source: WeightSource,
+    /// When the source was last heard from. For an unknown weight, when anything was.
+    pub last_evidence: Option<Timestamp>,
+    /// The weight's standard deviation.
+    pub uncertainty: f64,
+}
+
+impl Grounds {
+    pub fn is_known(&self) -> bool {
+        self.source != WeightSource::Unknown
+    }
+}
+
 /// The forecast for one architecture in one zone.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ZoneOutlook {
@@ -87,6 +119,9 @@ pub struct ZoneOutlook {
     /// Recent failures say that a launch would fail too, so the zone is tried last.
     /// Scores alone never set this, and it lapses within minutes unless failures go on.
     pub short: bool,
+    /// When the present shortage was first seen. It outlasts `short` in the pauses between attempts.
+    pub short_since: Option<Timestamp>,
+    pub grounds: Grounds,
     /// When the zone last looked short, or lost nodes in numbers. `None` is never.
     pub last_trouble: Option<Timestamp>,
     pub subsets: BTreeMap<TypeSubset, SubsetOutlook>,
@@ -109,6 +144,8 @@ impl Default for ZoneOutlook {
         Self {
             weight: untried.launch_chance,
             short: false,
+            short_since: None,
+            grounds: Grounds::default(),
             last_trouble: None,
             subsets: BTreeMap::new(),
             types: BTreeMap::new(),

@@ -86,11 +86,13 @@ impl FleetRequest {
                 samples.entry(instance_type).or_default().1.get_or_insert(reason);
             }
         }
+        let missing = self.count.saturating_sub(samples.values().map(|(launched, _)| launched).sum());
         samples
             .into_iter()
             .map(|(name, (launched, failure))| Evidence::Launch {
                 offering: self.offering(name),
                 source,
+                asked: launched + missing,
                 launched,
                 failure,
             })

@@ -67,6 +67,8 @@ impl Bucket {
     }
 
     fn record(&mut self, failure: Option<&CloudError>) {
+        // EC2 says this of every instance for a moment after its launch, and callers simply ask again.
+        let failure = failure.filter(|error| !error.is_unknown_instance());
         self.last_error = failure.cloned();
         self.count.calls += 1;
         self.count.errors += u64::from(failure.is_some());

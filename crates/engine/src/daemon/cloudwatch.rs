@@ -1,12 +1,15 @@
 //! The few values worth paying CloudWatch for.
 
-use crate::{cloud::Datum, status::Status};
+use spotlevel_core::model::duration;
+
+use crate::{cloud::Datum, probe::WeightRow, status::Status};
 
 /// CloudWatch bills each combination of dimensions as a metric, so this bounds the bill.
 const MOST_DATA: usize = 100;
 const LONGEST_DIMENSION: usize = 1024;
 
-/// Weights, skews and scores, in that order of keeping. One invalid datum would fail the whole call, so none is.
+/// Weights, skews, shortages, scores and the weights' grounds, in that order of keeping.
+/// One invalid datum would fail the whole call, so none is.
 pub fn cloudwatch_data(status: &Status) -> Vec<Datum> {
     if !status.leader {
         return Vec::new();
@@ -21,8 +24,22 @@ pub fn cloudwatch_data(status: &Status) -> Vec<Datum> {
             .collect(),
         value,
     };
-    let weights = status.capacity.weights.iter().map(|row| {
-        datum("ZoneWeight", &[("Zone", row.zone.as_str()), ("Arch", row.arch.as_str())], row.weight)
+    let of_zones = |name: &str, value: &dyn Fn(&WeightRow) -> Option<f64>| -> Vec<Datum> {
+        let rows = status.capacity.weights.iter().filter_map(|row| Some((row, value(row)?)));
+        rows.map(|(row, value)| {
+            datum(name, &[("Zone", row.zone.as_str()), ("Arch", row.arch.as_str())], value)
+        })
+        .collect()
+    };
+    let age = |moment| duration::between(moment, status.now).as_secs_f64();
+    let weights = of_zones("ZoneWeight", &WeightRow::known_weight);
+    let shortages = of_zones("ZoneShortSeconds", &|row| Some(row.short_since.map_or(0.0, age)));
+    let ages = of_zones("ZoneWeightAgeSeconds", &|row| row.grounds.last_evidence.map(age));
+    let uncertainties =
+        of_zones("ZoneWeightUncertainty", &|row| row.known_weight().map(|_| row.grounds.uncertainty));
+    let sources = status.capacity.weights.iter().map(|row| {
+        let (zone, arch, source) = (row.zone.as_str(), row.arch.as_str(), row.grounds.source.as_str());
+        datum("ZoneWeightSource", &[("Zone", zone), ("Arch", arch), ("Source", source)], 1.0)
     });
     let skews = status.balance.iter().map(|row| {
         datum("ZoneSkew", &[("Group", row.group.as_str()), ("Arch", row.arch.as_str())], row.skew)
@@ -32,7 +49,10 @@ pub fn cloudwatch_data(status: &Status) -> Vec<Datum> {
             [("Zone", row.zone.as_str()), ("Arch", row.arch.as_str()), ("Profile", row.profile.as_str())];
         Some(datum("PlacementScore", &dimensions, row.score?.into()))
     });
-    weights.chain(skews).chain(scores).filter(|datum| datum.value.is_finite()).take(MOST_DATA).collect()
+    itertools::chain!(weights, skews, shortages, scores, ages, uncertainties, sources)
+        .filter(|datum| datum.value.is_finite())
+        .take(MOST_DATA)
+        .collect()
 }
 
 /// CloudWatch takes only printable ASCII that is not blank.

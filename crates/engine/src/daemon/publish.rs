@@ -1,4 +1,4 @@
-//! Telling the routes and CloudWatch how things stand.
+//! Telling the routes, CloudWatch and the history how things stand.
 
 use std::sync::Arc;
 
@@ -14,14 +14,16 @@ use super::{actuator::Actuator, cloudwatch::cloudwatch_data, findings::Findings,
 use crate::{
     cloud::CloudResult,
     cluster::BRAKES_CONFIG_MAP,
+    history::Recorder,
     jobs::Jobs,
     probe::Prober,
     provision::Context,
+    recording::Row,
     status::{ExcludedZone, ProblemKind, Status},
 };
 
-#[derive(Default)]
 pub struct Publisher {
+    recorder: Recorder,
     puts: Jobs<CloudResult<()>>,
     next_put: Timestamp,
     put_error: Option<String>,
@@ -31,18 +33,33 @@ pub struct Publisher {
 }
 
 impl Publisher {
+    pub fn new(replica: &Replica) -> Self {
+        Self {
+            recorder: Recorder::new(replica.history.clone(), replica.daemon.clock),
+            puts: Jobs::default(),
+            next_put: Timestamp::default(),
+            put_error: None,
+            pool_errors: None,
+        }
+    }
+
     /// Safe to cancel.
     pub async fn step(&mut self) {
         let put = tokio::select! {
             biased;
             put = self.puts.next() => put,
             () = self.findings.step() => return,
+            () = self.recorder.step() => return,
         };
         let error = put.err().map(|error| format!("CloudWatch: {}", error.with_fix()));
         if let Some(error) = error.as_ref().filter(|_| self.put_error.is_none()) {
             tracing::warn!("{error}");
         }
         self.put_error = error;
+    }
+
+    pub async fn stop(self, last_rows: Vec<Row>) {
+        self.recorder.finish(last_rows).await;
     }
 
     pub fn review_config_again(&mut self) {
@@ -60,6 +77,7 @@ impl Publisher {
         balance: Option<Vec<Balance>>,
         cx: &Context<'_>,
     ) {
+        self.recorder.record(prober.take_rows());
         let cloudwatch = &cx.config.settings.cloudwatch;
         let put =
             cloudwatch.enabled && !replica.daemon.dry_run && cx.now >= self.next_put && self.puts.is_empty();
@@ -83,6 +101,7 @@ impl Publisher {
             replica.pool_problems(),
             cx.account.problems(),
             actuator.problems(cx),
+            self.recorder.problems(),
             self.put_error.iter().map(|it| ProblemKind::CloudWatch.because(it)),
         );
         let status = Status {

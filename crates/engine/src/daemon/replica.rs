@@ -16,6 +16,7 @@ use crate::{
     clock::Clock,
     cloud::{CallMeter, Cloud, CloudError, paced},
     cluster::Cluster,
+    history::History,
     status::{Decision, Mode, Problem, ProblemKind, Status},
 };
 
@@ -49,6 +50,7 @@ pub struct Replica {
     pub daemon: Daemon,
     pub random: Random,
     pub calls: CallMeter,
+    pub history: History,
     pub mirror: Mirror,
     config_error: Option<String>,
     /// The config without the cluster's pools.
@@ -68,6 +70,7 @@ impl Replica {
         Self {
             random: Random::seed_from_u64(daemon.seed),
             calls,
+            history: History::new(&daemon.config.settings.history),
             mirror: Mirror::new(
                 daemon.cluster.as_deref(),
                 &daemon.config.settings,
@@ -168,6 +171,7 @@ impl Replica {
                 Role::Observe if settings.probes.costs_money() => Mode::Probe,
                 Role::Observe => Mode::Observe,
             },
+            history: Some(self.history.clone()),
             config_error: self.config_error.clone(),
             ..Status::default()
         }
@@ -202,6 +206,7 @@ fn fixed_key(running: &Settings, new: &Settings) -> Option<&'static str> {
         ("probes.regions", new.probes.regions != running.probes.regions),
         ("listen", new.listen != running.listen),
         ("state", new.state != running.state),
+        ("history", new.history != running.history),
         ("cluster.name", new.cluster.name != running.cluster.name),
         ("cluster.namespace", new.cluster.namespace != running.cluster.namespace),
         ("cluster.observe", new.cluster.observe != running.cluster.observe),

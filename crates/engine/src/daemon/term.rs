@@ -63,7 +63,7 @@ impl Term {
             account,
             actuator,
             supply_cache: SupplyCache::default(),
-            publisher: Publisher::default(),
+            publisher: Publisher::new(replica),
             foreign: ForeignNodes::default(),
             next_tick: clock.now(),
         })
@@ -86,8 +86,9 @@ impl Term {
     }
 
     /// Nodes are left as they are, for the next leader to adopt.
-    pub async fn stop(self) {
-        self.prober.stop().await;
+    pub async fn stop(mut self) {
+        let rows = self.prober.take_rows();
+        tokio::join!(self.prober.stop(), self.publisher.stop(rows));
     }
 
     async fn step(&mut self, replica: &mut Replica) {

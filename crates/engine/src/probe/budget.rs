@@ -5,6 +5,16 @@ use spotlevel_core::model::Usd;
 
 use crate::state::{Ledger, Reservation};
 
+/// What today has cost.
+#[derive(Clone, Copy)]
+pub struct Spending {
+    pub spent: Usd,
+    /// The bill is this or less.
+    pub is_estimate: bool,
+    /// Too little is left for the next probe.
+    pub is_exhausted: bool,
+}
+
 /// It knows nothing of regions or of kinds of probe: `Probe` is whatever a charge pays for.
 pub struct Budget<Probe> {
     ledger: Ledger,
@@ -56,9 +66,9 @@ impl<Probe> Budget<Probe> {
         &mut self.ledger
     }
 
-    /// What today has cost, and whether that leaves too little for the next probe.
-    pub fn spent(&mut self, limit: Usd, now: Timestamp) -> (Usd, bool) {
+    pub fn spending(&mut self, limit: Usd, now: Timestamp) -> Spending {
         let spent = self.ledger.spent(limit, now);
-        (spent, spent >= limit || spent.0 + self.unaffordable.0 > limit.0)
+        let is_exhausted = spent >= limit || spent.0 + self.unaffordable.0 > limit.0;
+        Spending { spent, is_estimate: self.ledger.is_estimate(), is_exhausted }
     }
 }

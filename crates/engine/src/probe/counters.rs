@@ -48,6 +48,17 @@ impl Counters {
         }
     }
 
+    /// Gives series, with no counts, to the offerings that an earlier process measured of late.
+    pub fn recall(&mut self, measured: impl Iterator<Item = (Offering, Timestamp)>, now: Timestamp) {
+        for (offering, last) in measured.filter(|(_, last)| *last > now - IDLE_FOR) {
+            self.offerings.entry(offering).or_insert(LaunchCounts {
+                first: last,
+                last,
+                ..LaunchCounts::default()
+            });
+        }
+    }
+
     pub fn was_provisioned(&self, offering: &Offering) -> bool {
         self.offerings
             .get(offering)

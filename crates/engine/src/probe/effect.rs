@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 use spotlevel_core::model::{FailureReason, InstanceId, Offering, SubnetId, Usd, UsdPerHour};
 
-use super::{Observation, PaidProbe, ProbeKind, ProblemKind, Task};
+use super::{Observation, PaidProbe, ProbeKind, ProblemKind, Task, doubt::Doubt};
 use crate::{cloud::CloudError, state::Reservation};
 
 /// Applied in order. `Reply` is what the part's jobs give back to it.
@@ -39,6 +39,10 @@ pub enum Effect<Reply> {
     /// Goes on with a probe whose charge is saved.
     Launch(PaidProbe, Reservation),
     Settle(Reservation, Usd),
+    /// Adds to a charge that was settled in doubt, or with a negative amount refunds it.
+    Correct(Usd),
+    /// A probe was charged at a bound, since its Spot price is not known.
+    SpendEstimated,
     SpentAtLeast(Usd),
     /// For probes that still run: the price of each, and the end of the time that its launch paid for.
     ChargeOvertime(Vec<(UsdPerHour, Timestamp)>),
@@ -52,7 +56,7 @@ pub enum InstanceChange {
     Running(InstanceId),
     Ended(InstanceId),
     /// A launch got no answer, so instances may exist.
-    InDoubt,
+    InDoubt(Doubt),
     WouldNotEnd,
 }
 

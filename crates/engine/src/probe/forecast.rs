@@ -69,11 +69,15 @@ impl Forecasts {
     pub fn add_to_history(&mut self, scope: &Scope, now: Timestamp) {
         self.history.retain(|place, _| scope.candidates.contains_key(place));
         for place @ (zone, arch) in scope.candidates.keys() {
+            let outlook = self.latest.zone(zone, *arch);
+            if !outlook.grounds.is_known() {
+                continue;
+            }
             let points = self.history.entry(place.clone()).or_default();
             if points.len() == HISTORY_POINTS {
                 points.pop_front();
             }
-            points.push_back((now, self.latest.zone(zone, *arch).weight));
+            points.push_back((now, outlook.weight));
         }
     }
 }

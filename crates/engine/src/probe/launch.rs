@@ -17,8 +17,9 @@ use super::{
     Context, Effect, Effects, InstanceChange, LaunchProbe, Launcher, PaidProbe, ProbeKind, ProbeRecord,
     ProblemKind, Task,
     context::LEAST_BILLED,
+    doubt::{Doubt, LISTING_LAG},
     instances,
-    sweep::{LAUNCH_PROBE_LIFE, LISTING_LAG},
+    sweep::LAUNCH_PROBE_LIFE,
 };
 use crate::{
     clock::backoff,
@@ -205,7 +206,15 @@ impl LaunchProbes {
         self.finish(&place);
         if error.as_ref().is_some_and(instances::is_in_doubt) {
             let charge = reservation.amount();
-            effects.extend([Effect::Settle(reservation, charge), Effect::Track(InstanceChange::InDoubt)]);
+            let doubt = Doubt::new(
+                offering.clone(),
+                began + LAUNCH_PROBE_LIFE,
+                cx.probe_cost(&offering),
+                charge,
+                now,
+            );
+            effects
+                .extend([Effect::Settle(reservation, charge), Effect::Track(InstanceChange::InDoubt(doubt))]);
             effects.push(Effect::RunBy(Task::Sweep, now + LAUNCH_PROBE_LIFE.max(LISTING_LAG)));
         } else {
             effects.push(Effect::Launch(PaidProbe::Launch(probe), reservation));

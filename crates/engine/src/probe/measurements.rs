@@ -5,17 +5,20 @@ use std::{collections::BTreeMap, sync::Arc};
 use jiff::Timestamp;
 use spotlevel_core::{
     estimate::{Estimator, Score},
-    model::{Evidence, Offering, Performance},
+    model::{Evidence, LaunchSource, Offering, Performance},
 };
 
-use super::{Context, Effect, Effects, Observation, Task, counters::Counters, forecast::Forecasts};
-use crate::state::BenchmarkLog;
+use super::{
+    Context, Effect, Effects, Observation, Task, counters::Counters, forecast::Forecasts, rows::Rows,
+};
+use crate::{recording::Row, state::BenchmarkLog};
 
 #[derive(Default)]
 pub struct Measurements {
     estimator: Estimator,
     forecasts: Forecasts,
     counters: Counters,
+    rows: Rows,
     benchmarks: BenchmarkLog,
     performance: Arc<Performance>,
 }
@@ -28,6 +31,13 @@ impl Measurements {
             Observation::Offering(evidence) => {
                 let Some(arch) = cx.arch_of(&evidence.offering().instance_type) else { return effects };
                 self.counters.count(&evidence, arch, now);
+                let live = cx.activity.live_spot.get(evidence.offering()).copied().unwrap_or(0);
+                self.rows.add_evidence(&evidence, live, now);
+                if matches!(evidence, Evidence::Launch { source: LaunchSource::Probe, launched: 1.., .. })
+                    && cx.market.price(evidence.offering()).is_none()
+                {
+                    effects.push(Effect::SpendEstimated);
+                }
                 match &evidence {
                     Evidence::Launch { offering, failure: Some(failure), .. } => {
                         effects.push(Effect::LaunchFailed(offering.clone(), *failure));
@@ -42,6 +52,7 @@ impl Measurements {
                 if let Some(profile) = cx.scope.profiles.iter().find(|it| it.name == profile) {
                     for (id, value) in &zones {
                         let Some(zone) = cx.market.catalogue.zone_by_id(id) else { continue };
+                        self.rows.add_score(&zone.name, profile, *value, now);
                         let score = Score::new(types.clone(), *value, now, fresh_until);
                         self.estimator.set_score(&zone.name, profile.arch, &profile.name, score);
                     }
@@ -62,6 +73,10 @@ impl Measurements {
         effects
     }
 
+    pub fn take_rows(&mut self) -> Vec<Row> {
+        self.rows.take()
+    }
+
     /// Follows a change of the config or the scope.
     pub fn configure(&mut self, cx: &Context) {
         for (place @ (zone, arch), types) in &cx.scope.candidates {
@@ -80,6 +95,7 @@ impl Measurements {
     /// Adds what the store holds to what this process has learned.
     pub fn merge(&mut self, estimator: Estimator, benchmarks: BenchmarkLog, cx: &Context) {
         self.estimator.merge(estimator, cx.now());
+        self.counters.recall(self.estimator.measured(), cx.now());
         self.benchmarks.merge(benchmarks);
         self.forecasts.invalidate();
         self.refresh_performance(cx);

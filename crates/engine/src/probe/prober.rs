@@ -33,6 +33,7 @@ use crate::{
     clock::{Clock, backoff},
     cloud::{Cloud, CloudError},
     jobs::Jobs,
+    recording::Row,
     state::{Allowance, BenchmarkLog, Document, Loaded, RegionState, Reservation, Store},
     status::Problem,
 };
@@ -229,12 +230,17 @@ impl Prober {
     pub fn report(&mut self) -> CapacityReport {
         let (now, limit) = (self.clock.now(), self.config().settings.probes.launch.daily_budget_usd);
         self.regions.iter_mut().for_each(|region| region.measurements.refresh_forecasts(now));
-        let (spent, is_exhausted) = self.budget.spent(limit, now);
+        let spending = self.budget.spending(limit, now);
         let report_of =
-            |it: &RegionProbe| it.reporter().report(self.stored.was_loaded().then_some(spent), is_exhausted);
+            |it: &RegionProbe| it.reporter().report(spending, self.stored.was_loaded());
         let mut report = report_of(self.home());
         self.regions[1..].iter().for_each(|other| report.add_region(other.cx.region(), report_of(other)));
         report
+    }
+
+    /// What has been measured since the last call, for the history.
+    pub fn take_rows(&mut self) -> Vec<Row> {
+        self.regions.iter_mut().flat_map(|region| region.measurements.take_rows()).collect()
     }
 
     /// Ends its probes and saves what it has learned.
@@ -396,6 +402,11 @@ impl Prober {
                     self.budget.ledger().settle(reservation, actual, now);
                     self.save_soon();
                 }
+                Effect::Correct(amount) => {
+                    self.budget.ledger().correct(amount, now);
+                    self.save_soon();
+                }
+                Effect::SpendEstimated => self.budget.ledger().mark_estimated(now),
                 Effect::SpentAtLeast(spent) => {
                     region.listed_spending = Some((now, spent));
                     let day = |moment| Offset::UTC.to_datetime(moment).date();

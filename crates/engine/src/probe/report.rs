@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spotlevel_core::{
     model::{
-        Arch, FailureReason, GroupName, LaunchSource, Offering, ProfileName, RegionName, Risk, TypeName, Usd,
+        Arch, FailureReason, Grounds, GroupName, LaunchSource, Offering, ProfileName, RegionName, Risk, TypeName, Usd,
         UsdPerHour, ZoneId, ZoneName,
     },
     named_enum,
@@ -35,6 +35,9 @@ pub struct CapacityReport {
     pub recent_probes: Vec<ProbeRecord>,
     /// `None` until the state has been read.
     pub spent_today: Option<Usd>,
+    /// The bill is `spent_today` or less: a price is not known, or a launch got no answer.
+    #[serde(default)]
+    pub spend_estimated: bool,
     /// Probes that are past their deadline and have not ended. `None` until probes have been listed.
     pub overdue_probes: Option<usize>,
     /// `None` while nothing that costs money is enabled.
@@ -110,15 +113,25 @@ pub struct WeightRow {
     pub zone: ZoneName,
     pub zone_id: ZoneId,
     pub arch: Arch,
+    /// A number even while it is unknown, since the planner needs one.
     pub weight: f64,
+    #[serde(flatten)]
+    pub grounds: Grounds,
     pub short: bool,
+    pub short_since: Option<Timestamp>,
     /// The weight for the types of each balance group.
     #[serde(default)]
     pub groups: BTreeMap<GroupName, f64>,
-    /// Oldest first, bounded.
+    /// Oldest first, bounded, and with gaps where the weight was unknown.
     pub history: Vec<(Timestamp, f64)>,
     pub reclaims: u64,
     pub rebalance_advisories: u64,
+}
+
+impl WeightRow {
+    pub fn known_weight(&self) -> Option<f64> {
+        self.grounds.is_known().then_some(self.weight)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,13 +7,13 @@ use std::{
 
 use jiff::Timestamp;
 use spotlevel_core::model::{
-    Arch, CapacityType, Offering, TypeName, TypeSubset, Usd, UsdPerHour, WorkMix, ZoneName,
+    Arch, CapacityType, Offering, TypeName, TypeSubset, UsdPerHour, WorkMix, ZoneName,
 };
 
 use super::{
     AtRiskRow, CapacityReport, Context, Forecast, HardwareRow, Measurements, OfferingRow, ProbeKind,
-    ProfileRow, WeightRow, counters::LaunchCounts, launch::LaunchProbes, problems::Problems,
-    score::ScoreProbes, sweep::Sweeper,
+    ProfileRow, WeightRow, budget::Spending, counters::LaunchCounts, launch::LaunchProbes,
+    problems::Problems, score::ScoreProbes, sweep::Sweeper,
 };
 
 /// What a report is made from.
@@ -28,7 +28,8 @@ pub struct Reporter<'a> {
 }
 
 impl Reporter<'_> {
-    pub fn report(&self, spent_today: Option<Usd>, is_exhausted: bool) -> CapacityReport {
+    /// The spending is not known unless the state `was_read`.
+    pub fn report(&self, spending: Spending, was_read: bool) -> CapacityReport {
         let (now, settings) = (self.cx.now(), &self.cx.config.settings);
         let daily_budget = settings.probes.costs_money().then_some(settings.probes.launch.daily_budget_usd);
         let (counted, omitted) = self.measurements.counters().oldest(settings.metrics.max_offerings);
@@ -48,10 +49,11 @@ impl Reporter<'_> {
             offerings_omitted: omitted as u64,
             at_risk: self.at_risk_rows(),
             recent_probes: self.launches.recent(),
-            spent_today,
+            spent_today: was_read.then_some(spending.spent),
+            spend_estimated: spending.is_estimate || self.sweeper.has_unchecked_charge(),
             overdue_probes: self.sweeper.overdue(),
             daily_budget,
-            budget_exhausted: daily_budget.is_some() && is_exhausted,
+            budget_exhausted: daily_budget.is_some() && spending.is_exhausted,
             last_success: self.last_success.clone(),
             launch_latency: self.launches.latency(),
             hardware: types
@@ -114,7 +116,9 @@ impl Reporter<'_> {
                 zone_id: self.cx.market.catalogue.zones.get(zone)?.id.clone(),
                 arch: *arch,
                 weight: outlook.weight,
+                grounds: outlook.grounds,
                 short: outlook.short,
+                short_since: outlook.short_since,
                 groups: groups.collect(),
                 history: self.measurements.forecasts().history(place),
                 reclaims: interruptions.reclaims,

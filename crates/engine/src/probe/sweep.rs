@@ -6,7 +6,12 @@ use itertools::Itertools;
 use jiff::{Timestamp, tz::Offset};
 use spotlevel_core::model::{ClusterName, InstanceId, Usd};
 
-use super::{Context, Effect, Effects, InstanceChange, ProblemKind, Task, context::LEAST_BILLED, instances};
+use super::{
+    Context, Effect, Effects, InstanceChange, ProblemKind, Task,
+    context::LEAST_BILLED,
+    doubt::{Doubts, LISTING_LAG},
+    instances,
+};
 use crate::cloud::{Cloud, CloudResult, Instance, InstanceFilter, InstanceState, Purpose};
 
 const EVERY: Duration = Duration::from_secs(5 * 60);
@@ -16,8 +21,6 @@ const EVERY_WHILE_OFF: Duration = Duration::from_secs(6 * 3600);
 pub const LAUNCH_PROBE_LIFE: Duration = Duration::from_secs(30);
 /// Charged in advance. A benchmark that works takes a quarter of it.
 pub const BENCHMARK_LIFE: Duration = Duration::from_mins(10);
-/// By then a launch shows in listings.
-pub const LISTING_LAG: Duration = Duration::from_secs(30);
 /// For a probe whose deadline tag is missing, or later than any that spotlevel sets.
 const LONGEST_LIFE: Duration = Duration::from_secs(3600);
 const TEMPLATE_LIFE: Duration = Duration::from_secs(24 * 3600);
@@ -33,6 +36,9 @@ pub struct Sweeper {
     outstanding: BTreeSet<InstanceId>,
     /// Some launch got no answer, so stopping looks for its instances.
     in_doubt: bool,
+    doubts: Doubts,
+    /// When the last sweep began.
+    listed: Timestamp,
     /// The latest deadline that the last sweep acted on.
     ended_up_to: Timestamp,
     last_tidied: Option<Timestamp>,
@@ -49,6 +55,11 @@ impl Sweeper {
         self.in_doubt
     }
 
+    /// Some launch is charged for that may never have happened.
+    pub fn has_unchecked_charge(&self) -> bool {
+        self.doubts.next_check().is_some()
+    }
+
     pub fn overdue(&self) -> Option<usize> {
         self.overdue.as_ref().map(Vec::len)
     }
@@ -61,7 +72,10 @@ impl Sweeper {
         match change {
             InstanceChange::Running(instance) => _ = self.outstanding.insert(instance),
             InstanceChange::Ended(instance) => _ = self.outstanding.remove(&instance),
-            InstanceChange::InDoubt => self.in_doubt = true,
+            InstanceChange::InDoubt(doubt) => {
+                self.in_doubt = true;
+                self.doubts.add(doubt);
+            }
             InstanceChange::WouldNotEnd => self.is_clear = false,
         }
     }
@@ -74,7 +88,7 @@ impl Sweeper {
             return vec![Effect::ClearProblem(ProblemKind::Task(Task::Sweep))];
         };
         let (cloud, now) = (cx.cloud.clone(), cx.now());
-        self.ended_up_to = by;
+        (self.ended_up_to, self.listed) = (by, now);
         let tidy = self.last_tidied.is_none_or(|last| last + TEMPLATE_LIFE / 4 <= now);
         if tidy {
             self.last_tidied = Some(now);
@@ -103,6 +117,9 @@ impl Sweeper {
         // One that has ended since the last listing may have run until just now.
         let ran = before.iter().flatten().chain(self.overdue.iter().flatten()).unique_by(|it| &it.id);
         effects.extend(overtime(ran, cx));
+        let correction = self.doubts.correction(&probes, self.listed, now);
+        effects.extend((correction != Usd(0.0)).then_some(Effect::Correct(correction)));
+        effects.extend(self.doubts.next_check().map(|moment| Effect::RunBy(Task::Sweep, moment)));
         for ended in probes.iter().filter(|it| has_ended(it)) {
             self.outstanding.remove(&ended.id);
         }

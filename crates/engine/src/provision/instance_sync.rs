@@ -256,6 +256,7 @@ fn learn_from_end(
             fx.observe([Evidence::Launch {
                 offering,
                 source: LaunchSource::Provision,
+                asked: 1,
                 launched: 0,
                 failure,
             }]);

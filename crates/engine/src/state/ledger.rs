@@ -14,6 +14,9 @@ pub struct Ledger {
     usd: Usd,
     /// The day's record was lost, so all of its budget counts as spent.
     forfeited: bool,
+    /// Part of `usd` was charged at a bound, for want of a Spot price.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    estimated: bool,
     /// Probes that outlived their paid time are charged for up to here, so that no restart charges twice.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     overtime_until: Option<Timestamp>,
@@ -45,7 +48,7 @@ impl Ledger {
     fn turn_to(&mut self, now: Timestamp) {
         let today = Offset::UTC.to_datetime(now).date();
         if self.day < today {
-            (self.usd, self.forfeited) = (self.unsettled, false);
+            (self.usd, self.forfeited, self.estimated) = (self.unsettled, false, false);
         }
         self.day = today;
     }
@@ -68,6 +71,21 @@ impl Ledger {
         self.turn_to(now);
         self.unsettled.0 = (self.unsettled.0 - reservation.0.0).max(0.0);
         self.usd.0 = (self.usd.0 - reservation.0.0 + actual.0).max(0.0);
+    }
+
+    /// For one of today's charges that was settled before its true cost was known.
+    pub fn correct(&mut self, amount: Usd, now: Timestamp) {
+        self.turn_to(now);
+        self.usd.0 = (self.usd.0 + amount.0).max(0.0);
+    }
+
+    pub fn mark_estimated(&mut self, now: Timestamp) {
+        self.turn_to(now);
+        self.estimated = true;
+    }
+
+    pub fn is_estimate(&self) -> bool {
+        self.estimated || self.forfeited
     }
 
     /// Takes each running probe's price and the end of its paid time. This is owed already, so no budget limits it.
@@ -106,6 +124,7 @@ impl Ledger {
             *own = until.max(*own);
         }
         self.forfeited |= stored.forfeited;
+        self.estimated |= stored.estimated;
     }
 
     pub fn is_forfeited(&mut self, now: Timestamp) -> bool {

@@ -17,7 +17,7 @@ use spotlevel_core::{
     plan::{Balance, BalanceMode, Exclusion, Stage, WaitReason},
 };
 
-use crate::{cloud::CallCount, diagnose::Diagnosis, latency::Latency, probe::CapacityReport};
+use crate::{cloud::CallCount, diagnose::Diagnosis, history::History, latency::Latency, probe::CapacityReport};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -37,6 +37,9 @@ pub struct Status {
     /// Why the last reload was refused, while the config before it is still in use.
     pub config_error: Option<String>,
     pub capacity: Arc<CapacityReport>,
+    /// Too large to copy, so its route reads it where it is kept.
+    #[serde(skip)]
+    pub history: Option<History>,
     pub balance: Vec<Balance>,
     /// Why the zones are uneven. `None` while Nodes are not watched.
     pub diagnosis: Option<Arc<Diagnosis>>,

@@ -29,6 +29,7 @@ named_enum! {
         UnmanagedNodes = "unmanaged-nodes",
         CloudWatch = "cloudwatch",
         State = "state",
+        History = "history",
         Catalogue = "catalogue",
         Scores = "scores",
         PaidProbes = "paid-probes",

@@ -1,6 +1,8 @@
 // Each part of the page, from /api/v1/status.
 
 const ROWS_SHOWN = 10;
+// As in the alert SpotlevelScoreLow.
+const LOW_SCORE = 3;
 // A node is coming, or the pod is another provisioner's to serve.
 const HARMLESS_REASONS = ["node-starting", "scheduler", "out-of-scope", "karpenter"];
 
@@ -22,72 +24,91 @@ function notices(status) {
   ];
 }
 
-function isLevel(balance) {
+// Zones are level when none is further from its share than another by more than the largest node.
+function levelness(balance) {
   const loads = Object.values(balance.zones);
   const total = sum(loads, vcpus);
   const surpluses = loads.map((load) => vcpus(load) - load.share * total);
-  return Math.round(Math.max(...surpluses) - Math.min(...surpluses)) <= balance.largestNodeVcpus;
+  const gap = Math.round(Math.max(...surpluses) - Math.min(...surpluses));
+  const why = `The gap between zones is ${counted(gap, "vCPU")}, and the largest node has ${balance.largestNodeVcpus}.`;
+  if (total === 0) return { rank: 3, word: "No nodes", label: "no nodes" };
+  if (gap > balance.largestNodeVcpus) return { rank: 0, word: "Skewed", label: "▲ skewed", tone: "bad", why };
+  if (loads.filter((load) => vcpus(load) > 0).length === 1)
+    return { rank: 1, word: "One zone", label: "▲ all in one zone", tone: "warn", why: "Its loss would take them all." };
+  return { rank: 2, word: "Level", label: "✓ level within one node", why };
 }
 
-function tiles({ balance, capacity, provisioner, waitingByReason, clusterCost, dryRun }) {
-  const tile = (title, value, detail, bad) =>
-    element(
-      bad ? "div.tile.bad" : "div.tile",
-      element("small", title),
-      element("strong", value),
-      element("small", detail),
-    );
-  const [worst] = [...balance].sort((a, b) => isLevel(a) - isLevel(b) || b.skew - a.skew);
-  const short = capacity.weights.filter((row) => row.short);
-  const stuck = sum(
-    waitingByReason.filter((group) => !HARMLESS_REASONS.includes(group.reason)),
-    (group) => group.pods,
-  );
-  const nodes = (wanted) => sum(provisioner.nodes.filter(wanted), (count) => count.nodes);
+const worstOf = (balances) =>
+  [...balances].sort((a, b) => levelness(a).rank - levelness(b).rank || b.skew - a.skew)[0];
+const isShort = (row) => row.short || Boolean(row.shortSince);
+const isKnown = (row) => row.source !== "unknown";
+
+function tile(title, value, detail, bad) {
+  const parts = [element("small", title), element("strong", value), element("small", detail)];
+  return element(bad ? "div.tile.bad" : "div.tile", parts);
+}
+
+function zonesTile(title, balances) {
+  const worst = worstOf(balances);
+  if (!worst) return null;
+  const { word, tone } = levelness(worst);
+  return tile(title, word, `skew ${worst.skew.toFixed(2)}, ${worst.arch}`, tone === "bad");
+}
+
+// Only a launch can show a shortage, so scores alone never say "None short".
+function capacityTile({ weights, zones }) {
+  const title = "Spot capacity";
+  const names = (rows) => rows.map((row) => `${row.zone} ${row.arch}`).join(", ");
+  const [short, unknown] = [weights.filter(isShort), weights.filter((row) => !isKnown(row))];
+  const scores = zones.map((row) => row.score).filter((score) => score !== null);
+  if (weights.length === 0) return null;
+  if (short.length > 0) return tile(title, `${short.length} short`, names(short), true);
+  if (unknown.length === weights.length) return tile(title, "Unknown", "no fresh score or launch");
+  if (unknown.length > 0) return tile(title, `${unknown.length} unknown`, names(unknown));
+  if (weights.some((row) => row.source === "launches"))
+    return tile(title, "None short", `lowest weight ${Math.min(...weights.map((row) => row.weight)).toFixed(2)}`);
+  if (scores.length === 0) return tile(title, "Untested", "no launch in the last hour");
+  const lowest = Math.min(...scores);
+  return tile(title, `Score ${lowest}`, "the lowest; no launch has tested it", lowest <= LOW_SCORE);
+}
+
+function provisionerTiles({ provisioner, waitingByReason, dryRun }) {
+  const nodes = (wanted) => number(sum(provisioner.nodes.filter(wanted), (count) => count.nodes));
+  const pods = (wanted) => sum(waitingByReason.filter(wanted), (group) => group.pods);
+  const stuck = pods((group) => !HARMLESS_REASONS.includes(group.reason));
+  const onDemand = `${nodes((count) => count.capacityType !== "spot")} on-demand`;
+  const starting = `${nodes((count) => count.stage === "starting")} starting`;
+  if (dryRun)
+    return [
+      tile("Virtual nodes", nodes(() => true), `none is launched; ${onDemand}`),
+      tile("Pods that would wait", number(pods(() => true)), "under spotlevel, not now", stuck > 0),
+    ];
+  const verdict = stuck > 0 ? `${number(stuck)} with no node coming` : "none stuck";
+  return [
+    tile("Nodes", nodes(() => true), `${starting}, ${onDemand}`),
+    tile("Waiting pods", number(pods(() => true)), verdict, stuck > 0),
+  ];
+}
+
+function tiles(status) {
+  const { balance, capacity, provisioner, clusterCost, dryRun } = status;
+  // Nodes that cost nothing are nodes with no known price.
+  const hourly = (cost, balances) =>
+    cost === 0 && balances.some((group) => sum(Object.values(group.zones), vcpus) > 0) ? "Unknown" : `${dollars(cost)}/h`;
+  const bound = capacity.spendEstimated ? "at most, " : "";
   const budget = capacity.budgetExhausted ? "the budget is spent" : `of ${dollars(capacity.dailyBudget ?? 0)}`;
+  const spent = capacity.spentToday === null ? "Unknown" : dollars(capacity.spentToday);
   return element(
     "div.tiles",
-    worst &&
-      tile(
-        "Zones",
-        isLevel(worst) ? "Level" : "Skewed",
-        `skew ${worst.skew.toFixed(2)}, ${worst.arch}`,
-        !isLevel(worst),
-      ),
-    capacity.weights.length > 0 &&
-      (short.length > 0
-        ? tile("Spot capacity", `${short.length} short`, short.map((row) => `${row.zone} ${row.arch}`).join(", "), true)
-        : tile(
-            "Spot capacity",
-            "None short",
-            `lowest weight ${Math.min(...capacity.weights.map((row) => row.weight)).toFixed(2)}`,
-          )),
-    provisioner && [
-      tile(
-        "Nodes",
-        number(nodes(() => true)),
-        `${nodes((count) => count.stage === "starting")} starting, ${nodes((count) => count.capacityType !== "spot")} on-demand`,
-      ),
-      tile(
-        "Waiting pods",
-        number(sum(waitingByReason, (group) => group.pods)),
-        stuck > 0 ? `${number(stuck)} with no node coming` : "none stuck",
-        stuck > 0,
-      ),
+    zonesTile(dryRun ? "Zones now" : "Zones", balance),
+    capacityTile(capacity),
+    clusterCost !== null && tile(dryRun ? "Cost now" : "Cluster cost", hourly(clusterCost, balance), "every priced node"),
+    dryRun && [
+      zonesTile("Zones under spotlevel", dryRun.balance),
+      tile("Virtual cost", hourly(dryRun.clusterCost, dryRun.balance), "only for the pods that it would serve"),
     ],
-    clusterCost !== null &&
-      tile(
-        "Cluster cost",
-        `${dollars(clusterCost)}/h`,
-        dryRun ? `${dollars(dryRun.clusterCost)}/h under spotlevel` : "every priced node",
-      ),
-    capacity.dailyBudget !== null &&
-      tile(
-        "Probes today",
-        capacity.spentToday === null ? "Unknown" : dollars(capacity.spentToday),
-        budget,
-        capacity.budgetExhausted,
-      ),
+    provisioner && provisionerTiles(status),
+    !dryRun && capacity.dailyBudget !== null && tile("Probes today", spent, bound + budget, capacity.budgetExhausted),
   );
 }
 
@@ -102,20 +123,22 @@ function balanceGroup(balance) {
       "div.track",
       styled(element("div.own"), { width: extent(load.ownVcpus) }),
       styled(element("div.other"), { width: extent(load.otherVcpus) }),
-      styled(element("div.share"), { left: extent(load.share * total) }),
+      load.share * total > 0 && styled(element("div.share"), { left: extent(load.share * total) }),
     ),
     element(
       "span.amount",
       element("strong", number(vcpus(load))),
       element("span.soft", ` · ${percent(vcpus(load) / (total || 1))}`),
+      element("small", load.share > 0 ? `share ${percent(load.share)}` : "no share"),
     ),
   ];
-  const verdict = isLevel(balance) ? tag("✓ level within one node") : tag("▲ skewed", "bad");
+  const { label, tone, why } = levelness(balance);
   const detail = `${balance.group} · ${counted(total, "vCPU")} · skew ${balance.skew.toFixed(2)}`;
   return element(
     "div.group",
-    element("h3", balance.arch, element("small", detail), verdict),
+    element("h3", balance.arch, element("small", detail), tag(label, tone)),
     element("div.bars", Object.entries(balance.zones).map(bar)),
+    why && element("small", why),
   );
 }
 
@@ -131,21 +154,23 @@ function balanceCard(title, hint, balances) {
     "div.key",
     entry("own", "spotlevel's nodes"),
     entry("other", "other nodes"),
-    entry("share", "the zone's share"),
+    entry("share", "the zone's share: where its bar ends when the zones are level"),
   );
   return card(title, hint, balances.map(balanceGroup), key);
 }
 
-function heat(weight) {
-  const end = weight < 0.5 ? "--heat-low" : "--heat-high";
-  return `color-mix(in oklab, var(${end}) ${percent(Math.abs(weight - 0.5) * 2)}, var(--heat-middle))`;
+function heat(weight, palette = "heat") {
+  const end = `--${palette}-${weight < 0.5 ? "low" : "high"}`;
+  return `color-mix(in oklab, var(${end}) ${percent(Math.abs(weight - 0.5) * 2)}, var(--${palette}-middle))`;
 }
 
 function sparkline(row, from, now) {
+  const known = isKnown(row) ? [...row.history, [now, row.weight]] : row.history;
+  if (known.length === 0) return null;
   const [start, end] = [Date.parse(from), Date.parse(now)];
   const across = (at) => (100 * (Date.parse(at) - start)) / (end - start || 1);
-  const points = [...row.history, [now, row.weight]].map(([at, weight]) => [across(at), 1 - weight]);
-  const lowest = Math.min(row.weight, ...row.history.map(([, weight]) => weight));
+  const points = known.map(([at, weight]) => [across(at), 1 - weight]);
+  const lowest = Math.min(...known.map(([, weight]) => weight));
   return shape(
     "svg",
     {
@@ -166,6 +191,12 @@ function scoreRange(profiles) {
   return `score ${distinct([Math.min(...scores), Math.max(...scores)]).join("–")}`;
 }
 
+function grounds(row, now) {
+  const age = row.lastEvidence && `${timeBetween(row.lastEvidence, now)} ago`;
+  if (!isKnown(row)) return age ? `last evidence ${age}` : "no recent evidence";
+  return `±${row.uncertainty.toFixed(2)} from ${row.source === "nodes" ? "running nodes" : `${row.source}, ${age}`}`;
+}
+
 function weightsCard({ capacity, now }) {
   const title = "Spot weights";
   const hint = "The chance that a zone delivers a Spot node that lasts";
@@ -182,12 +213,13 @@ function weightsCard({ capacity, now }) {
     if (!row) return element("td.soft", "not measured");
     const reading = element(
       "div.reading",
-      element("strong", row.weight.toFixed(2)),
-      row.short && element("b", "▼ short"),
+      element("strong", isKnown(row) ? row.weight.toFixed(2) : "unknown"),
+      isShort(row) && element("b", `▼ short${row.shortSince ? ` for ${timeBetween(row.shortSince, now)}` : ""}`),
       element("small", scoreRange(capacity.zones.filter(here))),
     );
-    return styled(element(row.short ? "td.short" : "td", reading, sparkline(row, from, now)), {
-      background: heat(row.weight),
+    const parts = [reading, element("small", grounds(row, now)), sparkline(row, from, now)];
+    return styled(element(isShort(row) ? "td.short" : "td", parts), {
+      background: isKnown(row) ? heat(row.weight) : "var(--track)",
     });
   };
   const zones = [...new Map(capacity.weights.map((row) => [row.zone, row.zoneId]))];
@@ -213,7 +245,7 @@ function weightsCard({ capacity, now }) {
   );
 }
 
-function waitingCard({ provisioner, waitingByReason, now }) {
+function waitingCard({ provisioner, waitingByReason, now, dryRun }) {
   const rows = waitingByReason.map((group) => {
     const examples = provisioner.waiting.filter((pod) => pod.reason === group.reason);
     const names = examples.map(({ pod }) => pod).join(", ");
@@ -227,7 +259,25 @@ function waitingCard({ provisioner, waitingByReason, now }) {
     ];
   });
   const table = list(["Pods", "Reason", "Longest", "Why the oldest waits"], rows, "No pod is waiting.");
-  return card("Waiting pods", "For any one pod: spotlevel explain NAMESPACE/POD", table);
+  return card(dryRun ? "Pods that would wait" : "Waiting pods", "For any one pod: spotlevel explain NAMESPACE/POD", table);
+}
+
+function riskCard({ capacity, now }) {
+  const causes = {
+    reclaim: "EC2 reclaimed one of its nodes",
+    depth: "EC2 gave fewer instances than were asked for",
+    score: "its placement score fell",
+  };
+  const rows = capacity.atRisk
+    .slice(0, ROWS_SHOWN)
+    .map((row) => [
+      row.nodes > 0 ? tag(number(row.nodes), "warn") : "0",
+      element("span.soft", timeBetween(row.seen, now)),
+      [`${row.instanceType} in ${row.zone}`, element("small", causes[row.cause])],
+    ]);
+  const more = capacity.atRisk.length - rows.length;
+  const hint = `Spot offerings whose nodes may soon be reclaimed${more > 0 ? `; ${number(more)} more are not shown` : ""}`;
+  return rows.length > 0 && card("At risk", hint, list(["Nodes", "Ago", "Offering and evidence"], rows));
 }
 
 function poolsCard({ provisioner }) {
@@ -277,7 +327,7 @@ function decisionsCard({ provisioner, now }) {
   return card("Decisions", "Newest first", list(["Ago", "Action", "What and why"], rows, "None yet."));
 }
 
-function probesCard({ capacity, now }) {
+function probesCard({ capacity, now, dryRun }) {
   const rows = capacity.recentProbes
     .slice(0, ROWS_SHOWN)
     .map((probe) => [
@@ -288,8 +338,8 @@ function probesCard({ capacity, now }) {
       [`${probe.offering.instanceType} in ${probe.offering.zone}`, element("small", probe.reason)],
     ]);
   const answers = Object.entries(capacity.lastSuccess).map(([kind, at]) => `${kind} ${timeBetween(at, now)} ago`);
-  const whenEmpty =
-    capacity.dailyBudget === null ? "Launch probes are off (probes.launch.enabled)." : "No launch probe yet.";
+  const whenOn = dryRun ? "A dry run launches no probe." : "No launch probe yet.";
+  const whenEmpty = capacity.dailyBudget === null ? "Launch probes are off (probes.launch.enabled)." : whenOn;
   const table = list(["Ago", "Launched", "Where and why"], rows, whenEmpty);
   return card("Probes", `Last answers: ${answers.join(", ") || "none yet"}`, table);
 }

@@ -1,4 +1,4 @@
-//! The status page: one document that loads nothing but `/api/v1/status`.
+//! The status page: one document that loads nothing but `/api/v1/status` and `/api/v1/history`.
 
 use std::sync::LazyLock;
 
@@ -14,6 +14,7 @@ const SCRIPT: &str = concat!(
     include_str!("elements.js"),
     include_str!("cards.js"),
     include_str!("findings.js"),
+    include_str!("history.js"),
     include_str!("page.js")
 );
 

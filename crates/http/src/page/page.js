@@ -3,6 +3,8 @@
 const REFRESH_MILLIS = 1000;
 const PATIENCE_MILLIS = 10000;
 
+const pastCard = historyCard();
+
 function body(status) {
   if (!status.leader) {
     const text = status.leaseHolder
@@ -11,8 +13,8 @@ function body(status) {
     return [notice("warn", "Not the leader", text)];
   }
   const { provisioner, dryRun } = status;
-  const hint = `vCPUs in each zone${provisioner ? `, balanced ${provisioner.balanceMode}` : ""}`;
-  const balance = balanceCard("Balance", hint, status.balance);
+  const hint = `vCPUs in each zone${provisioner && !dryRun ? `, balanced ${provisioner.balanceMode}` : ""}`;
+  const balance = balanceCard(dryRun ? "Balance now" : "Balance", hint, status.balance);
   return [
     notices(status),
     tiles(status),
@@ -27,19 +29,30 @@ function body(status) {
         ]
       : element("div.row", balance, weightsCard(status)),
     findingsCard(status),
+    pastCard(status),
     provisioner
       ? element(
           "div.row",
           element("div.column", decisionsCard(status), poolsCard(status)),
-          element("div.column", waitingCard(status), probesCard(status), drainsCard(status)),
+          element("div.column", waitingCard(status), riskCard(status), probesCard(status), drainsCard(status)),
         )
-      : probesCard(status),
+      : element("div.row", probesCard(status), riskCard(status)),
   ];
 }
 
+// A child that is there already stays put, since taking it out would lose its focus and a click under way.
+function fill(id, ...content) {
+  const parent = document.getElementById(id);
+  const children = content.flat(Infinity).filter(Boolean);
+  [...parent.childNodes].filter((child) => !children.includes(child)).forEach((child) => child.remove());
+  children.forEach((child, index) => {
+    const there = parent.childNodes[index];
+    if (!there) parent.append(child);
+    else if (there !== child) there.before(child);
+  });
+}
+
 function render(status) {
-  const fill = (id, ...content) =>
-    document.getElementById(id).replaceChildren(...element("div", ...content).childNodes);
   document.title = `${status.simulated ? "SIMULATED · " : ""}${status.cluster ?? status.region} · spotlevel`;
   fill(
     "identity",

@@ -1,14 +1,15 @@
 //! Metrics from the prober: scores, weights, launch results, prices and hardware.
 
 use jiff::Timestamp;
-use spotlevel_core::model::{FailureReason, LaunchSource, duration};
-use spotlevel_engine::probe::{CapacityReport, OfferingRow};
+use spotlevel_core::model::{FailureReason, LaunchSource, WeightSource, duration};
+use spotlevel_engine::probe::{CapacityReport, OfferingRow, ProfileRow, WeightRow};
 
 use super::exposition::{Exposition, flag, flag_label};
 
 pub fn export(out: &mut Exposition, report: &CapacityReport, now: Timestamp) {
     profiles(out, report);
     weights(out, report);
+    grounds(out, report, now);
     offerings(out, report);
     forecasts(out, report, now);
     risks(out, report, now);
@@ -31,9 +32,9 @@ fn profiles(out: &mut Exposition, report: &CapacityReport) {
     );
     out.gauge(
         "spotlevel_profile_weight",
-        "The zone's weight for the types of one profile.",
+        "The zone's weight for the types of one profile. Absent while unknown.",
         labels,
-        rows().map(|(labels, row)| (labels, row.weight)),
+        rows().filter(|(_, row)| is_known(report, row)).map(|(labels, row)| (labels, row.weight)),
     );
     out.gauge(
         "spotlevel_placement_score_state",
@@ -51,22 +52,68 @@ fn profiles(out: &mut Exposition, report: &CapacityReport) {
     );
 }
 
+/// Another profile's score says nothing of this one's types.
+fn is_known(report: &CapacityReport, profile: &ProfileRow) -> bool {
+    let zone = report.weights.iter().find(|row| row.zone == profile.zone && row.arch == profile.arch);
+    profile.score.is_some()
+        || zone.is_some_and(|row| matches!(row.grounds.source, WeightSource::Launches | WeightSource::Nodes))
+}
+
+fn zone_rows(report: &CapacityReport) -> impl Iterator<Item = ([&str; 3], &WeightRow)> {
+    report.weights.iter().map(|row| ([row.zone.as_str(), row.zone_id.as_str(), row.arch.as_str()], row))
+}
+
+fn grounds(out: &mut Exposition, report: &CapacityReport, now: Timestamp) {
+    let labels = ["zone", "zone_id", "arch"];
+    let (rows, age) = (|| zone_rows(report), |moment| duration::between(moment, now).as_secs_f64());
+    out.gauge(
+        "spotlevel_zone_weight_source",
+        "1 for the strongest evidence behind the zone's weight.",
+        ["zone", "zone_id", "arch", "source"],
+        rows().map(|([zone, id, arch], row)| ([zone, id, arch, row.grounds.source.as_str()], 1.0)),
+    );
+    out.gauge(
+        "spotlevel_zone_weight_age_seconds",
+        "The age of that evidence.",
+        labels,
+        rows().filter_map(|(labels, row)| Some((labels, age(row.grounds.last_evidence?)))),
+    );
+    out.gauge(
+        "spotlevel_zone_weight_uncertainty_ratio",
+        "The standard deviation of the zone's weight.",
+        labels,
+        rows()
+            .filter(|(_, row)| row.grounds.is_known())
+            .map(|(labels, row)| (labels, row.grounds.uncertainty)),
+    );
+    out.gauge(
+        "spotlevel_zone_short_since_timestamp_seconds",
+        "When the zone's shortage was first seen, in Unix time. Absent while there is none.",
+        labels,
+        rows().filter_map(|(labels, row)| Some((labels, row.short_since?.as_second() as f64))),
+    );
+    out.gauge(
+        "spotlevel_zone_short_seconds",
+        "How long that shortage has lasted, by the daemon's own clock. 0 while there is none.",
+        labels,
+        rows().map(|(labels, row)| (labels, row.short_since.map_or(0.0, age))),
+    );
+}
+
 fn weights(out: &mut Exposition, report: &CapacityReport) {
     let labels = ["zone", "zone_id", "arch"];
-    let rows = || {
-        report.weights.iter().map(|row| ([row.zone.as_str(), row.zone_id.as_str(), row.arch.as_str()], row))
-    };
+    let rows = || zone_rows(report);
     out.gauge(
         "spotlevel_zone_weight",
-        "The chance, from 0 to 1, that the zone delivers a Spot node that lasts.",
+        "The chance, from 0 to 1, that the zone delivers a Spot node that lasts. Absent while unknown.",
         labels,
-        rows().map(|(labels, row)| (labels, row.weight)),
+        rows().filter_map(|(labels, row)| Some((labels, row.known_weight()?))),
     );
     out.gauge(
         "spotlevel_group_weight",
-        "The zone's weight for the types of one balance group.",
+        "The zone's weight for the types of one balance group. Absent while unknown.",
         ["zone", "zone_id", "arch", "group"],
-        rows().flat_map(|([zone, id, arch], row)| {
+        rows().filter(|(_, row)| row.grounds.is_known()).flat_map(|([zone, id, arch], row)| {
             row.groups.iter().map(move |(group, weight)| ([zone, id, arch, group.as_str()], *weight))
         }),
     );
@@ -220,6 +267,11 @@ fn probes(out: &mut Exposition, report: &CapacityReport, now: Timestamp) {
         "spotlevel_probe_spend_usd",
         "What probes have cost so far today. Absent until the state has been read.",
         report.spent_today.map(|spent| spent.0),
+    );
+    out.value(
+        "spotlevel_probe_spend_estimated",
+        "1 while today's spend is an upper bound, because a price is not known or a launch got no answer.",
+        report.spent_today.map(|_| flag(report.spend_estimated)),
     );
     out.value(
         "spotlevel_probes_overdue",

@@ -73,7 +73,7 @@ fn aws_calls(out: &mut Exposition, status: &Status) {
     );
     out.counter(
         "spotlevel_aws_errors_total",
-        "Operations that failed.",
+        "Operations that failed. Asking again about an instance that EC2 does not list yet is no failure.",
         ["operation"],
         counts().map(|(labels, count)| (labels, count.errors)),
     );

@@ -12,6 +12,8 @@ use super::series::{AMPLE, Series, changes};
 
 /// How long the last row of a series stands.
 const LAST_ROW: Duration = Duration::from_secs(600);
+/// How long a row of the daemon's history stands. It repeats a value in each hour in which it measures it.
+const UNCONFIRMED: Duration = Duration::from_mins(70);
 const LONGEST_DAYS: u64 = 366;
 const FORM: &str = r#"fix: give each zone a file such as us-east-1a.json, holding {"metadata": {"gap_seconds": 60}, "data": [1, 1, 0]}"#;
 
@@ -30,10 +32,15 @@ struct Metadata {
 /// A series for each zone and type with `launched` or `held` rows.
 pub fn read_series(file: &Path) -> Result<Vec<Series>, String> {
     let mut rows = recording::read(file)?;
+    // Only the daemon's own history has scores.
+    let is_history = rows.iter().any(|row| row.signal == Signal::Score);
     rows.retain(|row| matches!(row.signal, Signal::Launched | Signal::Held));
     let refusal = |problem: &str| Err(format!("{}: {problem}", file.display()));
     let (Some(first), Some(last)) = (rows.first(), rows.last()) else {
-        return refusal("no row has the signal `launched` or `held`, and scores give no depth to replay");
+        return refusal(
+            "no row has the signal `launched` or `held`, and scores give no depth to replay\n  \
+             fix: record launches too, with probes.launch.enabled, cluster.observe or the provisioner",
+        );
     };
     if duration::between(first.time, last.time).as_secs() > LONGEST_DAYS * 24 * 3600 {
         let (from, to) = (first.time, last.time);
@@ -42,7 +49,32 @@ pub fn read_series(file: &Path) -> Result<Vec<Series>, String> {
     let mut by_offering: BTreeMap<_, Vec<&Row>> = BTreeMap::new();
     rows.iter()
         .for_each(|row| by_offering.entry((&row.zone, &row.subject, row.signal)).or_default().push(row));
-    Ok(by_offering.values().map(|rows| series(rows, last.time)).collect())
+    let read = |rows: &Vec<&Row>| {
+        if is_history { series_of_history(rows, first.time, last.time) } else { series(rows, last.time) }
+    };
+    Ok(by_offering.values().map(read).collect())
+}
+
+fn depth(row: &Row) -> u32 {
+    if row.value == row.asked { AMPLE } else { row.value }
+}
+
+/// The daemon tries most types only in a shortage, and then no more. Looped by themselves, their few rows would
+/// be a shortage without end, so each series spans the whole file and is ample wherever nothing says otherwise.
+fn series_of_history(rows: &[&Row], start: Timestamp, end: Timestamp) -> Series {
+    let since_start = |moment| duration::between(start, moment);
+    let next_times = rows.iter().skip(1).map(|row| row.time).chain([end + LAST_ROW]);
+    let depths = rows.iter().zip(next_times).flat_map(|(row, next)| {
+        let lapse = (row.time + UNCONFIRMED < next).then(|| (since_start(row.time + UNCONFIRMED), AMPLE));
+        [(since_start(row.time), depth(row))].into_iter().chain(lapse)
+    });
+    Series {
+        zone: rows[0].zone.as_str().into(),
+        instance_type: rows[0].subject.as_str().into(),
+        start,
+        depths: changes([(Duration::ZERO, AMPLE)].into_iter().chain(depths)),
+        length: since_start(end) + LAST_ROW,
+    }
 }
 
 fn series(rows: &[&Row], end_of_file: Timestamp) -> Series {
@@ -50,7 +82,6 @@ fn series(rows: &[&Row], end_of_file: Timestamp) -> Series {
     // A series that repeats values was sampled, and ends with its samples. One that lists only changes goes on.
     let sampled = rows.iter().tuple_windows().any(|(one, next)| one.value == next.value);
     let since_start = |moment| duration::between(first.time, moment);
-    let depth = |row: &Row| if row.value == row.asked { AMPLE } else { row.value };
     Series {
         zone: first.zone.as_str().into(),
         instance_type: first.subject.as_str().into(),

@@ -20,7 +20,7 @@ use spotlevel_core::{
 
 use super::{
     Context, Effect, Effects, InstanceChange, Launcher, Measurements, Observation, PaidProbe, ProbeKind,
-    ProblemKind, Task, context::LEAST_BILLED, instances, sweep::BENCHMARK_LIFE,
+    ProblemKind, Task, context::LEAST_BILLED, doubt::Doubt, instances, sweep::BENCHMARK_LIFE,
 };
 use crate::{
     cloud::{Cloud, CloudResult, EndCause, FleetReply, FleetRequest, InstanceFilter, Purpose},
@@ -154,12 +154,13 @@ impl BenchmarkProbes {
             Err(error) => Some(error),
         };
         let in_doubt = error.as_ref().is_some_and(instances::is_in_doubt);
-        let mut effects = Vec::from_iter(in_doubt.then_some(Effect::Track(InstanceChange::InDoubt)));
+        let charge = if in_doubt { run.reservation.amount() } else { Usd(0.0) };
+        let doubt = Doubt::new(run.offering.clone(), run.began + BENCHMARK_LIFE, charge, charge, cx.now());
+        let mut effects = Vec::from_iter(in_doubt.then_some(Effect::Track(InstanceChange::InDoubt(doubt))));
         match error.filter(|error| matches!(error.reason, Auth | Config | Server | Unknown)) {
             Some(error) => effects.push(self.failed(&run, &error.with_fix(), cx, random)),
             None => self.holds.unavailable(&run.offering, cx.now()),
         }
-        let charge = if in_doubt { run.reservation.amount() } else { Usd(0.0) };
         effects.push(Effect::Settle(run.reservation, charge));
         effects
     }

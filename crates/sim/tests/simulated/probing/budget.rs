@@ -3,7 +3,7 @@
 use spotlevel_config::Config;
 use spotlevel_core::model::Usd;
 use spotlevel_engine::cluster::ClusterError;
-use spotlevel_sim::{ClusterFault, ClusterOp, Fault, Offerings};
+use spotlevel_sim::{CloudFault, CloudOp, ClusterFault, ClusterOp, Fault, Offerings, World};
 
 use super::rig::*;
 
@@ -93,4 +93,50 @@ async fn two_probers_that_share_a_store_share_its_budget() {
     second.start(&config).await;
     tokio::join!(first.run_for(hours(12)), second.run_for(hours(12)));
     assert!((0.03..=0.05).contains(&first.region.bill().probes.0), "{:?}", first.region.bill());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_launch_with_no_answer_is_an_estimate_until_a_listing_refunds_or_confirms_it() {
+    // The last shows in listings only after its refund.
+    let cases =
+        [(CloudFault::Fail("Unavailable"), 0), (CloudFault::LoseReply, 0), (CloudFault::LoseReply, 100)];
+    for (fault, hidden_for) in cases {
+        let mut rig = Rig::new();
+        rig.region.configure(|it| it.visible_after = seconds(hidden_for));
+        rig.region.inject(Fault::on(CloudOp::Launch, fault).lasting(hours(1)));
+        rig.start(&probing()).await;
+        rig.run_for(seconds(25)).await;
+        let report = rig.prober().report();
+        assert!(report.spend_estimated && report.spent_today > Some(Usd(0.0)), "{fault:?}");
+        rig.run_for(hours(2)).await;
+        let (report, bill) = (rig.prober().report(), rig.region.bill().probes.0);
+        let share = report.spent_today.unwrap().0 / bill;
+        assert!((0.99..1.05).contains(&share) && !report.spend_estimated, "{fault:?}: {share} of {bill}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn spending_with_no_spot_prices_is_an_estimate_for_the_rest_of_the_day_and_across_a_restart() {
+    let mut rig = Rig::new();
+    rig.region
+        .inject(Fault::on(CloudOp::SpotPrices, CloudFault::Fail("UnauthorizedOperation")).lasting(hours(1)));
+    rig.start(&probing()).await;
+    rig.run_for(hours(2)).await;
+    rig.stop().await;
+    rig.start(&probing()).await;
+    let report = rig.prober().report();
+    assert!(report.spend_estimated && report.spent_today.unwrap().0 > rig.region.bill().probes.0);
+    rig.run_for(hours(23)).await;
+    assert!(!rig.prober().report().spend_estimated);
+}
+
+#[tokio::test(start_paused = true)]
+async fn ending_a_probe_that_ec2_does_not_list_yet_counts_no_error() {
+    let mut world = World::in_region("eu-south-1", 1).unwrap();
+    world.region.configure(|it| it.visible_after = seconds(5));
+    let daemon = world.start(&probing());
+    world.run_for(minutes(2)).await;
+    let status = daemon.status();
+    let count = status.aws_calls.iter().find(|it| it.operation == "terminate").unwrap();
+    assert!(count.calls > 12 && count.errors == 0, "{count:?}");
 }

@@ -3,6 +3,7 @@
 mod brakes;
 mod budget;
 mod errors;
+mod grounds;
 mod leaks;
 mod pacing;
 mod regions;

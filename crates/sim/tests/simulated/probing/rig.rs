@@ -90,6 +90,7 @@ pub fn launch(zone: &str, instance_type: &str, failure: Option<FailureReason>) -
     Evidence::Launch {
         offering: spot(zone, instance_type),
         source: LaunchSource::Provision,
+        asked: 1,
         launched: failure.is_none().into(),
         failure,
     }

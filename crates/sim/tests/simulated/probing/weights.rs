@@ -134,6 +134,7 @@ async fn on_demand_results_are_counted_but_move_no_weight() {
         rig.prober().observe(Evidence::Launch {
             offering: Offering { capacity_type: CapacityType::OnDemand, ..spot(A, name) },
             source: LaunchSource::Provision,
+            asked: 1,
             launched: 0,
             failure: Some(FailureReason::Capacity),
         });
@@ -177,6 +178,7 @@ async fn advice_a_shallow_pool_and_a_falling_score_each_raise_the_reclaim_risk()
     rig.prober().observe(Evidence::Launch {
         offering: spot(B, "m6g.xlarge"),
         source: LaunchSource::Probe,
+        asked: 3,
         launched: 2,
         failure: Some(FailureReason::Capacity),
     });
