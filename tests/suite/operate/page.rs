@@ -8,14 +8,17 @@ use std::{
 use axum::{Json, Router, http::StatusCode, response::Html, routing::get};
 use spotlevel_engine::status::Status;
 use spotlevel_http::Overview;
+use spotlevel_sim::{Offerings, in_virtual_time};
 
 use super::{
     fixture::{assert_has_all, busy, busy_with_names, follower_of, on_loopback, serve},
     history::busy_with_history,
+    scene::{MINUTE, Scene, ZONES, big_pods},
 };
 use crate::support::process::{finish, http_get, isolated, tool};
 
 /// The page's body, without its script, after ten seconds of the browser's virtual time.
+/// With `SPOTLEVEL_SCREENSHOT=FILE.png`, it saves a picture too.
 pub fn rendered(address: SocketAddr) -> String {
     let profile = tempfile::tempdir().unwrap();
     let mut chromium = isolated(tool("chromium"));
@@ -31,6 +34,9 @@ pub fn rendered(address: SocketAddr) -> String {
         ])
         .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
         .args(["--virtual-time-budget=10000", "--dump-dom", &format!("http://{address}/")]);
+    if let Ok(file) = std::env::var("SPOTLEVEL_SCREENSHOT") {
+        chromium.args([&format!("--screenshot={file}"), "--window-size=1200,1500"]);
+    }
     let document = finish(&mut chromium).success().stdout;
     let body = document.split_once("<body>").unwrap().1;
     body.rsplit_once("<script type=").unwrap().0.to_owned()
@@ -109,6 +115,33 @@ fn the_tiles_keep_virtual_apart_from_real_and_claim_nothing_that_is_not_known() 
     tiles.iter().for_each(|(title, value)| assert_has_all(&blind, &[&tile(title, value)]));
     assert_has_all(&blind, &["at most, of $5.00", "<strong>unknown</strong>"]);
     assert!(!blind.contains("<strong>0.90"), "{blind}");
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_dry_run_beside_a_lopsided_cluster_shows_its_real_zones_and_the_virtual_ones() {
+    let status = in_virtual_time(async {
+        let mut scene = Scene::new();
+        ZONES[1..].iter().for_each(|zone| scene.world.region.outage(&Offerings::spot_in(*zone)));
+        let mut live = scene.start_unwatched();
+        scene.run(&big_pods("web", 6)).await;
+        live.stop().await.unwrap();
+        scene.world.region.restore(&Offerings::spot());
+        let dry = scene.world.start_with(&scene.config, |daemon| daemon.dry_run = true);
+        scene.wait(MINUTE).await;
+        Status::clone(&dry.status())
+    });
+    let served = serve(status);
+    assert_has_all(
+        &rendered(served.address),
+        &[
+            "Zones now</small><strong>Skewed</strong><small>skew 1.00",
+            "Zones under spotlevel</small><strong>Level</strong><small>skew 0.00",
+            "Virtual nodes</small><strong>6</strong>",
+            "no launch has tested it",
+            "share 33%",
+        ],
+    );
 }
 
 /// Shows the page in a frame 390 pixels wide, and lists what sticks out of its parent or of the frame.

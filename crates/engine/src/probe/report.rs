@@ -68,6 +68,7 @@ impl CapacityReport {
         self.recent_probes.sort_by_key(|probe| std::cmp::Reverse(probe.at));
         self.overdue_probes =
             self.overdue_probes.into_iter().chain(other.overdue_probes).reduce(|a, b| a + b);
+        self.spend_estimated |= other.spend_estimated;
         self.problems.extend(other.problems);
     }
 }
