@@ -39,7 +39,8 @@ impl Publisher {
             puts: Jobs::default(),
             next_put: Timestamp::default(),
             put_error: None,
-            pool_errors: None,
+            review: None,
+            findings: Findings::default(),
         }
     }
 

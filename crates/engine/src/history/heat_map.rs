@@ -67,6 +67,8 @@ impl History {
                 let level = f64::from(value) / if signal == Signal::Score { 1.0 } else { f64::from(asked) };
                 let slots = lanes.entry((signal, zone, arch)).or_default();
                 match slots.last_mut() {
+                    // These rows count down, node by node.
+                    Some((slot, least, _)) if *slot == slot_of(time) && signal == Signal::Held => *least = least.min(level),
                     Some((slot, sum, count)) if *slot == slot_of(time) => {
                         (*sum, *count) = (*sum + level, *count + 1.0)
                     }

@@ -9,7 +9,7 @@ const RANGES = [
 const SIGNALS = {
   score: { title: "Placement score", scale: "1 to 10", part: (score) => (score - 1) / 9, text: (score) => score },
   launched: { title: "Instances launched", scale: "of those asked for", part: (part) => part, text: percent },
-  held: { title: "Nodes left after a reclaim", scale: "of an offering's nodes", part: (part) => part / 2, text: percent },
+  held: { title: "Nodes left after a reclaim", scale: "in the worst-hit offering", part: (part) => part / 2, text: percent },
 };
 // Reading a month is work for the daemon, so a longer map is asked for less often.
 const REFRESHES_IN_A_CELL = 20;
