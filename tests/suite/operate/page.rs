@@ -61,7 +61,7 @@ fn the_page_shows_balance_weights_probes_decisions_and_waiting_pods_in_words() {
             "skew 0.80",
             "✓ level within one node",
             "<strong>0.25</strong><b>▼ short for 12 min</b><small>score 3</small>",
-            "±0.12 from launches, 2 min ago",
+            "±0.12 · launches, 2 min ago",
             "m7g.xlarge in eu-south-1a<small>EC2 gave fewer instances than were asked for",
             "aria-label=\"eu-south-1a arm64, lowest 25%\"",
             "aria-label=\"eu-south-1b other, lowest 5\"",

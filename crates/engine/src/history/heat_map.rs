@@ -13,8 +13,8 @@ use crate::recording::{Row, Signal};
 /// In slots: ten minutes, an hour, four hours, a day and a week.
 const STEPS: [i64; 5] = [1, 6, 24, 144, 1008];
 const MOST_CELLS: i64 = 200;
-/// A history that has only just begun is drawn on three hours.
-const FEWEST_CELLS: i64 = 18;
+/// A history that has only just begun is drawn on an hour.
+const FEWEST_CELLS: i64 = 6;
 
 #[derive(Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -194,7 +194,7 @@ function scoreRange(profiles) {
 function grounds(row, now) {
   const age = row.lastEvidence && `${timeBetween(row.lastEvidence, now)} ago`;
   if (!isKnown(row)) return age ? `last evidence ${age}` : "no recent evidence";
-  return `±${row.uncertainty.toFixed(2)} from ${row.source === "nodes" ? "running nodes" : `${row.source}, ${age}`}`;
+  return `±${row.uncertainty.toFixed(2)} · ${row.source === "nodes" ? "running nodes" : `${row.source}, ${age}`}`;
 }
 
 function weightsCard({ capacity, now }) {
@@ -268,10 +268,13 @@ function riskCard({ capacity, now }) {
     depth: "EC2 gave fewer instances than were asked for",
     score: "its placement score fell",
   };
-  const rows = capacity.atRisk
-    .slice(0, ROWS_SHOWN)
+  // A dry zone puts dozens at risk, and those with nodes matter most.
+  const withNodes = capacity.atRisk.filter((row) => row.nodes > 0).length;
+  const rows = [...capacity.atRisk]
+    .sort((a, b) => b.nodes - a.nodes || Date.parse(b.seen) - Date.parse(a.seen))
+    .slice(0, Math.min(ROWS_SHOWN, Math.max(withNodes, 4)))
     .map((row) => [
-      row.nodes > 0 ? tag(number(row.nodes), "warn") : "0",
+      tag(counted(row.nodes, "node"), row.nodes > 0 && "warn"),
       element("span.soft", timeBetween(row.seen, now)),
       [`${row.instanceType} in ${row.zone}`, element("small", causes[row.cause])],
     ]);
@@ -283,8 +286,8 @@ function riskCard({ capacity, now }) {
 function poolsCard({ provisioner }) {
   const rows = provisioner.pools.map((pool) => [
     pool.name,
-    number(pool.nodes),
-    number(pool.vcpus),
+    counted(pool.nodes, "node"),
+    counted(pool.vcpus, "vCPU"),
     [tag(words(pool.state), pool.state === "active" ? undefined : "bad"), pool.detail && element("small", pool.detail)],
   ]);
   const { count, p50Seconds, p99Seconds } = provisioner.joinLatency;
