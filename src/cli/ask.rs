@@ -86,7 +86,7 @@ pub async fn ask_in_cluster<T: DeserializeOwned>(
     };
     let headers: HeaderMap = bearer.map(|value| (PROXIED_AUTHORIZATION, value)).into_iter().collect();
     let (code, body) = service.get(path, headers).await?;
-    read(&Reply { code, body }, &name, "it")
+    read(&Reply { code, content_type: None, body }, &name, "it")
 }
 
 fn read<T: DeserializeOwned>(reply: &Reply, source: &str, to_check: &str) -> Result<T, Failure> {

@@ -10,7 +10,7 @@ use futures::future::join_all;
 use itertools::Itertools;
 use serde_json::{Value, json};
 use spotlevel_config::Config;
-use spotlevel_core::model::{Brakes, Pause, Usd};
+use spotlevel_core::model::{Brake, Pause, Usd};
 use spotlevel_engine::{cluster::ClusterError, status::Status};
 use spotlevel_http::telemetry::metrics_text;
 use spotlevel_sim::{
@@ -251,7 +251,7 @@ async fn probes_that_cannot_be_ended_fire_and_use_up_the_budget() {
 #[ignore = "needs promtool"]
 async fn a_forgotten_pause_fires_across_a_change_of_leader() {
     let mut scene = provisioning();
-    scene.brake(Brakes { paused: Some(Pause::Disruption), ..Brakes::default() });
+    scene.brake(Brake::pause(Pause::Disruption).into());
     let mut scraper = started(&mut scene, 120).await;
     scraper.start(&mut scene);
     scraper.scrape_for(&scene, 1).await;

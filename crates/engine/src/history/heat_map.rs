@@ -68,7 +68,9 @@ impl History {
                 let slots = lanes.entry((signal, zone, arch)).or_default();
                 match slots.last_mut() {
                     // These rows count down, node by node.
-                    Some((slot, least, _)) if *slot == slot_of(time) && signal == Signal::Held => *least = least.min(level),
+                    Some((slot, least, _)) if *slot == slot_of(time) && signal == Signal::Held => {
+                        *least = least.min(level)
+                    }
                     Some((slot, sum, count)) if *slot == slot_of(time) => {
                         (*sum, *count) = (*sum + level, *count + 1.0)
                     }

@@ -231,8 +231,7 @@ impl Prober {
         let (now, limit) = (self.clock.now(), self.config().settings.probes.launch.daily_budget_usd);
         self.regions.iter_mut().for_each(|region| region.measurements.refresh_forecasts(now));
         let spending = self.budget.spending(limit, now);
-        let report_of =
-            |it: &RegionProbe| it.reporter().report(spending, self.stored.was_loaded());
+        let report_of = |it: &RegionProbe| it.reporter().report(spending, self.stored.was_loaded());
         let mut report = report_of(self.home());
         self.regions[1..].iter().for_each(|other| report.add_region(other.cx.region(), report_of(other)));
         report

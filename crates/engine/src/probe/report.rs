@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spotlevel_core::{
     model::{
-        Arch, FailureReason, Grounds, GroupName, LaunchSource, Offering, ProfileName, RegionName, Risk, TypeName, Usd,
-        UsdPerHour, ZoneId, ZoneName,
+        Arch, FailureReason, Grounds, GroupName, LaunchSource, Offering, ProfileName, RegionName, Risk,
+        TypeName, Usd, UsdPerHour, ZoneId, ZoneName,
     },
     named_enum,
 };

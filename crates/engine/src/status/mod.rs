@@ -17,7 +17,9 @@ use spotlevel_core::{
     plan::{Balance, BalanceMode, Exclusion, Stage, WaitReason},
 };
 
-use crate::{cloud::CallCount, diagnose::Diagnosis, history::History, latency::Latency, probe::CapacityReport};
+use crate::{
+    cloud::CallCount, diagnose::Diagnosis, history::History, latency::Latency, probe::CapacityReport,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
