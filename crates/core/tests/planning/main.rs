@@ -8,6 +8,7 @@ mod constraints;
 mod fixtures;
 mod headroom;
 mod helpers;
+mod many_pools;
 mod mixes;
 mod pools;
 mod properties;

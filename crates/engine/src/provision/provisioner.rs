@@ -224,8 +224,7 @@ impl Provisioner {
 
     fn take_warnings(&mut self, warnings: &Warnings, cx: &Context<'_>) {
         if warnings.reclaim {
-            // Warnings come in bursts, and only the whole burst tells one type's end from a zone's.
-            self.rounds.note_new_demand(cx.now);
+            self.rounds.note_reclaim_warning(cx.now);
         }
         if warnings.stopping {
             self.instance_sync.hurry();

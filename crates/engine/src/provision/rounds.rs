@@ -1,4 +1,4 @@
-//! When to plan, and on what. One round runs at a time, so no two can launch for one pod.
+//! When to plan, and on what. One round counts at a time, so no two can launch for one pod.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -30,6 +30,7 @@ const MOVES_UNCHANGED: Duration = Duration::from_secs(120);
 /// A file that is still being written can be valid and lack a line, so no move is chosen on a config younger than this.
 const CONFIG_SETTLE: Duration = Duration::from_secs(15);
 
+#[derive(PartialEq)]
 pub enum Round {
     Launches,
     Moves,
@@ -37,7 +38,9 @@ pub enum Round {
 
 #[derive(Default)]
 pub struct Rounds {
-    running: bool,
+    running: Option<Round>,
+    /// A search for moves was given up, and its result has yet to come.
+    abandoned: bool,
     /// What the running round read has since changed beyond the usual.
     outdated: bool,
     reconfigured: Timestamp,
@@ -65,7 +68,17 @@ impl Rounds {
     }
 
     pub fn discard_running(&mut self) {
-        self.outdated = self.running;
+        self.outdated = self.is_running();
+    }
+
+    /// A reclaimed node has two minutes, so its replacement does not wait for a search for moves to end.
+    pub fn note_reclaim_warning(&mut self, now: Timestamp) {
+        // Warnings come in bursts, and only the whole burst tells one type's end from a zone's.
+        self.note_new_demand(now);
+        if self.running == Some(Round::Moves) {
+            self.finish();
+            (self.abandoned, self.changed_since_moves) = (true, true);
+        }
     }
 
     pub fn note_new_config(&mut self, now: Timestamp) {
@@ -74,12 +87,12 @@ impl Rounds {
 
     /// Whether the round's result still holds.
     fn finish(&mut self) -> bool {
-        self.running = false;
+        self.running = None;
         !std::mem::take(&mut self.outdated)
     }
 
     pub fn is_running(&self) -> bool {
-        self.running
+        self.running.is_some()
     }
 
     pub fn placed(&self) -> &PlacedPods {
@@ -115,14 +128,14 @@ impl Rounds {
             self.held.clear();
             return None;
         }
-        (self.batch.is_none()
+        (self.batch.is_none() && !self.abandoned
             && fx.is_due(self.moves_due().max(held_until).max(self.reconfigured + CONFIG_SETTLE), cx))
         .then_some(Round::Moves)
     }
 
     pub fn plan_launches(&mut self, snapshot: Snapshot, cx: &Context<'_>, fx: &mut Effects) {
         (self.batch, self.hurried, self.changed_since_plan, self.last_plan) = (None, false, false, cx.now);
-        self.running = true;
+        self.running = Some(Round::Launches);
         fx.call(fx.io.clock.compute(move || Event::LaunchesPlanned(Box::new(plan::plan(&snapshot)))));
     }
 
@@ -149,7 +162,7 @@ impl Rounds {
             return self.held.clear();
         }
         let (snapshot, rules, levelling) = (snapshot(), cx.settings().move_rules(), self.levelling.clone());
-        self.running = true;
+        self.running = Some(Round::Moves);
         let choose =
             move || Event::MovesChosen(Box::new(moves::choose(&snapshot, &candidates, rules, levelling)));
         fx.call(fx.io.clock.compute(choose));
@@ -157,7 +170,7 @@ impl Rounds {
 
     /// Gives the moves that may be started.
     pub fn take_moves(&mut self, chosen: Moves) -> Vec<Move> {
-        if !self.finish() {
+        if std::mem::take(&mut self.abandoned) || !self.finish() {
             return Vec::new();
         }
         (self.held, self.levelling, self.next_moves) = (chosen.held, chosen.levelling, chosen.look_again);
@@ -237,4 +250,24 @@ pub fn snapshot(nodes: &Nodes, launcher: &mut Launcher, joins: &Joins, cx: &Cont
         snapshot.blocks.pools.insert(pool.name.clone(), cause);
     }
     snapshot
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_warning_gives_up_a_search_for_moves_but_not_a_round_of_launches() {
+        let now = Timestamp::default();
+        let mut rounds = Rounds { running: Some(Round::Moves), ..Rounds::default() };
+        rounds.note_reclaim_warning(now);
+        assert!(!rounds.is_running());
+
+        rounds.running = Some(Round::Launches);
+        rounds.note_reclaim_warning(now);
+        rounds.take_moves(Moves { look_again: Some(now), ..Moves::default() });
+        assert_eq!(rounds.next_moves, None, "the late result is not used");
+        assert!(rounds.is_running());
+        assert!(rounds.finish());
+    }
 }

@@ -115,7 +115,7 @@ impl<'a> Round<'a> {
         }
         batches.sort_by_cached_key(|members| {
             let (group, choices) = (&queues[members[0].0].group, &members[0].1);
-            let breadth = self.options.suiting(&mut self.model, &group.needs).len();
+            let breadth = self.options.breadth(&mut self.model, &group.needs);
             (Reverse(group.example.spec.priority), !is_special(group, choices), choices.len(), breadth)
         });
         for members in batches {

@@ -133,3 +133,26 @@ fn all_same<'a, T: PartialEq + 'a>(
 ) -> bool {
     these.len() == those.len() && these.zip(those).all(|(one, other)| same(one, other))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{catalogue::embedded_market, model::Labels, plan::Snapshot};
+
+    #[test]
+    fn what_was_cached_for_many_label_values_is_let_go_and_the_index_of_types_is_kept() {
+        let market = Arc::new(embedded_market(&"us-east-2".into()).unwrap());
+        let snapshot = Snapshot { pools: vec![Arc::default()], market, ..Snapshot::default() };
+        let first = snapshot.supply();
+        let ask_for = |tenants: std::ops::Range<u32>| {
+            for tenant in tenants {
+                first.own[PoolIndex(0)].in_each_zone(&Labels::from([("tenant".into(), tenant.to_string())]));
+            }
+            snapshot.supply()
+        };
+        assert!(Arc::ptr_eq(&first, &ask_for(0..100)));
+        let later = ask_for(100..3000);
+        assert!(!Arc::ptr_eq(&first, &later));
+        assert!(Arc::ptr_eq(&first.own[PoolIndex(0)].pool_types, &later.own[PoolIndex(0)].pool_types));
+    }
+}
