@@ -1,6 +1,6 @@
 //! The bounds on a launch that replaces a node.
 
-use crate::model::{CapacityType, TypeName, UsdPerHour, ZoneName};
+use crate::model::{CapacityType, InstanceType, TypeName, UsdPerHour, ZoneName};
 
 /// What may be launched to take the pods that fit nowhere else.
 #[derive(Clone, Debug, Default)]
@@ -12,4 +12,13 @@ pub struct Replacement {
     pub max_price: Option<UsdPerHour>,
     pub max_vcpus: Option<u32>,
     pub avoided: Vec<TypeName>,
+}
+
+impl Replacement {
+    /// Whether a type at this price is within the bounds that concern types.
+    pub(super) fn allows(&self, it: &InstanceType, price: UsdPerHour) -> bool {
+        self.max_price.is_none_or(|most| price <= most)
+            && self.max_vcpus.is_none_or(|most| it.vcpus <= most)
+            && !self.avoided.contains(&it.name)
+    }
 }

@@ -10,7 +10,7 @@ use super::{
     index::NodeIndex,
     round::{PodsToPlace, Round},
 };
-use crate::model::ObjectKey;
+use crate::model::{ObjectKey, PoolName, Resources};
 
 /// The cluster as it would be after the removals accepted so far, with waiting pods and those
 /// of leaving nodes already placed.
@@ -85,6 +85,19 @@ impl<'a> RemovalSimulation<'a> {
             Some(stranded) => Err(stranded.key.clone()),
             None => Ok(if launching { round.finish() } else { Vec::new() }),
         }
+    }
+
+    /// False where no type within the replacement's bounds could hold `load` as a node of `pool`. That is the usual
+    /// answer for a full node, and far quicker to find than by trying.
+    pub fn may_hold(&self, pool: &PoolName, load: &Resources, bounds: &Replacement) -> bool {
+        let supply = &self.round.model.supply;
+        let (Some(pool), Some(zone), Some(kind)) = (supply.position(pool), &bounds.zone, bounds.capacity_type)
+        else {
+            return true;
+        };
+        let (types, prices) = (&supply.own[pool].pool_types, supply.prices(zone, kind));
+        let mut permitted = supply.permitted().iter();
+        permitted.any(|at| bounds.allows(&types[at].info, prices[at]) && load.fits_in(&types[at].allocatable))
     }
 
     pub fn balances(&self) -> &[Balance] {

@@ -17,7 +17,7 @@ use crate::{
         index::{PoolIndex, SubnetIndex, TargetIndex, TypeIndex},
         loads::ZoneIndex,
         space::Space,
-        supply::{NodeSizes, PoolTypes, TypeSet, ZoneSupply},
+        supply::{NodeSizes, PoolTypes, Supply, TypeSet, ZoneSupply},
     },
 };
 
@@ -41,11 +41,12 @@ pub struct LaunchTarget {
     /// `None` where the pool's class is not resolved.
     pub subnets: Option<Vec<SubnetIndex>>,
     costs: Rc<Costs>,
+    all_pools: Arc<Supply>,
     /// The last answer about the limits, after the usage and the freed capacity that it holds for.
     within_limits: RefCell<Option<(Resources, Resources, TypeSet)>>,
 }
 
-/// Of all the region's types, so that the targets of many pools can share them.
+/// Of the types of all pools, so that their targets can share them.
 type Costs = OnceCell<TiVec<TypeIndex, f64>>;
 
 /// The targets of one round, each made when it is first needed.
@@ -109,6 +110,7 @@ impl LaunchTarget {
             unblocked: pool_types.none(),
             in_bounds: RefCell::new(types.clone()),
             costs,
+            all_pools: model.supply.clone(),
             within_limits: RefCell::default(),
             supply: supply.clone(),
             pool_types,
@@ -173,12 +175,7 @@ impl LaunchTarget {
             types.clear();
         }
         if bounds.max_price.is_some() || bounds.max_vcpus.is_some() || !bounds.avoided.is_empty() {
-            types.retain(|at| {
-                let it = &self.pool_types[at].info;
-                bounds.max_price.is_none_or(|most| self.supply.prices[at] <= most)
-                    && bounds.max_vcpus.is_none_or(|most| it.vcpus <= most)
-                    && !bounds.avoided.contains(&it.name)
-            });
+            types.retain(|at| bounds.allows(&self.pool_types[at].info, self.supply.prices[at]));
         }
         self.in_bounds.replace(types);
     }
@@ -254,7 +251,8 @@ impl LaunchTarget {
             let outlook = snapshot.weights.zone(&self.supply.zone, self.arch);
             let plain = |at: TypeIndex| self.supply.prices[at].0 / self.pool_types[at].work.per_vcpu;
             let usual_risk = if self.is_spot() { outlook.untried.cost_factor() } else { 1.0 };
-            let mut costs: TiVec<_, _> = self.supply.prices.keys().map(|at| plain(at) * usual_risk).collect();
+            let mut costs = TiVec::from(vec![f64::INFINITY; self.supply.prices.len()]);
+            self.all_pools.permitted().iter().for_each(|at| costs[at] = plain(at) * usual_risk);
             for (name, outlook) in outlook.types.iter().filter(|_| self.is_spot()) {
                 if let Some(at) = self.pool_types.table.position(name) {
                     costs[at] = plain(at) * outlook.cost_factor();

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     model::{
-        CapacityType, DaemonSet, Labels, Market, Offering, Performance, PoolName, ResourceName, ZoneName,
+        CapacityType, DaemonSet, Labels, Market, Offering, Performance, PoolName, ResourceName, UsdPerHour, ZoneName,
     },
     plan::index::DaemonSetIndex,
 };
@@ -28,6 +28,9 @@ const MOST_CACHED_BY_LABELS: usize = 2048;
 pub struct Common {
     pub market: Arc<Market>,
     pub performance: Arc<Performance>,
+    pub table: Arc<TypeTable>,
+    /// The types that some pool permits. Prices, rooms and costs are worked out for these alone.
+    pub permitted: TypeSet,
     /// As their real pods are.
     pub daemon_sets: Arc<TiVec<DaemonSetIndex, Arc<DaemonSet>>>,
     /// Nearly every type has these. They are left out until a pod asks, since each extra resource slows packing.
@@ -51,8 +54,10 @@ pub struct RoomsKey {
 }
 
 impl Common {
-    pub fn new(inputs: &SupplyInputs) -> Self {
+    pub fn new(inputs: &SupplyInputs, table: Arc<TypeTable>, permitted: TypeSet) -> Self {
         Self {
+            table,
+            permitted,
             market: inputs.market.clone(),
             performance: inputs.performance.clone(),
             daemon_sets: Arc::new(inputs.cluster.daemon_sets_as_admitted().collect()),
@@ -63,12 +68,16 @@ impl Common {
         }
     }
 
-    pub fn prices(&self, table: &TypeTable, zone: &ZoneName, capacity_type: CapacityType) -> Arc<Prices> {
-        let prices = table.types.iter().map(|it| {
-            self.market.price_or_estimate(&Offering { capacity_type, ..Offering::spot(zone, &it.name) })
-        });
-        let mut known = lock(&self.prices);
-        known.entry((zone.clone(), capacity_type)).or_insert_with(|| Arc::new(prices.collect())).clone()
+    pub fn prices(&self, zone: &ZoneName, capacity_type: CapacityType) -> Arc<Prices> {
+        let look_up = || {
+            let mut prices = Prices::from(vec![UsdPerHour::default(); self.table.types.len()]);
+            for at in self.permitted.iter() {
+                let offering = Offering { capacity_type, ..Offering::spot(zone, &self.table.types[at].name) };
+                prices[at] = self.market.price_or_estimate(&offering);
+            }
+            Arc::new(prices)
+        };
+        lock(&self.prices).entry((zone.clone(), capacity_type)).or_insert_with(look_up).clone()
     }
 
     pub fn rooms(

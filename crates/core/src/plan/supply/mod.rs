@@ -32,7 +32,7 @@ pub use zone_supply::ZoneSupply;
 
 use self::common::{Common, lock};
 use super::index::{DaemonSetIndex, PoolIndex};
-use crate::model::{DaemonSet, Pool, PoolName, Resources, TypeName};
+use crate::model::{CapacityType, DaemonSet, Pool, PoolName, Resources, TypeName, ZoneName};
 
 /// Work saved from earlier rounds. Clones share it, and it notices for itself when it is out of date.
 #[derive(Clone, Default)]
@@ -66,7 +66,6 @@ pub struct Supply {
     /// As their real pods are.
     pub daemon_sets: Arc<TiVec<DaemonSetIndex, Arc<DaemonSet>>>,
     positions: HashMap<PoolName, PoolIndex>,
-    table: Arc<TypeTable>,
     common: Arc<Common>,
     observed: BTreeMap<(PoolName, TypeName), Resources>,
 }
@@ -75,7 +74,7 @@ impl Supply {
     fn new(inputs: &SupplyInputs, earlier: Option<&Self>) -> Self {
         let catalogue = &inputs.market.catalogue;
         let earlier = earlier.filter(|earlier| same(&earlier.common.market.catalogue, catalogue));
-        let table = earlier.map_or_else(|| Arc::new(TypeTable::new(catalogue)), |it| it.table.clone());
+        let table = earlier.map_or_else(|| Arc::new(TypeTable::new(catalogue)), |it| it.common.table.clone());
         let earlier = earlier.filter(|earlier| same(&earlier.common.performance, inputs.performance));
         let supplies = earlier.iter().flat_map(|earlier| earlier.own.iter().chain(&earlier.karpenter));
         let mut known: Vec<_> = supplies.map(|it| it.pool_types.clone()).collect();
@@ -92,17 +91,17 @@ impl Supply {
             known.push(new.clone());
             new
         };
-        let common = Arc::new(Common::new(inputs));
-        let karpenter_pools = inputs.cluster.karpenter_pools.values();
+        let own: Vec<_> = inputs.pools.iter().map(&mut pool_types).collect();
+        let karpenter: Vec<_> = inputs.cluster.karpenter_pools.values().map(pool_types).collect();
+        let mut permitted = table.none();
+        own.iter().chain(&karpenter).for_each(|it| permitted.union_with(&it.permitted));
+        let common = Arc::new(Common::new(inputs, table, permitted));
         Self {
-            own: inputs.pools.iter().map(|it| PoolSupply::own(pool_types(it), &common, inputs)).collect(),
-            karpenter: karpenter_pools
-                .map(|it| PoolSupply::karpenters(pool_types(it), &common, inputs))
-                .collect(),
+            own: own.into_iter().map(|it| PoolSupply::own(it, &common, inputs)).collect(),
+            karpenter: karpenter.into_iter().map(|it| PoolSupply::karpenters(it, &common, inputs)).collect(),
             daemon_sets: common.daemon_sets.clone(),
             positions: inputs.pools.iter().enumerate().map(|(at, it)| (it.name.clone(), at.into())).collect(),
             observed: inputs.observed_allocatable.clone(),
-            table,
             common,
         }
     }
@@ -116,6 +115,16 @@ impl Supply {
             && all_same(self.daemon_sets.iter(), cluster.daemon_sets_as_admitted().collect::<Vec<_>>().iter())
             && self.common.pod_enis == cluster.uses_pod_enis()
             && self.observed == *inputs.observed_allocatable
+    }
+
+    /// The types that some pool permits.
+    pub fn permitted(&self) -> &TypeSet {
+        &self.common.permitted
+    }
+
+    /// Of [`Self::permitted`].
+    pub fn prices(&self, zone: &ZoneName, capacity_type: CapacityType) -> Arc<zone_supply::Prices> {
+        self.common.prices(zone, capacity_type)
     }
 
     pub fn position(&self, pool: &PoolName) -> Option<PoolIndex> {

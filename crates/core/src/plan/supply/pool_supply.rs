@@ -151,14 +151,14 @@ impl PoolSupply {
             types.intersect_with(&table.sold_as_spot);
         }
         let overlays = self.pool().overlays.iter().map(|overlay| {
-            let mut covered = table.all();
+            let mut covered = self.common.permitted.clone();
             pool_types.narrow(&mut covered, &overlay.nodes, &labels);
             (overlay.capacity.clone(), covered)
         });
         let specs = || self.common.daemon_sets.iter().map(|daemon_set| &daemon_set.spec);
         let daemons = specs().map(|spec| {
             let is_repelled = self.pool().taints.iter().any(|taint| taint.repels(&spec.tolerations));
-            let mut runs_on = if is_repelled { table.none() } else { table.all() };
+            let mut runs_on = if is_repelled { table.none() } else { self.common.permitted.clone() };
             pool_types.narrow(&mut runs_on, &spec.node_selector, &labels);
             pool_types.narrow_to_any(&mut runs_on, &spec.node_affinity, &labels);
             runs_on
@@ -178,7 +178,7 @@ impl PoolSupply {
             zone: zone.clone(),
             capacity_type,
             custom: custom.clone(),
-            prices: self.common.prices(table, zone, capacity_type),
+            prices: self.common.prices(zone, capacity_type),
             addressed_daemons: addressed.count() as i64,
             types,
             rooms,
@@ -188,16 +188,17 @@ impl PoolSupply {
     }
 
     fn new_rooms(&self, key: &RoomsKey, custom: &Labels) -> Rooms {
-        let empty = self.pool_types.sizes.types.iter_enumerated().map(|(at, it)| {
+        let mut spaces = TiVec::from(vec![Space::default(); self.common.table.types.len()]);
+        for at in self.common.permitted.iter() {
             let overlays = self.pool().overlays.iter().zip(&key.overlays);
             let overlays = overlays.filter(|(_, (_, covered))| covered.contains(at)).map(|(it, _)| it);
-            self.allocatable(&it.info, it.allocatable.clone(), overlays, custom)
-        });
-        let mut spaces: TiVec<TypeIndex, _> = empty.collect();
+            let it = &self.pool_types[at];
+            spaces[at] = self.allocatable(&it.info, it.allocatable.clone(), overlays, custom);
+        }
         for (daemon_set, runs_on) in self.common.daemon_sets.iter().zip(key.daemons.iter()) {
             runs_on.iter().for_each(|at| spaces[at].resources -= &daemon_set.spec.requests);
         }
-        Rooms::new(spaces)
+        Rooms::new(spaces, &self.common.permitted)
     }
 
     /// `None` for a type that is not in the catalogue.

@@ -25,10 +25,11 @@ pub struct Rooms {
 }
 
 impl Rooms {
-    pub fn new(spaces: TiVec<TypeIndex, Space>) -> Self {
+    /// `spaces` need be right only for `types`.
+    pub fn new(spaces: TiVec<TypeIndex, Space>, types: &TypeSet) -> Self {
         let none = TypeSet::with_capacity(spaces.len());
         let at_least = AMOUNTS.map(|amount| {
-            let falling = spaces.iter_enumerated().map(|(at, it)| (amount(it), at)).sorted_unstable().rev();
+            let falling = types.iter().map(|at| (amount(&spaces[at]), at)).sorted_unstable().rev();
             let mut having = none.clone();
             let steps = falling.chunk_by(|(amount, _)| *amount);
             let steps = steps.into_iter().map(|(amount, types)| {
@@ -37,9 +38,8 @@ impl Rooms {
             });
             steps.collect()
         });
-        let mut not_overfilled = none;
-        let holds_nothing = |it: &Space| it.resources.cpu_millis < 0 || it.resources.memory_bytes < 0;
-        not_overfilled.extend(spaces.iter().positions(|it| !holds_nothing(it)).map(TypeIndex));
+        let mut not_overfilled = types.clone();
+        not_overfilled.retain(|at| spaces[at].resources.cpu_millis >= 0 && spaces[at].resources.memory_bytes >= 0);
         Self { spaces, not_overfilled, at_least }
     }
 

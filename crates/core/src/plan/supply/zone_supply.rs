@@ -24,7 +24,7 @@ pub struct ZoneSupply {
     pub capacity_type: CapacityType,
     pub custom: Labels,
     pub types: TypeSet,
-    /// This and the next two cover all of the region's types, so that supplies can share them.
+    /// This and the next two cover the types of all pools, so that supplies can share them.
     pub prices: Arc<Prices>,
     /// What is left for pods once the DaemonSets have theirs.
     pub rooms: Arc<Rooms>,
