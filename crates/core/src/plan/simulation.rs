@@ -91,7 +91,8 @@ impl<'a> RemovalSimulation<'a> {
     /// answer for a full node, and far quicker to find than by trying.
     pub fn may_hold(&self, pool: &PoolName, load: &Resources, bounds: &Replacement) -> bool {
         let supply = &self.round.model.supply;
-        let (Some(pool), Some(zone), Some(kind)) = (supply.position(pool), &bounds.zone, bounds.capacity_type)
+        let (Some(pool), Some(zone), Some(kind)) =
+            (supply.position(pool), &bounds.zone, bounds.capacity_type)
         else {
             return true;
         };

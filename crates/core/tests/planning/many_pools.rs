@@ -11,7 +11,8 @@ const FAMILIES: [&str; 9] = ["c6g", "c7g", "m6g", "r6g", "c5", "c6i", "m6i", "r6
 
 fn many_pools(dice: &mut Dice) -> Snapshot {
     let pools = (0..16).map(|nth| {
-        let (families, zones, kinds) = (dice.some(&FAMILIES), dice.some(&ZONES), dice.some(EITHER_CAPACITY.1));
+        let (families, zones, kinds) =
+            (dice.some(&FAMILIES), dice.some(&ZONES), dice.some(EITHER_CAPACITY.1));
         let requirements = [(FAMILY, &families[..]), (labels::ZONE, &zones), (labels::CAPACITY_TYPE, &kinds)];
         let limits = dice.one_in(2).then(|| ("cpu".into(), dice.pick(&[0, 8000, 32000])));
         Pool {
@@ -50,7 +51,10 @@ fn with_idle_preferences(snapshot: &Snapshot) -> Snapshot {
 fn the_plan_is_that_of_looking_at_every_pool() {
     let outcome = |snapshot: &Snapshot| {
         let plan = checked(snapshot);
-        let nodes = plan.nodes.into_iter().map(|it| (it.pool, it.zone, it.types[0].clone(), it.pods.len(), it.reason.pool.because));
+        let nodes = plan
+            .nodes
+            .into_iter()
+            .map(|it| (it.pool, it.zone, it.types[0].clone(), it.pods.len(), it.reason.pool.because));
         (nodes.collect_vec(), plan.waiting.into_iter().map(|it| (it.pod, it.reason)).collect_vec())
     };
     let mut pools_used = Vec::new();

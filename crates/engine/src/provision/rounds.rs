@@ -128,7 +128,8 @@ impl Rounds {
             self.held.clear();
             return None;
         }
-        (self.batch.is_none() && !self.abandoned
+        (self.batch.is_none()
+            && !self.abandoned
             && fx.is_due(self.moves_due().max(held_until).max(self.reconfigured + CONFIG_SETTLE), cx))
         .then_some(Round::Moves)
     }

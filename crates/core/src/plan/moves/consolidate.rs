@@ -200,7 +200,9 @@ impl<'a> MoveSearch<'a> {
         for (part, max_vcpus) in [(SMALLER_PRICE, vcpus - 1), (SAME_SIZE_PRICE, vcpus)] {
             replacement.max_price = Some(UsdPerHour(candidate.price.0 * part));
             replacement.max_vcpus = Some(max_vcpus);
-            if pool.class.is_some() && !self.simulation.may_hold(&pool.name, &candidate.requested, &replacement) {
+            if pool.class.is_some()
+                && !self.simulation.may_hold(&pool.name, &candidate.requested, &replacement)
+            {
                 continue;
             }
             if let Some(node) = self.try_replacement(candidate, &replacement, |it| saves(it) && holds_all(it))

@@ -112,7 +112,8 @@ impl<'a> OptionCache<'a> {
     /// How much choice a pod has. A shortlist changes the number of its options, so they are not counted.
     pub fn breadth(&mut self, model: &mut ClusterModel, needs: &Rc<PodNeeds<'a>>) -> usize {
         let options = self.suiting(model, needs);
-        let places = options.iter().unique_by(|it| (it.target.zone, it.target.supply.capacity_type, &it.domains));
+        let places =
+            options.iter().unique_by(|it| (it.target.zone, it.target.supply.capacity_type, &it.domains));
         places.count() * model.supply.own.iter().filter(|it| may_suit(it, needs)).count()
     }
 

@@ -17,7 +17,8 @@ use super::{
 };
 use crate::{
     model::{
-        CapacityType, DaemonSet, Labels, Market, Offering, Performance, PoolName, ResourceName, UsdPerHour, ZoneName,
+        CapacityType, DaemonSet, Labels, Market, Offering, Performance, PoolName, ResourceName, UsdPerHour,
+        ZoneName,
     },
     plan::index::DaemonSetIndex,
 };

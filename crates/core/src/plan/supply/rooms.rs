@@ -39,7 +39,8 @@ impl Rooms {
             steps.collect()
         });
         let mut not_overfilled = types.clone();
-        not_overfilled.retain(|at| spaces[at].resources.cpu_millis >= 0 && spaces[at].resources.memory_bytes >= 0);
+        not_overfilled
+            .retain(|at| spaces[at].resources.cpu_millis >= 0 && spaces[at].resources.memory_bytes >= 0);
         Self { spaces, not_overfilled, at_least }
     }
 

@@ -1,17 +1,15 @@
-//! How fast the planner is, and how tightly it packs. Run with `cargo bench --bench planner`.
+//! How fast the planner is, and how tightly it packs. Run with `cargo bench -p spotlevel-core`.
 
-#[path = "../crates/core/tests/planning/fixtures.rs"]
+#[path = "../tests/planning/fixtures.rs"]
 pub mod fixtures;
-#[path = "../crates/core/tests/planning/workloads.rs"]
+#[path = "../tests/planning/workloads.rs"]
 pub mod workloads;
-
-use std::{path::Path, process::Command};
 
 use criterion::{Criterion, SamplingMode, criterion_group, criterion_main};
 use fixtures::{Editing, asking, hourly_cost, replicas};
 use itertools::Itertools;
 use spotlevel_core::{
-    model::{Operator, Pod, Selector, UsdPerHour},
+    model::UsdPerHour,
     plan::{RemovalSimulation, Replacement, Snapshot, SupplyCache, plan},
 };
 
@@ -72,60 +70,5 @@ fn packing(criterion: &mut Criterion) {
     criterion.bench_function("packing/1000-pods", |bencher| bencher.iter(|| plan(&snapshot)));
 }
 
-/// `spotlevel plan` on the same 20,000 pods, each a YAML document, with every type that us-east-2 sells.
-fn whole_process(criterion: &mut Criterion) {
-    let mut file = String::from(
-        "apiVersion: karpenter.sh/v1
-kind: NodePool
-metadata: {name: default}
-spec:
-  template:
-    spec:
-      requirements: [{key: karpenter.sh/capacity-type, operator: In, values: [spot, on-demand]}]
-",
-    );
-    file.extend(workloads::karpenter_mix(20_000).cluster.pods.values().map(|pod| manifest(pod)));
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("karpenter-mix.yaml");
-    std::fs::write(&path, file).expect("the target folder is writable");
-    let mut command = Command::new(env!("CARGO_BIN_EXE_spotlevel"));
-    command.args(["plan", "--region", "us-east-2", "-o", "json", "-f"]).arg(path);
-    let mut group = criterion.benchmark_group("whole-process");
-    group.sample_size(10).sampling_mode(SamplingMode::Flat);
-    group.bench_function("20000-pods", |bencher| {
-        bencher.iter(|| assert!(command.output().is_ok_and(|output| output.status.success())));
-    });
-}
-
-fn manifest(pod: &Pod) -> String {
-    let (name, app, spec) = (&pod.key.name, &pod.labels["app"], &pod.spec);
-    let (cpu, memory) = (spec.requests.cpu_millis, spec.requests.memory_bytes);
-    let term = |key: &str, selector: &Selector| {
-        let Operator::In(apps) = &selector.0[0].operator else { unreachable!("the mix selects by app") };
-        format!("topologyKey: {key}, labelSelector: {{matchLabels: {{app: {}}}}}", apps.iter().join(""))
-    };
-    let spread = spec.spread.iter().map(|it| {
-        let term = term(&it.topology_key, &it.selector);
-        format!("  topologySpreadConstraints: [{{{term}, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}}]\n")
-    });
-    let near = spec.affinity.iter().map(|it| ("podAffinity", it));
-    let affinity =
-        near.chain(spec.anti_affinity.iter().map(|it| ("podAntiAffinity", it))).map(|(kind, it)| {
-            let term = term(&it.topology_key, &it.selector);
-            format!(
-                "  affinity: {{{kind}: {{requiredDuringSchedulingIgnoredDuringExecution: [{{{term}}}]}}}}\n"
-            )
-        });
-    format!(
-        "---
-apiVersion: v1
-kind: Pod
-metadata: {{name: {name}, labels: {{app: {app}}}}}
-spec:
-  containers: [{{name: app, image: app, resources: {{requests: {{cpu: {cpu}m, memory: {memory}}}}}}}]
-{}",
-        spread.chain(affinity).join("")
-    )
-}
-
-criterion_group!(benches, karpenter_mix, whole_process, one_new_pod, trial_pass, packing);
+criterion_group!(benches, karpenter_mix, one_new_pod, trial_pass, packing);
 criterion_main!(benches);
