@@ -166,6 +166,18 @@ groups:
           summary: "Pool {{ $labels.pool }} is {{ $labels.state }}."
           runbook_url: docs/runbook.md#spotlevelpoolunusable
 
+      - alert: SpotlevelNotSteering
+        # A claim or two may slip past while a replica restarts.
+        expr: |
+          max by (cluster, job) (spotlevel_steer_active) == 0
+          or
+          sum by (cluster, job) (increase(spotlevel_steer_missed_claims_total[1h])) > 2.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Karpenter's new nodes are not being steered, so the zones may drift apart.
+          runbook_url: docs/runbook.md#spotlevelnotsteering
+
       - alert: SpotlevelDrainStuck
         expr: max by (cluster, job) (spotlevel_drain_longest_seconds) > 3600
         for: 5m

@@ -70,9 +70,9 @@ pub fn run(args: Args) -> Outcome {
     args.output.print(&report, || report.to_text())
 }
 
-/// A dry run makes the provisioner's look-ups, and leaves probes, the queue and CloudWatch alone.
+/// A dry run makes the look-ups of steering or else of the provisioner, and leaves probes, the queue and CloudWatch alone.
 fn as_in_a_dry_run(settings: &mut Settings) {
-    settings.provisioner.enabled = true;
+    settings.provisioner.enabled = !settings.steer.enabled;
     settings.probes.launch.enabled = false;
     settings.probes.benchmark.enabled = false;
     settings.interruption_queue = None;

@@ -120,7 +120,7 @@ fn describe(Explanation { now, mode, pod, waiting, .. }: &Explanation) -> String
             let waited = duration::format(duration::between(waiting.since, *now));
             format!("{pod} has waited {waited} ({}).\n{}", waiting.reason, waiting.message)
         }
-        (None, Mode::Observe | Mode::Probe) => {
+        (None, Mode::Observe | Mode::Probe | Mode::Steer) => {
             format!("The provisioner is off (provisioner.enabled), so spotlevel does not follow {pod}.")
         }
         (None, Mode::DryRun | Mode::Provision) => format!(

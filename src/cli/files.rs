@@ -133,7 +133,7 @@ pub fn require_pools(config: &Config) -> Result<(), Failure> {
 
 pub fn require_dry_run_inputs(config: &Config) -> Result<(), Failure> {
     let has_pools = !config.pools.is_empty() || config.settings.reads_cluster_pools();
-    if !has_pools || config.settings.cluster.name.is_none() {
+    if !config.settings.steer.enabled && (!has_pools || config.settings.cluster.name.is_none()) {
         return Err(Failure::BadInput(
             "a dry run needs pools and a cluster\n  fix: set `cluster.name`, and `pools` or `cluster.pools`"
                 .to_owned(),

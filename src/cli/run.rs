@@ -9,8 +9,11 @@ use std::{
 use futures::{StreamExt, stream::BoxStream};
 use spotlevel_config::{self as config, Config, ConfigError, Settings};
 use spotlevel_core::model::{RegionName, ReplicaName};
-use spotlevel_engine::{clock::Clock, daemon::Daemon, reload::reloads};
-use spotlevel_http as http;
+use spotlevel_engine::{clock::Clock, daemon::Daemon, reload::reloads, steer::Admissions};
+use spotlevel_http::{
+    self as http,
+    webhook::{Certificate, Webhook, replica_suffix},
+};
 use spotlevel_k8s as k8s;
 use tokio::sync::watch;
 
@@ -42,7 +45,7 @@ pub struct Args {
     /// A secret that lets other hosts and replicas read the status, which names pods
     #[arg(long, value_name = "FILE", env = "SPOTLEVEL_TOKEN_FILE")]
     token_file: Option<PathBuf>,
-    /// Show what the provisioner would do, and write nothing to Kubernetes or AWS
+    /// Show what steering would do if it is enabled, or else the provisioner, and write nothing to Kubernetes or AWS
     #[arg(long, requires = "config")]
     dry_run: bool,
 }
@@ -66,6 +69,12 @@ async fn serve(
     let shutdown = runtime::termination()?;
     let settings = &config.settings;
     let access = args.access(settings).await?;
+    let certificate = match settings.steer.enabled {
+        true => Some(
+            Certificate::load(&settings.steer.tls).await.map_err(|it| Failure::BadInput(it.to_string()))?,
+        ),
+        false => None,
+    };
     let session = aws::session(config.region(args.region.as_ref()).as_ref()).await?;
     let (region, cloud) = (session.region(), session.cloud(session.region())?);
     let others = config.other_regions(region).into_iter();
@@ -79,6 +88,10 @@ async fn serve(
     let address = listener.local_addr().map_err(|error| Failure::Runtime(error.to_string()))?;
     tracing::info!("watching {region}; the status page is at http://{address}/");
     let (status, statuses) = watch::channel(Arc::default());
+    let admissions = Admissions::default();
+    let webhook =
+        certificate.map(|certificate| Webhook::new(admissions.clone(), certificate, statuses.clone()));
+    let webhook = webhook.map(|webhook| start_webhook(webhook, settings.steer.listen)).transpose()?;
     let daemon = Daemon {
         config: Arc::new(config),
         reloads,
@@ -87,14 +100,25 @@ async fn serve(
         cluster,
         clock: Clock::System,
         seed: rand::random(),
-        replica: replica_name(args.advertise.map(|ip| SocketAddr::new(ip, address.port()))),
+        replica: replica_name(args.advertise, address, webhook.as_ref().map(|(_, address)| *address)),
         dry_run: args.dry_run,
+        admissions,
         status,
         journal: None,
     };
     let _server = http::Server::start(listener, statuses, access)
         .map_err(|error| Failure::Runtime(error.to_string()))?;
     Ok(daemon.run(shutdown).await?)
+}
+
+fn start_webhook(webhook: Webhook, address: SocketAddr) -> Result<(http::Server, SocketAddr), Failure> {
+    let cannot_listen = |error| {
+        Failure::Runtime(format!("cannot listen on {address}: {error}\n  fix: set another steer.listen"))
+    };
+    let listener = Webhook::listen(address).map_err(cannot_listen)?;
+    let address = listener.local_addr().map_err(cannot_listen)?;
+    tracing::info!("the webhook is at https://{address}/nodeclaims");
+    Ok((webhook.start(listener).map_err(|error| Failure::Runtime(error.to_string()))?, address))
 }
 
 impl Args {
@@ -109,8 +133,12 @@ impl Args {
 }
 
 /// New at each start, so that a restarted process never takes an old Lease for its own.
-fn replica_name(advertised: Option<SocketAddr>) -> ReplicaName {
+fn replica_name(advertised: Option<IpAddr>, status: SocketAddr, webhook: Option<SocketAddr>) -> ReplicaName {
     let host = sysinfo::System::host_name().unwrap_or_else(|| "spotlevel".to_owned());
-    let address = advertised.map(|address| format!("@{address}")).unwrap_or_default();
-    format!("{host}_{:08x}{address}", rand::random::<u32>()).into()
+    let address = advertised.map(|ip| format!("@{}", SocketAddr::new(ip, status.port()))).unwrap_or_default();
+    let webhook = webhook.and_then(|it| {
+        if it.ip().is_unspecified() { Some((advertised?, it.port()).into()) } else { Some(it) }
+    });
+    let webhook = webhook.map(replica_suffix).unwrap_or_default();
+    format!("{host}_{:08x}{webhook}{address}", rand::random::<u32>()).into()
 }

@@ -34,7 +34,7 @@ The karpenter and cluster-autoscaler policies are our models of documented behav
 pub struct Args {
     /// A built-in scenario, or a scenario file
     scenario: String,
-    /// A policy to compare; repeat for more [default: all but spotlevel-weighted]
+    /// A policy to compare; repeat for more [default: all but spotlevel-weighted and karpenter-steered-no-rebalance]
     #[arg(long = "policy", value_name = "POLICY", value_delimiter = ',', value_parser = policy_parser())]
     policies: Vec<Policy>,
     /// A CSV recording, or a folder with one JSON recording for each zone

@@ -55,6 +55,9 @@ fn describe(overview: &Overview) -> String {
         let title = format!("Balance under spotlevel, at {}", dry_run.cluster_cost);
         parts.push(balance(&title, &dry_run.balance));
     }
+    if let Some(balances) = status.steering.as_ref().and_then(|it| it.balance_if_steered.as_ref()) {
+        parts.push(balance("Balance had the new claims been steered", balances));
+    }
     parts.extend([
         weights(&status.capacity),
         at_risk(&status.capacity),
@@ -65,7 +68,15 @@ fn describe(overview: &Overview) -> String {
             pools(report),
             waiting(report, &overview.waiting_by_reason, status.now),
             drains(report, status.now),
-            decisions(report, status.now),
+            decisions(&report.decisions, status.now),
+        ]);
+    }
+    if let Some(report) = &status.steering {
+        let rows =
+            report.reviews.iter().map(|(outcome, claims)| vec![outcome.to_string(), claims.to_string()]);
+        parts.extend([
+            section("NodeClaims", &["OUTCOME", "CLAIMS"], rows),
+            decisions(&report.decisions, status.now),
         ]);
     }
     parts.push(latencies(status));
@@ -235,9 +246,9 @@ fn drains(report: &ProvisionerReport, now: Timestamp) -> String {
     section("Drains", &["NODE", "REASON", "FOR", "BLOCKED BY"], rows)
 }
 
-fn decisions(report: &ProvisionerReport, now: Timestamp) -> String {
+fn decisions(decisions: &[Decision], now: Timestamp) -> String {
     // Or a dozen reclaimed nodes would push out the launch that replaced them.
-    let runs = report.decisions.chunk_by(|one, next| one.action == next.action && one.reason == next.reason);
+    let runs = decisions.chunk_by(|one, next| one.action == next.action && one.reason == next.reason);
     let rows = runs.take(ROWS_SHOWN).map(|run| {
         let Decision { at, action, subject, reason } = &run[0];
         let others = if run.len() > 1 { format!(" and {} more", run.len() - 1) } else { String::new() };

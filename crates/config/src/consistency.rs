@@ -16,7 +16,17 @@ fn ensure(holds: bool, key: &'static str, message: &str) -> Result<(), Conflict>
 }
 
 pub fn check_settings(settings: &Settings) -> Result<(), Conflict> {
-    let Settings { cluster, state, provisioner, .. } = settings;
+    let Settings { cluster, state, provisioner, steer, .. } = settings;
+    ensure(
+        !(steer.enabled && provisioner.enabled),
+        "steer.enabled",
+        "steering and the provisioner would each move nodes to close the same gap; enable only one of them",
+    )?;
+    ensure(
+        !steer.enabled || steer.listen.port() == 0 || steer.listen != settings.listen,
+        "steer.listen",
+        "the status page is served there; give the webhook another port",
+    )?;
     let named = cluster.name.as_ref().is_some_and(|name| !name.as_str().is_empty());
     ensure(
         named || !provisioner.enabled,

@@ -40,7 +40,8 @@ pub use review::{FEWEST_SPOT_TYPES, Reach, Review, review};
 pub use settings::{
     BenchmarkSettings, Binary, CloudWatchSettings, ClusterSettings, ControlNamespace, DEFAULT_LISTEN,
     DownloadUrl, HardwareSettings, HistorySettings, LaunchProbeSettings, MetricsSettings, ProbeSettings,
-    ProvisionerSettings, Resource, Settings, Sha256Hex, StateSettings, WatchScope, settings_schema,
+    ProvisionerSettings, Resource, Settings, Sha256Hex, StateSettings, SteerSettings, TlsSettings,
+    WatchScope, settings_schema,
 };
 pub use yaml::parse_strict;
 use zone::region_of_zone;

@@ -82,6 +82,8 @@ impl LivePools {
     pub fn add_to(&self, config: &mut Config, provisions: bool) -> Vec<String> {
         let mut problems = self.errors.clone();
         for pool in &self.linked.pools {
+            // Karpenter obeys the live pool, whatever a copy in a file says.
+            config.pools.retain(|own| own.name != pool.name || !config.settings.steer.enabled);
             if config.pools.iter().any(|own| own.name == pool.name) {
                 continue;
             }

@@ -73,7 +73,11 @@ fn read_settings(path: &Path) -> Result<(Settings, Node), ConfigError> {
     let path = std::path::absolute(path).map_err(|error| ConfigError::at(&name, error))?;
     let folder = path.parent().unwrap_or(&path);
     let lists = [&mut settings.pools, &mut settings.probes.profiles, &mut settings.hardware.results];
-    for path in lists.into_iter().flatten().chain(&mut settings.state.file).chain(&mut settings.history.dir) {
+    let tls =
+        settings.steer.enabled.then_some([&mut settings.steer.tls.certificate, &mut settings.steer.tls.key]);
+    let single =
+        settings.state.file.iter_mut().chain(&mut settings.history.dir).chain(tls.into_iter().flatten());
+    for path in lists.into_iter().flatten().chain(single) {
         *path = folder.join(&path);
     }
     Ok((settings, root))

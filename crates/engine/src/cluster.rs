@@ -12,7 +12,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spotlevel_config::{WatchScope, kubernetes::Kind};
 use spotlevel_core::model::{
-    Change, Node, NodeName, ObjectKey, Pod, PoolName, ReplicaName, Retirement, Revision, Stored, Taint, Uid,
+    Change, Node, NodeClaim, NodeName, ObjectKey, Pod, PoolName, ReplicaName, Retirement, Revision, Stored,
+    Taint, Uid,
 };
 
 pub type ClusterResult<T> = Result<T, ClusterError>;
@@ -38,6 +39,13 @@ pub trait Cluster: Send + Sync {
     /// Gives the Node as patched. A patch that sets taints or finalizers conflicts if the Node has changed since `node`;
     /// any other only if it is no longer the same object.
     async fn patch_node(&self, node: &Node, patch: &NodePatch) -> ClusterResult<Node>;
+
+    /// Conflicts if the claim has changed since `claim`. An annotation set to `None` is removed.
+    async fn annotate_node_claim(
+        &self,
+        claim: &NodeClaim,
+        annotations: &BTreeMap<String, Option<String>>,
+    ) -> ClusterResult<()>;
 
     /// Succeeds if that object is already gone, as do `evict` and `delete_pod`.
     async fn delete_node(&self, name: &NodeName, uid: &Uid) -> ClusterResult<()>;

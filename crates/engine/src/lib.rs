@@ -16,3 +16,4 @@ pub mod recording;
 pub mod reload;
 pub mod state;
 pub mod status;
+pub mod steer;

@@ -11,6 +11,7 @@ mod page;
 mod server;
 pub mod telemetry;
 mod thread;
+pub mod webhook;
 
 use std::sync::Arc;
 

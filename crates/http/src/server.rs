@@ -1,6 +1,6 @@
 //! Accepting connections within limits, so that no client can starve the daemon or its health checks.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{collections::VecDeque, net::SocketAddr, time::Duration};
 
 use axum::{Extension, Router, serve::Listener};
 use hyper::server::conn::http1;
@@ -20,7 +20,16 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(30);
 /// Leaves room for a sign-in proxy's cookies. No route reads a body.
 const LARGEST_HEAD_BYTES: usize = 32 * 1024;
 
-pub async fn accept(mut listener: TcpListener, routes: Router) {
+pub async fn accept(listener: TcpListener, routes: Router) {
+    let connect = |stream, peer| answer(stream, routes.clone().layer(Extension(peer)));
+    accept_at_most(MOST_CONNECTIONS, listener, connect).await;
+}
+
+pub async fn accept_at_most<Connection: Future<Output = ()> + Send + 'static>(
+    most: usize,
+    mut listener: TcpListener,
+    connect: impl Fn(TcpStream, SocketAddr) -> Connection,
+) {
     let mut tasks = JoinSet::new();
     let mut oldest_first = VecDeque::<AbortHandle>::new();
     loop {
@@ -29,12 +38,12 @@ pub async fn accept(mut listener: TcpListener, routes: Router) {
         while tasks.try_join_next().is_some() {}
         oldest_first.retain(|task| !task.is_finished());
         // Turning the newcomer away instead would let idle clients fail the liveness probe.
-        if oldest_first.len() >= MOST_CONNECTIONS
+        if oldest_first.len() >= most
             && let Some(oldest) = oldest_first.pop_front()
         {
             oldest.abort();
         }
-        oldest_first.push_back(tasks.spawn(answer(stream, routes.clone().layer(Extension(peer)))));
+        oldest_first.push_back(tasks.spawn(connect(stream, peer)));
     }
 }
 

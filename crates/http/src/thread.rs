@@ -25,13 +25,22 @@ impl Server {
         status: watch::Receiver<Arc<Status>>,
         access: Access,
     ) -> Result<Self, StartError> {
+        Self::on_threads("http", 1, listener, |listener| super::serve(listener, status, access))
+    }
+
+    pub(crate) fn on_threads<Serving: Future<Output = ()> + Send + 'static>(
+        name: &str,
+        threads: usize,
+        listener: TcpListener,
+        serve: impl FnOnce(TcpListener) -> Serving,
+    ) -> Result<Self, StartError> {
         let runtime =
-            Builder::new_multi_thread().worker_threads(1).thread_name("http").enable_all().build()?;
+            Builder::new_multi_thread().worker_threads(threads).thread_name(name).enable_all().build()?;
         let handle = runtime.handle().clone();
         let server = Self(Some(runtime));
         // A socket is woken by the runtime that registered it, so the listener moves to this one.
         let _inside = handle.enter();
-        handle.spawn(super::serve(TcpListener::from_std(listener.into_std()?)?, status, access));
+        handle.spawn(serve(TcpListener::from_std(listener.into_std()?)?));
         Ok(server)
     }
 }

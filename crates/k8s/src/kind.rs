@@ -20,6 +20,9 @@ pub fn right(kind: Kind, verb: Verb, namespace: &ControlNamespace) -> Right {
         Kind::NodeClass => resource::NODE_CLASSES.to(verb),
         Kind::AutoModeClass => resource::AUTO_MODE_CLASSES.to(verb),
         Kind::NodeOverlay => resource::NODE_OVERLAYS.to(verb),
+        Kind::NodeClaim => resource::NODE_CLAIMS.to(verb),
+        // The Events of an object that has no namespace are kept in this one.
+        Kind::CapacityError => resource::EVENTS.to(verb).within(&"default".into()),
         Kind::Brakes => resource::CONFIG_MAPS.to(verb).on(&namespace.key(BRAKES_CONFIG_MAP)),
     }
 }
@@ -28,6 +31,7 @@ pub fn right(kind: Kind, verb: Verb, namespace: &ControlNamespace) -> Right {
 pub fn field_selector(kind: Kind) -> Option<String> {
     match kind {
         Kind::Pod => Some("status.phase!=Succeeded,status.phase!=Failed".to_owned()),
+        Kind::CapacityError => Some("reason=InsufficientCapacityError".to_owned()),
         Kind::Brakes => Some(format!("metadata.name={BRAKES_CONFIG_MAP}")),
         _ => None,
     }

@@ -41,6 +41,7 @@ pub const STORAGE_CLASSES: Resource = v1("storage.k8s.io", "storageclasses");
 pub const CSI_NODES: Resource = v1("storage.k8s.io", "csinodes");
 pub const LEASES: Resource = v1("coordination.k8s.io", "leases");
 pub const ACCESS_REVIEWS: Resource = v1("authorization.k8s.io", "selfsubjectaccessreviews");
+pub const NODE_CLAIMS: Resource = v1("karpenter.sh", "nodeclaims");
 pub const NODE_POOLS: Resource = v1("karpenter.sh", "nodepools");
 pub const NODE_CLASSES: Resource = v1("karpenter.k8s.aws", "ec2nodeclasses");
 pub const AUTO_MODE_CLASSES: Resource = v1("eks.amazonaws.com", "nodeclasses");

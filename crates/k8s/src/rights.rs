@@ -11,8 +11,8 @@ use super::{
     api::{Api, ClusterChoice},
     kind,
     resource::{
-        ACCESS_REVIEWS, CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODES, PODS, Resource, Right, Verb,
-        identity_right,
+        ACCESS_REVIEWS, CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODE_CLAIMS, NODES, PODS, Resource, Right,
+        Verb, identity_right,
     },
 };
 
@@ -42,6 +42,9 @@ fn needed_rights(config: &Config, dry_run: bool) -> BTreeSet<Right> {
     rights.extend(settings.state.config_map.iter().flat_map(|key| to_keep(CONFIG_MAPS, key)));
     if settings.elects_leader() {
         rights.extend(to_keep(LEASES, &namespace.key(LEASE)));
+    }
+    if settings.steer.enabled && settings.steer.rebalance {
+        rights.insert(NODE_CLAIMS.to(Verb::Patch));
     }
     if settings.provisioner.enabled {
         rights.extend(to_keep(CONFIG_MAPS, &namespace.key(INTENTS_CONFIG_MAP)));

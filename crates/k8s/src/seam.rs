@@ -1,6 +1,6 @@
 //! The Cluster seam's calls.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -12,7 +12,7 @@ use spotlevel_config::{
     kubernetes::{ConfigMapObject, Kind, Named, NodeObject, Shared},
 };
 use spotlevel_core::model::{
-    Change, Namespace, Node, NodeName, ObjectKey, Pod, Revision, Stored, Taint, Uid,
+    Change, Namespace, Node, NodeClaim, NodeName, ObjectKey, Pod, Revision, Stored, Taint, Uid,
 };
 use spotlevel_engine::cluster::{
     Cluster, ClusterError, ClusterEvent, ClusterResult, Eviction, KubeEvent, Lease, NodePatch, Subject,
@@ -23,7 +23,9 @@ use super::{
     follow::{Identified, Page},
     kind,
     lease::LeaseObject,
-    resource::{CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODES, PODS, Resource, Verb, identity_right},
+    resource::{
+        CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODE_CLAIMS, NODES, PODS, Resource, Verb, identity_right,
+    },
     watch,
 };
 
@@ -142,6 +144,16 @@ impl Cluster for KubeCluster {
             Err(fault) if is_about_another_object(&fault) => Err(ClusterError::Conflict),
             patched => Ok(self.api.parse::<NodeObject>(&patched?)?.into_model()),
         }
+    }
+
+    async fn annotate_node_claim(
+        &self,
+        claim: &NodeClaim,
+        annotations: &BTreeMap<String, Option<String>>,
+    ) -> ClusterResult<()> {
+        let patch = json!({"metadata": {"resourceVersion": claim.revision, "annotations": annotations}});
+        self.api.patch(&NODE_CLAIMS.to(Verb::Patch).named(claim.name.as_str()), &patch).await?;
+        Ok(())
     }
 
     async fn delete_node(&self, name: &NodeName, uid: &Uid) -> ClusterResult<()> {

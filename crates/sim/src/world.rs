@@ -15,6 +15,7 @@ use spotlevel_engine::{
     cluster::Cluster,
     daemon::{Daemon, DaemonError},
     status::{Decision, Status},
+    steer::Admissions,
 };
 use tokio::{
     sync::{mpsc, oneshot, watch},
@@ -94,12 +95,15 @@ impl World {
             seed: self.seed.wrapping_mul(1000).wrapping_add(self.daemons_started),
             replica: format!("replica-{}", self.daemons_started).into(),
             dry_run: false,
+            admissions: Admissions::default(),
             status,
             journal: Some(journal),
         };
         adjust(&mut daemon);
+        let admissions = daemon.admissions.clone();
         let task = tokio::spawn(daemon.run(async { drop(stopped.await) }));
         Replica {
+            admissions,
             task,
             running: Some(running),
             reloads,
@@ -142,6 +146,8 @@ impl World {
 
 /// One running daemon. Dropping it is a crash.
 pub struct Replica {
+    /// What its webhook would ask.
+    pub admissions: Admissions,
     task: JoinHandle<Result<(), DaemonError>>,
     running: Option<oneshot::Sender<()>>,
     reloads: futures::channel::mpsc::UnboundedSender<Result<Config, ConfigError>>,

@@ -313,6 +313,35 @@ tests:
               summary: "A problem of the kind watch keeps spotlevel from launching or ending instances."
               runbook_url: docs/runbook.md#spotlevelworkstopped
 
+  - name: steering on a stale view, for a moment and then for long
+    interval: 1m
+    input_series:
+      - {series: spotlevel_steer_active, values: 1x5 0x3 1x10 0x20}
+    alert_rule_test:
+      - {eval_time: 18m, alertname: SpotlevelNotSteering, exp_alerts: []}
+      - eval_time: 35m
+        alertname: SpotlevelNotSteering
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Karpenter's new nodes are not being steered, so the zones may drift apart."
+              runbook_url: docs/runbook.md#spotlevelnotsteering
+
+  - name: one claim slips past the webhook, and later all do
+    interval: 1m
+    input_series:
+      - {series: spotlevel_steer_active, values: 1x130}
+      - {series: spotlevel_steer_missed_claims_total, values: 0x60 1x30 2+1x30}
+    alert_rule_test:
+      - {eval_time: 85m, alertname: SpotlevelNotSteering, exp_alerts: []}
+      - eval_time: 110m
+        alertname: SpotlevelNotSteering
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "Karpenter's new nodes are not being steered, so the zones may drift apart."
+              runbook_url: docs/runbook.md#spotlevelnotsteering
+
   - name: launches that do not help their pods
     interval: 1m
     input_series:

@@ -97,7 +97,9 @@ fn the_demo_feeds_every_panel_variable_and_alert_and_the_page() {
         for target in panels(&dashboard).flat_map(|panel| items(&panel["targets"])) {
             let query = prometheus.interpolate(&dashboard, target["expr"].as_str().unwrap());
             // The demo is no dry run. Such a query must run, but is never a panel's first.
-            let may_be_empty = query.contains("spotlevel_dry_run_") && target["refId"] != "A";
+            let of_a_dry_run = query.contains("spotlevel_dry_run_") && target["refId"] != "A";
+            // It provisions, so it steers nothing.
+            let may_be_empty = of_a_dry_run || query.contains("spotlevel_steer_");
             eventually(&query, || (prometheus.has_data(&query) || may_be_empty).then_some(()));
         }
         // `cluster` is a label that only some set-ups add.

@@ -94,7 +94,7 @@ async fn observing(aws: &Aws, settings: &Settings, findings: &mut Findings) {
         let page = products.max_results(1).send().await.during(prices::GET_PRODUCTS);
         findings.optional("on-demand prices").read(prices::GET_PRODUCTS, page);
     }
-    if settings.cluster.observe {
+    if settings.cluster.observe || settings.steer.enabled {
         let instances = ec2.describe_instances().dry_run(true).send().await;
         findings.optional("reclaims of other nodes").dry_run(instances, "ec2:DescribeInstances");
     }

@@ -9,8 +9,8 @@ use spotlevel_core::model::{
 };
 
 use super::{
-    BudgetObject, ClaimObject, ConfigMapObject, CsiNodeObject, Named, NodeObject, PodObject, Shared,
-    StorageClassObject, VolumeObject, WorkloadObject, parse, vpc_cni,
+    BudgetObject, ClaimObject, ConfigMapObject, CsiNodeObject, Named, NodeClaimObject, NodeObject, PodObject,
+    Shared, StorageClassObject, VolumeObject, WorkloadObject, node_claim::EventObject, parse, vpc_cni,
 };
 use crate::{WatchScope, karpenter_pool};
 
@@ -29,6 +29,8 @@ pub enum Kind {
     NodeClass,
     AutoModeClass,
     NodeOverlay,
+    NodeClaim,
+    CapacityError,
     Brakes,
 }
 
@@ -36,8 +38,12 @@ impl Kind {
     /// What the cluster's pools are made from.
     pub const OF_POOLS: &[Self] =
         &[Self::KarpenterPool, Self::NodeClass, Self::AutoModeClass, Self::NodeOverlay];
+    const OF_CLAIMS: &[Self] = &[Self::NodeClaim, Self::CapacityError];
 
     pub fn in_scope(scope: WatchScope) -> &'static [Self] {
+        fn with(scope: WatchScope, more: &[Kind]) -> Vec<Kind> {
+            Kind::in_scope(scope).iter().chain(more).copied().unique().collect()
+        }
         match scope {
             WatchScope::Brakes => &[Self::Brakes],
             WatchScope::Nodes => &[Self::Node, Self::Brakes],
@@ -50,14 +56,18 @@ impl Kind {
                 Self::Brakes,
             ],
             WatchScope::EverythingWithPools => {
-                static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
-                    Kind::in_scope(WatchScope::Everything)
-                        .iter()
-                        .chain(Kind::OF_POOLS)
-                        .copied()
-                        .unique()
-                        .collect()
-                });
+                static KINDS: LazyLock<Vec<Kind>> =
+                    LazyLock::new(|| with(WatchScope::Everything, Kind::OF_POOLS));
+                &KINDS
+            }
+            WatchScope::Steering => {
+                static KINDS: LazyLock<Vec<Kind>> =
+                    LazyLock::new(|| with(WatchScope::Pools, Kind::OF_CLAIMS));
+                &KINDS
+            }
+            WatchScope::SteeringWithPods => {
+                static KINDS: LazyLock<Vec<Kind>> =
+                    LazyLock::new(|| with(WatchScope::EverythingWithPools, Kind::OF_CLAIMS));
                 &KINDS
             }
             WatchScope::Everything => &[
@@ -94,13 +104,15 @@ impl Kind {
                 PoolObjectKind::AutoModeClass => Self::AutoModeClass,
                 PoolObjectKind::NodeOverlay => Self::NodeOverlay,
             },
+            Change::NodeClaim(..) => Self::NodeClaim,
+            Change::CapacityError(..) => Self::CapacityError,
             Change::Brakes(_) => Self::Brakes,
         }
     }
 
     /// Whether it takes a CRD, without which a cluster simply has none.
     pub fn is_custom(self) -> bool {
-        Self::OF_POOLS.contains(&self)
+        Self::OF_POOLS.contains(&self) || self == Self::NodeClaim
     }
 
     /// A NodePool is two changes: what Karpenter may launch, which [`Self::read`] gives, and this, the pool's definition.
@@ -127,6 +139,8 @@ impl Kind {
             Self::NodeClass => "EC2NodeClasses",
             Self::AutoModeClass => "EKS Auto Mode's NodeClasses",
             Self::NodeOverlay => "NodeOverlays",
+            Self::NodeClaim => "NodeClaims",
+            Self::CapacityError => "Karpenter's capacity errors",
             Self::Brakes => "the brakes",
         }
     }
@@ -171,6 +185,10 @@ impl Kind {
             Self::NodeClass => pool_object(PoolObjectKind::Ec2NodeClass, &key, Some(parse(json)?)),
             Self::AutoModeClass => pool_object(PoolObjectKind::AutoModeClass, &key, Some(parse(json)?)),
             Self::NodeOverlay => pool_object(PoolObjectKind::NodeOverlay, &key, Some(parse(json)?)),
+            Self::NodeClaim => {
+                Change::NodeClaim(key.name, some(parse::<NodeClaimObject>(json)?.into_model()?))
+            }
+            Self::CapacityError => Change::CapacityError(key, some(parse::<EventObject>(json)?.into_model())),
             Self::Brakes => {
                 Change::Brakes(parse_brakes(&parse::<ConfigMapObject>(json)?.into_stored().value)?)
             }
@@ -218,6 +236,8 @@ impl Kind {
             Self::NodeClass => pool_object(PoolObjectKind::Ec2NodeClass, &key, None),
             Self::AutoModeClass => pool_object(PoolObjectKind::AutoModeClass, &key, None),
             Self::NodeOverlay => pool_object(PoolObjectKind::NodeOverlay, &key, None),
+            Self::NodeClaim => Change::NodeClaim(key.name, None),
+            Self::CapacityError => Change::CapacityError(key, None),
             Self::Brakes => Change::Brakes(Brakes::default()),
         }
     }

@@ -77,7 +77,7 @@ impl NodeObject {
 }
 
 /// From `aws:///eu-south-1a/i-0abc`. Fargate and hybrid nodes have provider IDs of other forms, and no instance.
-fn instance_of(provider_id: &str) -> Option<InstanceId> {
+pub(super) fn instance_of(provider_id: &str) -> Option<InstanceId> {
     let (_, last) = provider_id.strip_prefix("aws://")?.rsplit_once('/')?;
     last.starts_with("i-").then(|| last.into())
 }

@@ -6,6 +6,7 @@ mod metrics;
 mod probes;
 mod provisioner;
 mod schema;
+mod steer;
 
 use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf};
 
@@ -18,6 +19,7 @@ pub use schema::settings_schema;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use spotlevel_core::model::{ClusterName, Namespace, ObjectKey, RegionName, ZoneName};
+pub use steer::{SteerSettings, TlsSettings};
 
 pub const DEFAULT_LISTEN: SocketAddr =
     SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 19723);
@@ -35,6 +37,7 @@ pub struct Settings {
     pub probes: ProbeSettings,
     pub hardware: HardwareSettings,
     pub provisioner: ProvisionerSettings,
+    pub steer: SteerSettings,
     pub interruption_queue: Option<String>,
     pub metrics: MetricsSettings,
     pub cloudwatch: CloudWatchSettings,
@@ -52,6 +55,7 @@ impl Default for Settings {
             probes: ProbeSettings::default(),
             hardware: HardwareSettings::default(),
             provisioner: ProvisionerSettings::default(),
+            steer: SteerSettings::default(),
             interruption_queue: None,
             metrics: MetricsSettings::default(),
             cloudwatch: CloudWatchSettings::default(),
@@ -112,11 +116,15 @@ pub enum WatchScope {
     /// All that the provisioner reads.
     Everything,
     EverythingWithPools,
+    /// The pools' scope, and Karpenter's claims with their failures.
+    Steering,
+    /// That, and all that it takes to tell whether a node's pods can move.
+    SteeringWithPods,
 }
 
 impl Settings {
     pub fn reads_cluster_pools(&self) -> bool {
-        self.cluster.pools
+        self.cluster.pools || self.steer.enabled
     }
 
     pub fn watches_cluster(&self) -> bool {
@@ -131,6 +139,8 @@ impl Settings {
     pub fn watch_scope(&self, dry_run: bool) -> WatchScope {
         let (plans, pools) = (self.provisioner.enabled || dry_run, self.reads_cluster_pools());
         match () {
+            () if self.steer.enabled && self.steer.rebalance => WatchScope::SteeringWithPods,
+            () if self.steer.enabled => WatchScope::Steering,
             () if plans && pools => WatchScope::EverythingWithPools,
             () if plans => WatchScope::Everything,
             () if pools => WatchScope::Pools,
@@ -141,7 +151,10 @@ impl Settings {
 
     /// Without a cluster there is no Lease, and a daemon that only reads must not write one.
     pub fn elects_leader(&self) -> bool {
-        let acts = self.provisioner.enabled || self.probes.costs_money() || self.state.config_map.is_some();
+        let acts = self.provisioner.enabled
+            || self.steer.enabled
+            || self.probes.costs_money()
+            || self.state.config_map.is_some();
         self.needs_cluster() && acts
     }
 }

@@ -108,6 +108,7 @@ impl Estimator {
             }
             Evidence::Launch { launched: 0, .. } => return false,
             Evidence::Launch { .. } | Evidence::ForeignLaunch(_) => zone.succeeded(name, now),
+            Evidence::ForeignShortage(_) => zone.failed(name, now),
             Evidence::RebalanceAdvised(_) => zone.offering(name).warnings.add(0.5, now),
             Evidence::Reclaimed(_) => zone.reclaimed(name, now),
         }

@@ -6,9 +6,9 @@ use std::{
 };
 
 use super::{
-    Brakes, Claim, DaemonSet, Labels, Namespace, Node, NodeClass, NodeDrivers, NodeName, ObjectKey,
-    ObjectName, POD_ENI, Pod, PodAddresses, PodBudget, PodSpec, Pool, PoolName, PoolObjectKey, PoolObjects,
-    Resources, Revision, StorageClass, Volume, VpcCni,
+    Brakes, CapacityError, Claim, DaemonSet, Labels, Namespace, Node, NodeClaim, NodeClass, NodeDrivers,
+    NodeName, ObjectKey, ObjectName, POD_ENI, Pod, PodAddresses, PodBudget, PodSpec, Pool, PoolName,
+    PoolObjectKey, PoolObjects, Resources, Revision, StorageClass, Volume, VpcCni,
 };
 
 /// The DaemonSets of network plugins that always have a range of their own.
@@ -28,6 +28,9 @@ pub enum Change {
     Namespace(Namespace, Option<Arc<Labels>>),
     KarpenterPool(PoolName, Option<Arc<Pool>>),
     PoolObject(PoolObjectKey, Option<Arc<serde_json::Value>>),
+    NodeClaim(ObjectName, Option<Arc<NodeClaim>>),
+    /// News, which the state does not keep.
+    CapacityError(ObjectKey, Option<Arc<CapacityError>>),
     Brakes(Brakes),
 }
 
@@ -59,6 +62,7 @@ pub struct ClusterState {
     pub karpenter_pools: BTreeMap<PoolName, Arc<Pool>>,
     /// It is another `Arc` only once an object differs.
     pub pool_objects: Arc<PoolObjects>,
+    pub node_claims: BTreeMap<ObjectName, Arc<NodeClaim>>,
     pub brakes: Brakes,
     bound: BTreeMap<NodeName, Arc<BTreeMap<ObjectKey, Arc<Pod>>>>,
     unbound: BTreeSet<ObjectKey>,
@@ -82,6 +86,8 @@ impl ClusterState {
             Change::KarpenterPool(key, value) => drop(put(&mut self.karpenter_pools, key, value)),
             Change::PoolObject(key, value) if self.pool_objects.get(&key) == value.as_ref() => {}
             Change::PoolObject(key, value) => drop(put(Arc::make_mut(&mut self.pool_objects), key, value)),
+            Change::NodeClaim(key, value) => drop(put(&mut self.node_claims, key, value)),
+            Change::CapacityError(..) => {}
             Change::Brakes(brakes) => self.brakes = brakes,
         }
     }

@@ -39,6 +39,8 @@ pub enum Evidence {
     },
     /// Another provisioner's node has just joined.
     ForeignLaunch(Offering),
+    /// Another provisioner's fleet has listed it, and got nothing for lack of capacity.
+    ForeignShortage(Offering),
     RebalanceAdvised(Offering),
     /// EC2 took a node back, or gave notice that it will. Reported once for each instance.
     Reclaimed(Offering),
@@ -49,6 +51,7 @@ impl Evidence {
         match self {
             Self::Launch { offering, .. }
             | Self::ForeignLaunch(offering)
+            | Self::ForeignShortage(offering)
             | Self::RebalanceAdvised(offering)
             | Self::Reclaimed(offering) => offering,
         }

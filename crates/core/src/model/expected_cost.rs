@@ -8,7 +8,7 @@ const COST_OF_FAILURE: f64 = 0.1;
 /// In replays, higher values raised the bill and hardly lowered interruptions.
 const HOURS_LOST_TO_RECLAIM: f64 = 0.5;
 /// What it is worth to use another offering than one that is at risk.
-const AT_RISK_COST: f64 = 1.5;
+pub const AT_RISK_COST: f64 = 1.5;
 const LEAST_LAUNCH_CHANCE: f64 = 0.02;
 
 impl Outlook {

@@ -14,6 +14,7 @@ mod market;
 mod modelled_price;
 mod money;
 mod node;
+mod node_claim;
 mod node_class;
 mod overlay;
 mod performance;
@@ -35,6 +36,7 @@ pub use capacity::{EFA, POD_ENI, TYPE_RESOURCES};
 pub use catalogue::{Arch, CapacityType, Catalogue, Device, InstanceType, Offering, QuotaClass, Zone};
 pub use cluster_state::{Change, ClusterState, Stored};
 pub use evidence::{Evidence, FailureReason, LaunchSource};
+pub use expected_cost::AT_RISK_COST;
 pub use ids::{
     ClassName, ClientToken, ClusterName, DriverName, GroupName, ImageId, InstanceId, IntentId, Namespace,
     NodeName, ObjectKey, ObjectName, PoolName, ProfileName, RegionName, ReplicaName, ResourceName, Revision,
@@ -46,6 +48,7 @@ pub use market::{Market, OnDemandPrices, SpotPrices};
 pub use modelled_price::modelled_price;
 pub use money::{Usd, UsdPerHour};
 pub use node::{FINALIZER, Node};
+pub use node_claim::{CapacityError, NodeClaim, POOL_HASH_ANNOTATION};
 pub use node_class::{
     Disk, ImageFamily, ImageTerm, Kubelet, MetadataOptions, NodeClass, NodeIdentity, ResourceTerm, Tags,
     UserDataKubelet,

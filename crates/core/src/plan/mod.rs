@@ -17,9 +17,11 @@ mod round;
 mod simulation;
 mod snapshot;
 mod space;
+pub mod steer;
 mod supply;
 mod topology;
 mod view;
+mod zone_need;
 
 pub use balance::{Balance, ZoneLoad};
 pub use check::check;

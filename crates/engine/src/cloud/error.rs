@@ -142,7 +142,7 @@ fn stem(code: &str) -> &str {
 }
 
 /// The same for an API error and for one inside a fleet's reply.
-fn classify(code: &str) -> FailureReason {
+pub fn classify(code: &str) -> FailureReason {
     match stem(code) {
         "InsufficientInstanceCapacity" | "UnfulfillableCapacity" | "InsufficientCapacity" => {
             FailureReason::Capacity

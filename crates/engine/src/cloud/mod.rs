@@ -11,7 +11,9 @@ mod session;
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-pub use error::{CloudError, FOREIGN_TEMPLATE, NO_ANSWER, NO_CREDENTIALS, NO_MATCH, NO_PROFILE, NO_REGION};
+pub use error::{
+    CloudError, FOREIGN_TEMPLATE, NO_ANSWER, NO_CREDENTIALS, NO_MATCH, NO_PROFILE, NO_REGION, classify,
+};
 pub use fleet::{FleetReply, FleetRequest, Refusal, StoredTemplate};
 pub use instance::{EndCause, Instance, InstanceFilter, InstanceState, Ownership, Purpose, Shutdown};
 pub use notice::{Message, Notice, NoticeKind, Receipt};

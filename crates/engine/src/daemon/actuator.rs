@@ -12,27 +12,39 @@ use spotlevel_core::{
 use crate::{
     clock::Clock,
     probe::{Activity, ProbeRecord},
-    provision::{Context, DryRun, Event, Io, Journal, Provisioner},
-    status::{DryRunReport, Problem, ProblemKind, ProvisionerReport},
+    provision::{self, Context, DryRun, Io, Journal, Provisioner},
+    status::{DryRunReport, Problem, ProblemKind, ProvisionerReport, SteeringReport},
+    steer::{self, Admissions, Steerer},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
     Observe,
+    Steer,
     Provision,
 }
 
 impl Role {
-    /// A dry run shows what provisioning would do, whether or not it is enabled.
+    /// A dry run is of steering where that is enabled, and else of provisioning, whether or not that is.
     pub fn of(settings: &Settings, dry_run: bool) -> Self {
-        if settings.provisioner.enabled || dry_run { Self::Provision } else { Self::Observe }
+        match () {
+            () if settings.steer.enabled => Self::Steer,
+            () if settings.provisioner.enabled || dry_run => Self::Provision,
+            () => Self::Observe,
+        }
     }
 }
 
 /// A [`Role`] with its state.
 pub enum Actuator {
     Observe,
+    Steer(Box<Steerer>),
     Provision(Run<Provisioner, DryRun>),
+}
+
+pub enum Event {
+    Steer(steer::Event),
+    Provision(Box<provision::Event>),
 }
 
 pub enum Run<Live, Dry> {
@@ -46,16 +58,21 @@ impl Actuator {
         config: &Config,
         dry_run: bool,
         io: Option<Io>,
+        admissions: &Admissions,
         random: &mut Random,
         journal: Journal,
     ) -> Self {
         match (Role::of(&config.settings, dry_run), io) {
+            (Role::Steer, Some(Io { cluster, clock, .. })) => {
+                let writable = (!dry_run).then_some(cluster);
+                Self::Steer(Box::new(Steerer::new(admissions.clone(), writable, clock, journal)))
+            }
             (Role::Provision, _) if dry_run => Self::Provision(Run::Dry(Box::new(DryRun::new(journal)))),
             (Role::Provision, Some(io)) => {
                 let provisioner = Provisioner::new(config, io, Random::from_rng(random), journal);
                 Self::Provision(Run::Live(Box::new(provisioner)))
             }
-            (Role::Provision, None) | (Role::Observe, _) => Self::Observe,
+            (Role::Provision | Role::Steer, None) | (Role::Observe, _) => Self::Observe,
         }
     }
 
@@ -66,29 +83,49 @@ impl Actuator {
 
     /// Safe to cancel.
     pub async fn next(&mut self) -> Event {
-        match self.provisioner_mut() {
-            Some(provisioner) => provisioner.next().await,
-            None => std::future::pending().await,
+        match self {
+            Self::Steer(steerer) => Event::Steer(steerer.next().await),
+            Self::Provision(Run::Live(provisioner)) => Event::Provision(Box::new(provisioner.next().await)),
+            _ => std::future::pending().await,
         }
     }
 
     pub fn handle(&mut self, event: Event, cx: &Context<'_>) {
-        if let Some(provisioner) = self.provisioner_mut() {
-            provisioner.handle(event, cx);
+        match (self, event) {
+            (Self::Steer(steerer), Event::Steer(event)) => steerer.handle(event, cx),
+            (Self::Provision(Run::Live(provisioner)), Event::Provision(event)) => {
+                provisioner.handle(*event, cx)
+            }
+            _ => {}
         }
     }
 
     /// Sees each change just before `cluster` does.
     pub fn notice(&mut self, change: &Change, cluster: &ClusterState, now: Timestamp) {
-        if let Some(provisioner) = self.provisioner_mut() {
-            provisioner.notice(change, cluster, now);
+        match self {
+            Self::Steer(steerer) => steerer.notice(change, cluster, now),
+            Self::Provision(Run::Live(provisioner)) => provisioner.notice(change, cluster, now),
+            _ => {}
         }
     }
 
     /// The config, the brakes or the state of a watch has changed.
     pub fn wake(&mut self, cx: &Context<'_>) {
-        if let Some(provisioner) = self.provisioner_mut() {
-            provisioner.wake(cx);
+        match self {
+            Self::Steer(steerer) => steerer.renew(cx),
+            Self::Provision(Run::Live(provisioner)) => provisioner.wake(cx),
+            _ => {}
+        }
+    }
+
+    /// Steering is ready only once it decides on claims.
+    pub fn is_ready(&self) -> bool {
+        !matches!(self, Self::Steer(steerer) if !steerer.is_ready())
+    }
+
+    pub async fn stop(self) {
+        if let Self::Steer(steerer) = self {
+            steerer.stop().await;
         }
     }
 
@@ -101,6 +138,7 @@ impl Actuator {
     /// A dry run makes no calls, so only the daemon's tick moves it on.
     pub fn tick(&mut self, clock: Clock, probes: &[ProbeRecord], cx: &Context<'_>) {
         match self {
+            Self::Steer(steerer) => steerer.record_decisions(),
             Self::Provision(Run::Live(provisioner)) => provisioner.note_probes(probes, cx),
             Self::Provision(Run::Dry(dry_run)) if dry_run.is_due(cx.now) => dry_run.follow(cx, clock),
             _ => {}
@@ -108,7 +146,11 @@ impl Actuator {
     }
 
     pub fn take_evidence(&mut self) -> Vec<Evidence> {
-        self.provisioner_mut().map(Provisioner::take_evidence).unwrap_or_default()
+        match self {
+            Self::Steer(steerer) => steerer.take_evidence(),
+            Self::Provision(Run::Live(provisioner)) => provisioner.take_evidence(),
+            _ => Vec::new(),
+        }
     }
 
     pub fn is_deposed(&self) -> bool {
@@ -140,7 +182,13 @@ impl Actuator {
              does, turn the provisioner on again, and run `spotlevel retire` before you turn it off"
             )
         };
-        (unmanaged > 0).then(|| ProblemKind::UnmanagedNodes.because(message())).into_iter().collect()
+        let mut problems = if let Self::Steer(steerer) = self { steerer.problems(cx) } else { Vec::new() };
+        problems.extend((unmanaged > 0).then(|| ProblemKind::UnmanagedNodes.because(message())));
+        problems
+    }
+
+    pub fn steering_report(&self) -> Option<SteeringReport> {
+        if let Self::Steer(steerer) = self { Some(steerer.report()) } else { None }
     }
 
     pub fn report(
@@ -149,7 +197,7 @@ impl Actuator {
         cx: &Context<'_>,
     ) -> (Option<ProvisionerReport>, Option<DryRunReport>) {
         match self {
-            Self::Observe => (None, None),
+            Self::Observe | Self::Steer(_) => (None, None),
             Self::Provision(Run::Live(provisioner)) => (Some(provisioner.report(machines, cx)), None),
             Self::Provision(Run::Dry(dry_run)) => Some(dry_run.report(cx)).unzip(),
         }

@@ -29,11 +29,15 @@ use self::{
 use crate::{
     cluster::ClusterError,
     status::{ProblemKind, Status},
+    steer::Steerer,
 };
 
 /// After SIGTERM: how long probes get to end, and then the Lease to be handed on. Kubernetes allows 30 s in all.
 const STOP_PATIENCE: Duration = Duration::from_secs(22);
 const RESIGN_PATIENCE: Duration = Duration::from_secs(3);
+/// A follower whose leader does not steer turns ready after this long. Else no rollout could replace that leader.
+const REPLACES_LEADER_AFTER: Duration = Duration::from_secs(60);
+const READINESS_POLL: Duration = Duration::from_secs(1);
 
 enum Ending {
     Deposed,
@@ -79,11 +83,18 @@ async fn follow(replica: &mut Replica, election: Option<&mut Election>) {
     let Some(election) = election else { return };
     let (known, mut candidacy) = watch::channel(Candidacy::default());
     let mut campaign = pin!(election.campaign(known));
+    let (clock, steers) = (replica.daemon.clock, replica.daemon.config.settings.steer.enabled);
+    let began = clock.now();
     loop {
         let Candidacy { holder, error } = candidacy.borrow().clone();
-        let problems =
-            error.iter().map(|it| ProblemKind::Lease.because(format!("cannot read or take the Lease: {it}")));
-        let ready = !matches!(error, Some(ClusterError::Denied(_)));
+        let admissions = &replica.daemon.admissions;
+        let problems = (error.iter())
+            .map(|it| ProblemKind::Lease.because(format!("cannot read or take the Lease: {it}")))
+            .chain(admissions.certificate_error().map(|it| ProblemKind::Steering.because(it)));
+        let is_steered = Steerer::sees_enough(&replica.mirror.views)
+            && (admissions.leader_steers() || clock.now() >= began + REPLACES_LEADER_AFTER);
+        let ready = !matches!(error, Some(ClusterError::Denied(_))) && (is_steered || !steers);
+        let look_again = clock.now() + READINESS_POLL;
         let status = Status { ready, lease_holder: holder, ..replica.bare_status() };
         replica.publish(status.with_problems(problems.collect(), Vec::new()));
         loop {
@@ -91,6 +102,7 @@ async fn follow(replica: &mut Replica, election: Option<&mut Election>) {
                 biased;
                 () = &mut campaign => return,
                 Ok(()) = candidacy.changed() => break,
+                () = clock.sleep_until(look_again), if steers => break,
                 Some(reload) = replica.daemon.reloads.next() => {
                     replica.reload(reload);
                     break;

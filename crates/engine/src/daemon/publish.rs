@@ -109,7 +109,7 @@ impl Publisher {
             region: cx.market.catalogue.region.clone(),
             leader: true,
             lease_holder: Some(replica.daemon.replica.clone()),
-            ready: replica.mirror.is_ready(),
+            ready: replica.mirror.is_ready() && actuator.is_ready(),
             capacity,
             diagnosis: self.findings.latest.clone(),
             cluster_cost: balance.is_some().then(|| cluster_cost(cx)),
@@ -121,6 +121,7 @@ impl Publisher {
             provisioner,
             nodes: cx.cluster.nodes.values().cloned().collect(),
             dry_run,
+            steering: actuator.steering_report(),
             aws_calls: replica.calls.counts(),
             ..replica.bare_status()
         }

@@ -18,6 +18,7 @@ use crate::{
     cluster::Cluster,
     history::History,
     status::{Decision, Mode, Problem, ProblemKind, Status},
+    steer::Admissions,
 };
 
 pub struct Daemon {
@@ -34,6 +35,8 @@ pub struct Daemon {
     pub seed: u64,
     pub replica: ReplicaName,
     pub dry_run: bool,
+    /// Shared with the webhook, where there is one.
+    pub admissions: Admissions,
     /// Not kept up while nobody listens.
     pub status: watch::Sender<Arc<Status>>,
     /// Gets every decision, in order.
@@ -166,7 +169,8 @@ impl Replica {
             cluster: settings.cluster.name.clone(),
             simulated: clock.is_virtual(),
             mode: match Role::of(settings, *dry_run) {
-                Role::Provision if *dry_run => Mode::DryRun,
+                Role::Provision | Role::Steer if *dry_run => Mode::DryRun,
+                Role::Steer => Mode::Steer,
                 Role::Provision => Mode::Provision,
                 Role::Observe if settings.probes.costs_money() => Mode::Probe,
                 Role::Observe => Mode::Observe,
@@ -211,6 +215,11 @@ fn fixed_key(running: &Settings, new: &Settings) -> Option<&'static str> {
         ("cluster.namespace", new.cluster.namespace != running.cluster.namespace),
         ("cluster.observe", new.cluster.observe != running.cluster.observe),
         ("cluster.pools", new.cluster.pools != running.cluster.pools),
+        ("steer.enabled", new.steer.enabled != running.steer.enabled),
+        ("steer.listen", new.steer.listen != running.steer.listen),
+        ("steer.tls", new.steer.tls != running.steer.tls),
+        // It needs more watches. Turning it off must always work.
+        ("steer.rebalance", new.steer.rebalance && !running.steer.rebalance),
         ("provisioner.enabled", new.provisioner.enabled != running.provisioner.enabled),
         ("provisioner.leaseDuration", new.provisioner.lease_duration != running.provisioner.lease_duration),
         (

@@ -43,10 +43,10 @@ impl Term {
     pub async fn start(replica: &mut Replica) -> Result<Self, DaemonError> {
         replica.mirror.await_first_lists(replica.daemon.clock).await;
         replica.follow_pools();
-        let Daemon { config, cloud, cluster, clock, dry_run, journal, .. } = &replica.daemon;
+        let Daemon { config, cloud, cluster, clock, dry_run, admissions, journal, .. } = &replica.daemon;
         let io = cluster.clone().map(|cluster| Io { cloud: cloud.clone(), cluster, clock: *clock });
         let journal = Journal::new(journal.clone());
-        let actuator = Actuator::new(config, *dry_run, io, &mut replica.random, journal);
+        let actuator = Actuator::new(config, *dry_run, io, admissions, &mut replica.random, journal);
         let store = Store::new(&config.settings.state, cluster.clone());
         let store = if *dry_run { store.read_only() } else { store };
         let random = Random::from_rng(&mut replica.random);
@@ -88,7 +88,7 @@ impl Term {
     /// Nodes are left as they are, for the next leader to adopt.
     pub async fn stop(mut self) {
         let rows = self.prober.take_rows();
-        tokio::join!(self.prober.stop(), self.publisher.stop(rows));
+        tokio::join!(self.actuator.stop(), self.prober.stop(), self.publisher.stop(rows));
     }
 
     async fn step(&mut self, replica: &mut Replica) {

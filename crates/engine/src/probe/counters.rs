@@ -44,7 +44,7 @@ impl Counters {
             }
             Evidence::Reclaimed(_) => self.zones.entry(place).or_default().reclaims += 1,
             Evidence::RebalanceAdvised(_) => self.zones.entry(place).or_default().advisories += 1,
-            Evidence::ForeignLaunch(_) => {}
+            Evidence::ForeignLaunch(_) | Evidence::ForeignShortage(_) => {}
         }
     }
 

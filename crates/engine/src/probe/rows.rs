@@ -35,6 +35,7 @@ impl Rows {
             // The rest, if any, went to another type or met a quota, which says nothing of this depth.
             Evidence::Launch { launched, .. } => (Signal::Launched, launched, launched),
             Evidence::ForeignLaunch(_) => (Signal::Launched, 1, 1),
+            Evidence::ForeignShortage(_) => (Signal::Launched, 1, 0),
             Evidence::Reclaimed(_) => {
                 self.waves.retain(|_, (began, ..)| now < *began + ONE_WAVE);
                 let (_, had, left) =

@@ -1,6 +1,7 @@
 //! What the daemon shows of itself. The routes, the metrics and the status page are all made from this.
 
 mod problem;
+mod steering;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -16,6 +17,7 @@ use spotlevel_core::{
     named_enum,
     plan::{Balance, BalanceMode, Exclusion, Stage, WaitReason},
 };
+pub use steering::{SteeredCount, SteeringReport};
 
 use crate::{
     cloud::CallCount, diagnose::Diagnosis, history::History, latency::Latency, probe::CapacityReport,
@@ -58,6 +60,7 @@ pub struct Status {
     /// In a dry run, this describes the virtual nodes.
     pub provisioner: Option<ProvisionerReport>,
     pub dry_run: Option<DryRunReport>,
+    pub steering: Option<SteeringReport>,
     /// Every Node, anyone's, for `explain`.
     #[serde(skip)]
     pub nodes: Arc<[Arc<Node>]>,
@@ -92,6 +95,7 @@ named_enum! {
         Observe = "observe",
         Probe = "probe",
         DryRun = "dry-run",
+        Steer = "steer",
         Provision = "provision",
     }
 }
@@ -218,6 +222,11 @@ named_enum! {
         Abandon = "abandon",
         Terminate = "terminate",
         BackOff = "back-off",
+        Steer = "steer",
+        WouldSteer = "would-steer",
+        Mark = "mark",
+        WouldMark = "would-mark",
+        Unmark = "unmark",
     }
 }
 

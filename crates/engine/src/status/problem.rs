@@ -13,6 +13,7 @@ named_enum! {
         WrongCluster = "wrong-cluster",
         Brakes = "brakes",
         Pool = "pool",
+        Steering = "steering",
         Account = "account",
         InstanceListing = "instance-listing",
         Intents = "intents",

@@ -15,7 +15,8 @@ function notices(status) {
     `${zone} takes no new nodes (${words(by)})${until ? ` for another ${timeBetween(status.now, until)}` : ""}.`;
   return [
     status.simulated && notice("warn", "SIMULATED", "Nothing here comes from AWS or a real cluster."),
-    status.mode === "dry-run" && notice("warn", "Dry run", "spotlevel's nodes and decisions are virtual."),
+    status.mode === "dry-run" &&
+      notice("warn", "Dry run", status.steering ? "No claim is changed." : "spotlevel's nodes and decisions are virtual."),
     paused && notice("warn", "Paused", `${paused} Undo it with: spotlevel resume${status.brakesError ? " --all" : ""}`),
     status.excludedZones.map((excluded) => notice("warn", "Zone excluded", exclusion(excluded))),
     status.configError && notice("bad", "Config rejected", `The one before it is still in use.\n${status.configError}`),
@@ -319,8 +320,8 @@ function runsOfAlike(decisions) {
   return runs;
 }
 
-function decisionsCard({ provisioner, now }) {
-  const rows = runsOfAlike(provisioner.decisions)
+function decisionsCard({ provisioner, steering, now }) {
+  const rows = runsOfAlike((provisioner ?? steering).decisions)
     .slice(0, ROWS_SHOWN)
     .map(({ at, action, subject, reason, others }) => [
       element("span.soft", timeBetween(at, now)),

@@ -12,18 +12,20 @@ function body(status) {
       : "It is starting, or no replica leads just now.";
     return [notice("warn", "Not the leader", text)];
   }
-  const { provisioner, dryRun } = status;
+  const { provisioner, dryRun, steering } = status;
+  const otherwise = dryRun?.balance ?? steering?.balanceIfSteered;
+  const how = dryRun ? "The same pods on virtual nodes" : "Had the new claims been steered";
   const hint = `vCPUs in each zone${provisioner && !dryRun ? `, balanced ${provisioner.balanceMode}` : ""}`;
-  const balance = balanceCard(dryRun ? "Balance now" : "Balance", hint, status.balance);
+  const balance = balanceCard(otherwise ? "Balance now" : "Balance", hint, status.balance);
   return [
     notices(status),
     tiles(status),
-    dryRun
+    otherwise
       ? [
           element(
             "div.row",
             balance,
-            balanceCard("Balance under spotlevel", "The same pods on virtual nodes", dryRun.balance),
+            balanceCard("Balance under spotlevel", how, otherwise),
           ),
           weightsCard(status),
         ]
@@ -36,7 +38,7 @@ function body(status) {
           element("div.column", decisionsCard(status), poolsCard(status)),
           element("div.column", waitingCard(status), riskCard(status), probesCard(status), drainsCard(status)),
         )
-      : element("div.row", probesCard(status), riskCard(status)),
+      : element("div.row", steering && decisionsCard(status), probesCard(status), riskCard(status)),
   ];
 }
 

@@ -49,7 +49,8 @@ fn actual(out: &mut Exposition, status: &Status) {
 }
 
 fn dry_run(out: &mut Exposition, status: &Status) {
-    let balances = || status.dry_run.iter().flat_map(|report| &report.balance);
+    let if_steered = status.steering.iter().flat_map(|report| report.balance_if_steered.iter().flatten());
+    let balances = || status.dry_run.iter().flat_map(|report| &report.balance).chain(if_steered.clone());
     out.gauge(
         "spotlevel_dry_run_zone_vcpus",
         "In a dry run, the vCPUs that the zone would hold under spotlevel.",

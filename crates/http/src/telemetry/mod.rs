@@ -7,6 +7,7 @@ mod capacity;
 mod daemon;
 mod exposition;
 mod provisioner;
+mod steering;
 
 use exposition::{Exposition, flag};
 use prometheus::{TextEncoder, proto::MetricFamily};
@@ -25,6 +26,7 @@ pub fn metric_families(status: &Status) -> Vec<MetricFamily> {
         daemon::export(&mut out, status);
         capacity::export(&mut out, &status.capacity, status.now);
         balance::export(&mut out, status);
+        steering::export(&mut out, status.steering.as_ref());
         provisioner::export(&mut out, status.provisioner.as_ref(), status.now);
     }
     out.into_families()

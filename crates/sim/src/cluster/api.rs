@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use spotlevel_config::WatchScope;
-use spotlevel_core::model::{Labels, Node, NodeName, ObjectKey, Pod, Revision, Stored, Uid};
+use spotlevel_core::model::{
+    Change, Labels, Node, NodeClaim, NodeName, ObjectKey, Pod, Revision, Stored, Uid,
+};
 use spotlevel_engine::cluster::{
     Cluster, ClusterError, ClusterEvent, ClusterResult, Eviction, KubeEvent, Lease, NodePatch,
 };
@@ -120,6 +122,25 @@ impl Cluster for SimCluster {
 
     async fn patch_node(&self, node: &Node, patch: &NodePatch) -> ClusterResult<Node> {
         self.call(ClusterOp::PatchNode, |cluster| cluster.patch(node, patch)).await
+    }
+
+    async fn annotate_node_claim(
+        &self,
+        seen: &NodeClaim,
+        annotations: &BTreeMap<String, Option<String>>,
+    ) -> ClusterResult<()> {
+        self.call(ClusterOp::AnnotateNodeClaim, |cluster| {
+            let current = cluster.state.node_claims.get(&seen.name).ok_or(ClusterError::NotFound)?;
+            if **current != *seen {
+                return Err(ClusterError::Conflict);
+            }
+            let mut claim = seen.clone();
+            merge(&mut claim.annotations, annotations);
+            cluster.log(ClusterOp::AnnotateNodeClaim, &claim.name);
+            cluster.commit(Change::NodeClaim(claim.name.clone(), Some(Arc::new(claim))));
+            Ok(())
+        })
+        .await
     }
 
     async fn delete_node(&self, name: &NodeName, uid: &Uid) -> ClusterResult<()> {

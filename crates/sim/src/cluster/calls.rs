@@ -11,6 +11,7 @@ pub enum ClusterOp {
     Identity,
     ListPods,
     PatchNode,
+    AnnotateNodeClaim,
     DeleteNode,
     Evict,
     DeletePod,

@@ -31,6 +31,7 @@ fn listing(state: &ClusterState) -> impl Iterator<Item = Change> {
         each(&state.node_drivers, Change::NodeDrivers),
         each(&state.namespaces, Change::Namespace),
         each(&state.karpenter_pools, Change::KarpenterPool),
+        each(&state.node_claims, Change::NodeClaim),
         each(&state.pool_objects, Change::PoolObject),
     )
 }

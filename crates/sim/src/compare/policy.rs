@@ -7,7 +7,11 @@ use spotlevel_core::{
     plan::BalanceMode,
 };
 
-use crate::{Workload, rival::Model};
+use crate::{
+    Workload,
+    rival::{Model, steerable_pools},
+    scenario::Site,
+};
 
 named_enum! {
     pub enum Policy {
@@ -22,6 +26,9 @@ named_enum! {
         /// Not told the hardware results.
         Unaware = "spotlevel-unaware",
         Karpenter = "karpenter",
+        /// The same model, steered by the daemon with `steer.rebalance` and no paid probe.
+        KarpenterSteered = "karpenter-steered",
+        KarpenterSteeredNoRebalance = "karpenter-steered-no-rebalance",
         KarpenterTuned = "karpenter-tuned",
         KarpenterHardSpread = "karpenter-hard-spread",
         ClusterAutoscaler = "cluster-autoscaler",
@@ -31,21 +38,30 @@ named_enum! {
 impl Policy {
     /// What is compared when none is named.
     pub fn usual(with_hardware: bool) -> Vec<Self> {
-        let usual = |policy: &Self| *policy != Self::Weighted && (with_hardware || *policy != Self::Unaware);
+        let usual = |policy: &Self| {
+            !matches!(policy, Self::Weighted | Self::KarpenterSteeredNoRebalance)
+                && (with_hardware || *policy != Self::Unaware)
+        };
         Self::ALL.iter().copied().filter(usual).collect()
     }
 
-    /// `None` where the real daemon runs.
+    /// `None` where the real daemon provisions.
     pub(super) fn model(self) -> Option<Model> {
         match self {
             Self::Spotlevel | Self::Free | Self::Strict | Self::Weighted | Self::Blind | Self::Unaware => {
                 None
             }
-            Self::Karpenter => Some(Model::Karpenter),
+            Self::Karpenter | Self::KarpenterSteered | Self::KarpenterSteeredNoRebalance => {
+                Some(Model::Karpenter)
+            }
             Self::KarpenterTuned => Some(Model::KarpenterTuned),
             Self::KarpenterHardSpread => Some(Model::KarpenterMerged),
             Self::ClusterAutoscaler => Some(Model::ClusterAutoscaler),
         }
+    }
+
+    pub(super) fn runs_daemon(self) -> bool {
+        self.model().is_none() || matches!(self, Self::KarpenterSteered | Self::KarpenterSteeredNoRebalance)
     }
 
     /// The name to show beside a figure.
@@ -53,7 +69,7 @@ impl Policy {
         if self.model().is_some() { format!("{self} (model)") } else { self.to_string() }
     }
 
-    pub(super) fn configure(self, mut config: Config) -> Config {
+    pub(super) fn configure(self, mut config: Config, site: &Site) -> Config {
         config.settings.provisioner.replace_at_risk = self != Self::Blind;
         match self {
             Self::Free => config.settings.probes.launch.enabled = false,
@@ -63,6 +79,12 @@ impl Policy {
                 config.settings.probes.max_score_queries = 0;
                 config.settings.probes.marks_at_risk = false;
                 config.settings.probes.launch.enabled = false;
+            }
+            Self::KarpenterSteered | Self::KarpenterSteeredNoRebalance => {
+                config.pools = steerable_pools(&config.pools, &site.market.catalogue, &site.zones);
+                let settings = &mut config.settings;
+                (settings.provisioner.enabled, settings.probes.launch.enabled) = (false, false);
+                (settings.steer.enabled, settings.steer.rebalance) = (true, self == Self::KarpenterSteered);
             }
             Self::Unaware => config.performance = Performance::default(),
             _ => {}

@@ -15,17 +15,21 @@ pub struct Ratios {
     pub cost_usd: Option<Ratio>,
     pub avoidable_skew: Option<Ratio>,
     pub evictions: Option<Ratio>,
+    pub pending_pod_seconds: Option<Ratio>,
 }
 
 impl Ratios {
-    pub const HEADINGS: [&str; 5] =
-        ["interruptions", "with planned moves", "cost", "avoidable skew", "evictions"];
+    pub const HEADINGS: [&str; 6] =
+        ["interruptions", "with planned moves", "cost", "avoidable skew", "evictions", "pending time"];
 
     /// `policies` holds each one's figures, seed by seed.
     pub(super) fn among(policies: &[(Policy, &[Figures])]) -> Vec<Self> {
         let pairs = itertools::iproduct!(policies, policies).filter(|((policy, _), (against, _))| {
-            matches!(policy, Policy::Spotlevel | Policy::Free)
-                && matches!(against, Policy::Blind | Policy::KarpenterTuned)
+            matches!(
+                (policy, against),
+                (Policy::Spotlevel | Policy::Free, Policy::Blind | Policy::KarpenterTuned)
+                    | (Policy::KarpenterSteered | Policy::KarpenterSteeredNoRebalance, Policy::Karpenter)
+            )
         });
         let ratios = pairs.map(|(&(policy, own), &(against, other))| {
             let of =
@@ -38,19 +42,21 @@ impl Ratios {
                 cost_usd: of(|it| it.cost_usd),
                 avoidable_skew: of(|it| it.avoidable_skew),
                 evictions: of(|it| it.evictions),
+                pending_pod_seconds: of(|it| it.pending_pod_seconds),
             }
         });
         ratios.collect()
     }
 
     /// In the order of [`Self::HEADINGS`].
-    pub fn cells(&self) -> [String; 5] {
+    pub fn cells(&self) -> [String; 6] {
         let all = [
             self.interruptions,
             self.interruptions_and_moves,
             self.cost_usd,
             self.avoidable_skew,
             self.evictions,
+            self.pending_pod_seconds,
         ];
         all.map(|ratio| match ratio {
             None => "-".to_owned(),

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use spotlevel_config::Config;
 use spotlevel_core::model::Removal;
 use spotlevel_engine::status::{Action, Decision};
 
@@ -34,7 +35,7 @@ impl Run<'_> {
     pub fn play(self) -> Result<(Figures, Vec<Point>), String> {
         let (figures, points) = in_virtual_time(self.play_in_virtual_time())?;
         // A daemon whose status is watched ticks more often, and asking for plots must not change the figures.
-        if self.plotted && self.policy.model().is_none() {
+        if self.plotted && self.policy.runs_daemon() {
             return Ok((Self { plotted: false, ..self }.play()?.0, points));
         }
         Ok((figures, points))
@@ -43,18 +44,21 @@ impl Run<'_> {
     async fn play_in_virtual_time(self) -> Result<(Figures, Vec<Point>), String> {
         let Self { scenario, site, policy, seed, plotted } = self;
         let mut world = scenario.world(site, seed);
-        let (mut daemon, mut models_moves) = (None, Arc::default());
-        match policy.model() {
-            Some(model) => {
-                let rival = Rival::new(model, &world, &scenario.config.pools, seed);
-                models_moves = rival.moves.clone();
-                tokio::spawn(rival.run());
+        let config = policy.configure(scenario.config.clone(), site);
+        let (mut daemon, mut models_moves) =
+            (policy.runs_daemon().then(|| world.start(&config)), Arc::default());
+        if let Some(model) = policy.model() {
+            let mut rival = Rival::new(model, &world, &config.pools, seed);
+            if let Some(daemon) = &daemon {
+                rival = rival.steered_by(daemon.admissions.clone());
             }
-            None => daemon = Some(world.start(&policy.configure(scenario.config.clone()))),
+            models_moves = rival.moves.clone();
+            tokio::spawn(rival.run());
         }
         let status = daemon.as_mut().and_then(|daemon| daemon.take_status()).filter(|_| plotted);
         let mut script = scenario.script(site, seed).into_iter().peekable();
-        let mut observer = Observer::new(&scenario.config, site);
+        let scored_by = Config { pools: config.pools, ..scenario.config.clone() };
+        let mut observer = Observer::new(&scored_by, site);
         let samples = site.duration.div_duration_f64(SAMPLE_EVERY).ceil() as u32;
         let mut points = Vec::new();
         for sample in 1..=samples {

@@ -12,7 +12,6 @@ use spotlevel_core::model::{self, BudgetReason, InstanceId, Pod, PoolName};
 use super::{
     Rival,
     machines::Launched,
-    offerings::Choice,
     packing::Bin,
     state::{Consolidation, Machine, Phase},
 };
@@ -23,11 +22,13 @@ const VALIDATION: Duration = Duration::from_secs(15);
 const NOMINATION: Duration = Duration::from_secs(20);
 /// How often a cluster in which nothing changes is looked at again.
 const IDLE_LOOK: Duration = Duration::from_secs(60);
+/// Karpenter says on a claim that it is being disrupted before it creates the replacement.
+const CONDITION_WRITE: Duration = Duration::from_millis(10);
 const MOST_AT_ONCE: usize = 100;
 
 enum Saving {
     Delete,
-    Replace(Vec<Arc<Choice>>),
+    Replace(Bin),
 }
 
 type Bins = [(InstanceId, Bin)];
@@ -37,26 +38,43 @@ impl Rival {
         if !pods.is_empty() {
             let nodes = self.bins().into_iter().map(|(_, bin)| bin).collect();
             let claims = self.pack(nodes, pods, usize::MAX, |_| true).claims;
-            self.launch_claims(claims.into_iter().map(|claim| claim.choices).collect()).await;
+            self.launch_claims(claims, false).await;
         }
     }
 
-    async fn launch_claims(&mut self, claims: Vec<Vec<Arc<Choice>>>) -> Vec<InstanceId> {
+    /// With `must_save`, the claims are of the one capacity type that undercuts the nodes they replace.
+    async fn launch_claims(&mut self, mut claims: Vec<Bin>, must_save: bool) -> Vec<InstanceId> {
+        let created =
+            claims.iter_mut().map(|bin| (self.create_claim(bin, must_save), bin.choices.is_empty()));
+        let created = created.collect_vec();
+        let outcomes = self.launch(claims.into_iter().map(|bin| bin.choices).collect()).await;
         let mut launched = Vec::new();
-        for outcome in self.launch(claims).await {
-            match outcome {
-                Launched::Instance(id) => launched.push(id),
+        for (outcome, (claim, had_no_offering)) in outcomes.into_iter().zip(created) {
+            let lacks_capacity = match outcome {
+                Launched::Instance(id) => {
+                    self.machines.entry(id.clone()).and_modify(|machine| machine.claim = claim);
+                    launched.push(id);
+                    continue;
+                }
                 Launched::NoCapacity(offerings) => {
                     offerings.into_iter().for_each(|offering| self.exclude(offering));
-                    self.hurry();
+                    true
                 }
-                Launched::Nothing => {}
+                Launched::Nothing => had_no_offering,
+            };
+            if lacks_capacity {
+                self.hurry();
             }
+            claim.into_iter().for_each(|claim| self.delete_claim(claim, lacks_capacity));
         }
+        self.update_claims();
         launched
     }
 
     pub(super) async fn consolidate(&mut self) {
+        if self.claims.is_some() && self.karpenter.leaving().is_empty() {
+            self.replace_drifted().await;
+        }
         let now = self.clock.now();
         self.karpenter = match std::mem::take(&mut self.karpenter) {
             Consolidation::FoundNothing(at) if now < at + IDLE_LOOK => Consolidation::FoundNothing(at),
@@ -68,18 +86,57 @@ impl Rival {
                 Consolidation::Proposed(at, leaving)
             }
             Consolidation::Proposed(_, leaving) => self.carry_out(leaving).await,
-            Consolidation::Replacing { leaving, replacement } => {
-                match self.machines.get(&replacement).map(|machine| machine.phase) {
-                    Some(Phase::Starting) => Consolidation::Replacing { leaving, replacement },
-                    Some(Phase::Serving) => {
-                        self.moves.fetch_add(leaving.len(), Ordering::Relaxed);
-                        self.start_draining(&leaving);
-                        Consolidation::Due
-                    }
-                    Some(Phase::Draining) | None => Consolidation::Due,
+            Consolidation::Replacing { leaving, replacements } => {
+                let phases =
+                    replacements.iter().map(|id| self.machines.get(id).map(|it| it.phase)).collect_vec();
+                if phases.iter().any(|phase| matches!(phase, Some(Phase::Draining) | None)) {
+                    Consolidation::Due
+                } else if phases.contains(&Some(Phase::Starting)) {
+                    Consolidation::Replacing { leaving, replacements }
+                } else {
+                    self.moves.fetch_add(leaving.len(), Ordering::Relaxed);
+                    self.start_draining(&leaving);
+                    Consolidation::Due
                 }
             }
         };
+    }
+
+    /// Drift comes before consolidation. Where the pods fit on other nodes, nothing is launched.
+    async fn replace_drifted(&mut self) {
+        let drifted = self.drifted();
+        let Some(id) = self.within_budgets(drifted.iter().take(1), BudgetReason::Drifted).pop() else {
+            return;
+        };
+        let (bins, leaving) = (self.bins(), vec![id]);
+        let is_spared = |(id, bin): &(InstanceId, Bin)| {
+            leaving.contains(id) && bin.pods.iter().any(|pod| pod.spec.do_not_disrupt)
+        };
+        let packed = self.pack_without(&bins, &leaving, usize::MAX).filter(|_| !bins.iter().any(is_spared));
+        if let Some(packed) = packed {
+            self.karpenter = self.replace(leaving, packed.claims, false).await;
+        }
+    }
+
+    /// A replacement that fails leaves the old nodes.
+    async fn replace(
+        &mut self,
+        leaving: Vec<InstanceId>,
+        claims: Vec<Bin>,
+        must_save: bool,
+    ) -> Consolidation {
+        if self.claims.is_some() {
+            self.karpenter = Consolidation::Replacing { leaving: leaving.clone(), replacements: Vec::new() };
+            self.update_claims();
+            self.clock.sleep(CONDITION_WRITE).await;
+        }
+        let asked = claims.len();
+        let replacements = self.launch_claims(claims, must_save).await;
+        if replacements.len() == asked {
+            Consolidation::Replacing { leaving, replacements }
+        } else {
+            Consolidation::Due
+        }
     }
 
     async fn carry_out(&mut self, leaving: Vec<InstanceId>) -> Consolidation {
@@ -90,11 +147,7 @@ impl Rival {
         }
         match self.saving(&bins, &leaving) {
             Some(Saving::Delete) => self.start_draining(&leaving),
-            Some(Saving::Replace(choices)) => {
-                if let Some(replacement) = self.launch_claims(vec![choices]).await.pop() {
-                    return Consolidation::Replacing { leaving, replacement };
-                }
-            }
+            Some(Saving::Replace(claim)) => return self.replace(leaving, vec![claim], true).await,
             None => {}
         }
         Consolidation::Due
@@ -172,9 +225,9 @@ impl Rival {
         let bins = &bins[..serving];
 
         let mut claims = self.pack_without(bins, leaving, usize::from(!all_spot))?.claims;
-        let Some(Bin { mut choices, .. }) = claims.pop() else { return Some(Saving::Delete) };
-        let spot = choices.iter().any(|choice| choice.is_spot());
-        choices.retain(|choice| choice.is_spot() == spot && choice.price.0 < price);
-        (!choices.is_empty()).then_some(Saving::Replace(choices))
+        let Some(mut claim) = claims.pop() else { return Some(Saving::Delete) };
+        let spot = claim.choices.iter().any(|choice| choice.is_spot());
+        claim.choices.retain(|choice| choice.is_spot() == spot && choice.price.0 < price);
+        (!claim.choices.is_empty()).then_some(Saving::Replace(claim))
     }
 }

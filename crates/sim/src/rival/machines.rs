@@ -66,8 +66,14 @@ impl Rival {
             };
             let choice = tried.iter().find(|it| it.instance_type.name == name).unwrap_or(&tried[0]);
             let (choice, pods_changed) = (choice.clone(), self.clock.now());
-            let machine =
-                Machine { choice, node: None, phase: Phase::Starting, pods_changed, underused_since: None };
+            let machine = Machine {
+                choice,
+                node: None,
+                claim: None,
+                phase: Phase::Starting,
+                pods_changed,
+                underused_since: None,
+            };
             self.machines.insert(id.clone(), machine);
             Launched::Instance(id)
         });

@@ -3,6 +3,7 @@
 //! This file and `machines` are what the two share. docs/simulation.md lists their assumptions.
 
 mod autoscaler;
+mod claims;
 mod karpenter;
 mod machines;
 mod offerings;
@@ -17,6 +18,7 @@ use std::{
 
 use futures::StreamExt;
 use jiff::Timestamp;
+pub use offerings::steerable_pools;
 use offerings::{Choice, PoolOfferings};
 use packing::{Attempt, Bin, Packed, Packing, might_hold};
 use rand::SeedableRng;
@@ -78,6 +80,8 @@ pub struct Rival {
     unavailable: BTreeMap<Offering, Timestamp>,
     next_round: Timestamp,
     karpenter: state::Consolidation,
+    /// Only where it is steered.
+    claims: Option<claims::Claims>,
     backoffs: state::Backoffs,
 }
 
@@ -105,6 +109,7 @@ impl Rival {
             unavailable: BTreeMap::new(),
             next_round: world.clock.now() + BATCH,
             karpenter: state::Consolidation::default(),
+            claims: None,
             backoffs: state::Backoffs::default(),
         }
     }
@@ -131,12 +136,13 @@ impl Rival {
                 machine.phase = Phase::Draining;
                 let offering = machine.choice.offering.clone();
                 self.exclude(offering);
+                self.update_claims();
                 self.hurry();
             }
             Lifecycle::Ended(id) => {
-                if let Some(node) = self.machines.remove(&id).and_then(|machine| machine.node) {
-                    self.cluster.remove_node(&node);
-                }
+                let Some(machine) = self.machines.remove(&id) else { return };
+                machine.node.iter().for_each(|node| self.cluster.remove_node(node));
+                machine.claim.into_iter().for_each(|claim| self.delete_claim(claim, false));
             }
         }
     }
@@ -173,6 +179,7 @@ impl Rival {
         } else {
             self.provision(pods).await;
             self.consolidate().await;
+            self.update_claims();
         }
     }
 

@@ -1,11 +1,15 @@
 //! Every node that the pools allow.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use itertools::Itertools;
 use spotlevel_core::model::{
-    CapacityType, ClusterState, InstanceType, Labels, Market, Offering, Operator, PodSpec, Pool, Resources,
-    UsdPerHour, ZoneName,
+    CapacityType, Catalogue, ClusterState, InstanceType, Labels, Market, Offering, Operator, PodSpec, Pool,
+    Requirement, Resources, UsdPerHour, ZoneName,
     labels::{self, Origin},
 };
 
@@ -81,6 +85,31 @@ impl PoolOfferings {
             .filter(|(_, choices)| choices.iter().any(|it| it.suits(spec)))
             .map(|(zone, _)| zone)
     }
+}
+
+/// The pools as `spotlevel diagnose` would have them: those that differ only in their zones become one.
+pub fn steerable_pools(
+    pools: &[Arc<Pool>],
+    catalogue: &Catalogue,
+    with_subnet: &BTreeSet<ZoneName>,
+) -> Vec<Arc<Pool>> {
+    let is_first =
+        |(at, pool): &(usize, &Arc<Pool>)| !pools[..*at].iter().any(|earlier| alike(earlier, pool));
+    let merged = pools.iter().enumerate().filter(is_first).map(|(_, first)| {
+        let members = || pools.iter().filter(|pool| alike(first, pool));
+        let zones = members().flat_map(|pool| pool.zones(catalogue)).map(|zone| &zone.name);
+        let mut pool = Pool::clone(first);
+        pool.requirements.retain(|it| labels::origin(&it.key) != Origin::Zone);
+        pool.requirements
+            .push(Requirement::one_of(labels::ZONE, zones.filter(|it| with_subnet.contains(*it))));
+        pool.limits = (first.limits.keys())
+            .filter_map(|name| {
+                Some((name.clone(), members().map(|it| it.limits.get(name).copied()).sum::<Option<i64>>()?))
+            })
+            .collect();
+        Arc::new(pool)
+    });
+    merged.collect()
 }
 
 fn alike(one: &Pool, other: &Pool) -> bool {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use spotlevel_core::model::{CapacityType, InstanceId, NodeName, ZoneName};
+use spotlevel_core::model::{CapacityType, InstanceId, NodeName, ObjectName, ZoneName};
 
 use super::offerings::Choice;
 
@@ -17,6 +17,7 @@ pub enum Phase {
 pub struct Machine {
     pub choice: Arc<Choice>,
     pub node: Option<NodeName>,
+    pub claim: Option<ObjectName>,
     pub phase: Phase,
     /// Also set when it turns Ready.
     pub pods_changed: Timestamp,
@@ -32,11 +33,16 @@ pub enum Consolidation {
     Proposed(Timestamp, Vec<InstanceId>),
     Replacing {
         leaving: Vec<InstanceId>,
-        replacement: InstanceId,
+        replacements: Vec<InstanceId>,
     },
 }
 
 impl Consolidation {
+    /// The machines whose replacement has been asked for.
+    pub fn leaving(&self) -> &[InstanceId] {
+        if let Self::Replacing { leaving, .. } = self { leaving } else { &[] }
+    }
+
     pub fn forget_last_look(&mut self) {
         if matches!(self, Self::FoundNothing(_)) {
             *self = Self::Due;

@@ -6,6 +6,7 @@ mod provisioning;
 mod region;
 #[path = "../../../core/tests/planning/seeds.rs"]
 mod seeds;
+mod steering;
 
 use std::time::Duration;
 

@@ -12,6 +12,9 @@ pub enum ChartMode {
     Observe,
     DryRun,
     Provision,
+    SteerDryRun,
+    Steer,
+    SteerAndRebalance,
 }
 
 /// One line of the audit log.
@@ -39,6 +42,9 @@ impl ControlPlane {
             ChartMode::Observe => None,
             ChartMode::DryRun => Some("dryRun=true"),
             ChartMode::Provision => Some("config.provisioner.enabled=true"),
+            ChartMode::SteerDryRun => Some("config.steer.enabled=true,dryRun=true"),
+            ChartMode::Steer => Some("config.steer.enabled=true"),
+            ChartMode::SteerAndRebalance => Some("config.steer.enabled=true,config.steer.rebalance=true"),
         };
         if let Some(switch) = switch {
             helm.args([

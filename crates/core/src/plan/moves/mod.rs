@@ -4,6 +4,7 @@ mod at_risk;
 mod candidate;
 mod consolidate;
 mod due;
+mod for_balance;
 mod imbalance;
 mod rebalance;
 
@@ -16,6 +17,8 @@ use jiff::Timestamp;
 
 use self::candidate::RemovalCandidate;
 pub use self::candidate::ServingNode;
+pub use self::for_balance::choose_for_balance;
+pub(super) use self::imbalance::Imbalance;
 use super::{Balance, MachineId, PlannedNode, RemovalSimulation, Replacement, Snapshot, Stage};
 use crate::model::{Arch, Disruption, GroupName, NodeName, ObjectKey, PoolName, Removal, ZoneName};
 

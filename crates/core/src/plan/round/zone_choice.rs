@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::{Round, options::LaunchOption, target::LaunchTarget};
 use crate::{
     model::Resources,
-    plan::{BalanceMode, loads::ZoneIndex},
+    plan::{BalanceMode, loads::ZoneIndex, zone_need::ZoneNeed},
 };
 
 #[derive(Clone)]
@@ -154,11 +154,13 @@ impl Round<'_> {
     pub(super) fn neediest(&self, choices: &[ZoneChoice]) -> usize {
         let (loads, snapshot) = (&self.model.loads, self.model.snapshot);
         let cost = |choice: &ZoneChoice| choice.option.as_ref().map_or(f64::INFINITY, |it| it.cost(snapshot));
+        let need = |it: &ZoneChoice| ZoneNeed {
+            deficit: loads.deficit(it.zone),
+            waits: it.option.is_none(),
+            weight: loads.weight(it.zone),
+        };
         let first = choices.iter().position_min_by(|one, other| {
-            (loads.deficit(other.zone).total_cmp(&loads.deficit(one.zone)))
-                .then_with(|| one.option.is_none().cmp(&other.option.is_none()))
-                .then_with(|| loads.weight(other.zone).total_cmp(&loads.weight(one.zone)))
-                .then_with(|| cost(one).total_cmp(&cost(other)))
+            need(one).order(need(other)).then_with(|| cost(one).total_cmp(&cost(other)))
         });
         first.unwrap_or(0)
     }

@@ -142,7 +142,12 @@ impl PoolSupply {
         lock(&self.zone_supplies).entry(custom.clone()).or_insert(new).clone()
     }
 
-    fn new_zone_supply(&self, zone: &ZoneName, capacity_type: CapacityType, custom: &Labels) -> ZoneSupply {
+    pub fn new_zone_supply(
+        &self,
+        zone: &ZoneName,
+        capacity_type: CapacityType,
+        custom: &Labels,
+    ) -> ZoneSupply {
         let (pool_types, table) = (&self.pool_types, &self.pool_types.table);
         let untyped = Offering { zone: zone.clone(), instance_type: TypeName::default(), capacity_type };
         let labels = self.labels(&untyped, custom);
