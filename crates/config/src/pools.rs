@@ -70,7 +70,7 @@ impl Definitions {
                 let class = class.over(base, name.clone());
                 let class = Arc::new(class.map_err(|message| ConfigError::at(&place, message))?);
                 pool.class = Some(class.clone());
-                let subnets = ClassSubnets { terms: class.subnets.clone(), zones: None };
+                let subnets = ClassSubnets { terms: class.subnets.clone(), ..ClassSubnets::default() };
                 add_pool(
                     inputs,
                     pool,

@@ -2,6 +2,7 @@
 
 mod account;
 mod text;
+mod zones;
 
 use std::sync::Arc;
 
@@ -60,7 +61,10 @@ pub fn run(args: Args) -> Outcome {
     let cluster: ClusterState = objects.into_iter().collect();
     let mut facts = match args.files.live {
         true => runtime::block_on(account::look_up(&config, &cluster, &mut unseen))?,
-        false => Facts { market: Arc::new(files::offline_market(&mut config)?), ..Facts::default() },
+        false => {
+            let market = zones::as_in_cluster(files::offline_market(&mut config)?, &config, &cluster);
+            Facts { market: Arc::new(market), ..Facts::default() }
+        }
     };
     // What spotlevel would not honour when it launches has no bearing on what Karpenter does.
     config.warnings.retain(|warning| !warning.contains("not honoured"));

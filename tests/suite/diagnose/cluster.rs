@@ -7,7 +7,7 @@ use spotlevel_core::model::labels;
 use spotlevel_engine::diagnose::Cause;
 
 use super::{
-    cases::{cases, per_zone_pools},
+    cases::{cases, in_zone, per_zone_pools, web},
     scene::{A, B, C, Scene, assert_says, causes, class, pool, with},
 };
 use crate::{
@@ -143,9 +143,28 @@ fn each_cause_is_found_in_a_real_cluster_by_reading_alone() {
         paste(&plane, &diagnosed(&admin)["findings"][0]["fix"]);
         assert_eq!(diagnosed(&admin)["findings"], json!([]));
     }
+    the_fixes_for_a_workload_patch_it(&plane);
     let from_file =
         run_as(&admin, &format!("diagnose -o json -f {}", input("two-zone-pools.yaml").display())).json();
     paste(&plane, &from_file["findings"][0]["fix"]);
+}
+
+fn the_fixes_for_a_workload_patch_it(plane: &ControlPlane) {
+    let path = "/apis/apps/v1/namespaces/default/deployments";
+    let spec = with(in_zone(B), |it| it["containers"] = json!([{"name": "c", "image": "example.invalid/c"}]));
+    let template = json!({"metadata": {"labels": {"app": "api"}}, "spec": spec});
+    let spec = json!({"replicas": 0, "selector": {"matchLabels": {"app": "api"}}, "template": template});
+    plane.call("POST", path, &json!({"metadata": {"name": "api"}, "spec": spec}));
+    for fields in [in_zone(B), json!({})] {
+        stage(plane, &web([0, 0, 0]).running("api", "web", B, 3, &fields));
+        paste(plane, &diagnosed(&plane.admin_kubeconfig())["findings"][0]["fix"]);
+    }
+    let patched = &plane.get(&format!("{path}/api"))["spec"]["template"]["spec"];
+    assert_eq!(patched["nodeSelector"], Value::Null);
+    assert_eq!(
+        patched["topologySpreadConstraints"][0]["labelSelector"],
+        json!({"matchLabels": {"app": "api"}})
+    );
 }
 
 fn v1beta1_and_auto_mode_pools_are_read(plane: &ControlPlane) {
@@ -225,7 +244,8 @@ fn the_daemon_follows_the_clusters_pools_and_launches_only_for_one_that_is_taken
     edit(json!({"metadata": {"annotations": {labels::CPU_LIMIT_ANNOTATION: "8"}}}));
     until_problem("Karpenter still launches for it");
     rig.deploy(12);
-    throughout(3, "nothing is launched", || rig.launched().is_empty());
+    rig.daemon("--dry-run").until_metric("spotlevel_dry_run_zone_vcpus", &[B], 16.0);
+    throughout(2, "nothing is launched", || rig.launched().is_empty());
     edit(json!({"spec": {"limits": {"cpu": 0}}}));
     rig.until("six pods to run", |cluster| cluster.pods.values().filter(|pod| pod.ready).count() == 6);
     let zones: Vec<_> = rig.launched().iter().map(|it| it.listed.offering.zone.to_string()).collect();

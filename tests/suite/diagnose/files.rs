@@ -140,6 +140,39 @@ fn causes_are_ranked_by_how_much_of_the_gap_they_explain() {
 }
 
 #[test]
+fn each_teams_set_of_one_zone_pools_gets_a_pool_of_its_own() {
+    let teams = || (0..12).map(|number| format!("team{number}"));
+    let pools = teams().flat_map(|team| {
+        [("a", A), ("b", B)].map(|(letter, zone)| {
+            with(pool(&format!("{letter}-{team}"), &[zone]), |it| {
+                it["spec"]["template"]["metadata"]["labels"] = json!({"team": team})
+            })
+        })
+    });
+    let scene = Scene::of(pools);
+    for scene in [scene.clone(), teams().fold(scene, |scene, team| scene.nodes(&format!("b-{team}"), B, 1))] {
+        let diagnosis = diagnosed(&scene);
+        assert_eq!(causes(&diagnosis), ["pool-order"; 12]);
+        assert_says(&diagnosis["findings"][0]["message"], &["`b-team9` is tried before `a-team9`"]);
+        assert_says(&diagnosis["findings"][0]["fix"], &["name: team9-zones", "team: team9"]);
+    }
+}
+
+#[test]
+fn zones_are_taken_as_the_clusters_own_account_names_them() {
+    let (lacking, only_old_types) = ("us-east-1g", "us-east-1a");
+    let mut subnets = class(&[only_old_types, "us-east-1b", lacking]);
+    subnets["status"]["subnets"][0]["zoneID"] = "use1-az3".into();
+    let scene = Scene::of([pool("web", &[]), subnets]).nodes("web", "us-east-1b", 4);
+    assert_eq!(diagnosed(&scene.clone().nodes("web", lacking, 4))["findings"], json!([]));
+    assert_eq!(diagnosed(&scene.nodes("web", lacking, 1))["groups"][0]["skew"], 0.6);
+
+    let unproven = diagnosed(&Scene::of([pool("web", &["us-east-1b", lacking])]));
+    assert_eq!(unproven["findings"], json!([]));
+    assert_says(&unproven["unchecked"], &["Pools name us-east-1g"]);
+}
+
+#[test]
 fn groups_exposed_workloads_and_open_questions_are_reported() {
     let scene =
         web([1, 1, 1]).running("api", "web", A, 2, &json!({})).running("api", "web", B, 1, &json!({}));

@@ -7,6 +7,7 @@ mod chart;
 mod chart_values;
 mod commands;
 mod dashboards;
+mod diagnosis;
 mod finding;
 mod fixture;
 mod history;

@@ -73,6 +73,15 @@ pub fn put_first(first: &Pool, second: &Pool) -> String {
     )
 }
 
+pub fn same_weight(set: &[&PoolView<'_>]) -> String {
+    let names = listed(set.iter().map(|it| format!("`{}`", it.pool.name)));
+    let weight = set.iter().map(|it| it.pool.priority).max().unwrap_or(0);
+    format!(
+        "{}\nweight: {weight}",
+        comment(&format!("spotlevel levels pools of one weight. Put this in the spec of {names}."))
+    )
+}
+
 /// Lifts whatever keeps the pool out of the zones.
 pub fn add_zones(group: &Group<'_>, view: &PoolView<'_>, zones: &BTreeSet<ZoneName>) -> String {
     let without_subnet =
@@ -219,21 +228,28 @@ pub fn move_volumes<'a>(largest_first: impl Iterator<Item = &'a Pod>) -> String 
     let how = comment(
         "An EBS volume cannot leave its zone. To move a replica, restore a snapshot of its volume in another zone, or \
          let it rebuild its data on a new claim. New volumes follow their pods if the storage class has \
-         WaitForFirstConsumer and no allowedTopologies. A patch below spreads new pods, and restarts the present ones.",
+         WaitForFirstConsumer and no allowedTopologies.",
     );
-    let commands = largest_first.filter_map(spread_command).take(MOST_COMMANDS);
-    [how, "kubectl get storageclasses -o yaml".to_owned()].into_iter().chain(commands).join("\n")
+    let how = format!("{how}\nkubectl get storageclasses -o yaml");
+    match largest_first.filter_map(spread_command).take(MOST_COMMANDS).join("\n") {
+        commands if commands.is_empty() => how,
+        commands => {
+            format!("{how}\n{}\n{commands}", comment("Spread new replicas. This restarts the present ones."))
+        }
+    }
 }
 
 pub fn look_further(group: &Group<'_>) -> String {
-    let why = match group.layout.facts.market.modelled {
-        true => {
-            "Supply what could not be checked. This adds Spot capacity, prices and subnets:\nspotlevel diagnose --live"
-        }
-        false => {
-            "The cause may have passed, and Karpenter never moves nodes back. Look for launches that failed:\n\
-                  kubectl get events -A --field-selector reason=InsufficientCapacityError"
-        }
+    let facts = group.layout.facts;
+    let (why, command) = match facts.market.modelled || facts.cluster.pods.is_empty() {
+        true => (
+            "Supply what could not be checked. This reads the whole cluster, and asks AWS.",
+            "spotlevel diagnose --live",
+        ),
+        false => (
+            "The cause may have passed, and Karpenter never moves nodes back. Look for launches that failed.",
+            "kubectl get events -A --field-selector reason=InsufficientCapacityError",
+        ),
     };
-    format!("# {why}")
+    format!("{}\n{command}", comment(why))
 }

@@ -13,7 +13,7 @@ pub struct Gaps {
     pub fullest: ZoneName,
     /// In vCPUs, of the zones that are far enough behind to need an explanation.
     left: BTreeMap<ZoneName, f64>,
-    widest: f64,
+    pub widest: f64,
     /// Makes the parts of all the gaps add up to the widest, so that groups with more zones do not rank higher.
     scale: f64,
 }

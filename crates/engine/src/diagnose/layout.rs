@@ -27,8 +27,6 @@ pub struct Layout<'a> {
     pub nodes: Vec<&'a Node>,
     /// The ordinary zones that the cluster is known to use.
     pub used_zones: BTreeSet<ZoneName>,
-    /// As Nodes show them, since the built-in catalogue's are those of another account.
-    zone_ids: BTreeMap<ZoneName, &'a str>,
 }
 
 pub struct Group<'a> {
@@ -88,15 +86,18 @@ impl<'a> Layout<'a> {
         used_zones.retain(|zone| {
             catalogue.zones.get(zone).is_some_and(|it| !it.local) && !facts.excluded.contains(zone)
         });
-        let of_catalogue = catalogue.zones.values().map(|zone| (zone.name.clone(), zone.id.as_str()));
-        let of_nodes =
-            nodes.iter().copied().filter_map(|node| Some((node.zone()?, node.label(labels::ZONE_ID)?)));
-        let zone_ids = of_catalogue.chain(of_nodes).collect();
-        Self { facts, catalogue, nodes, used_zones, zone_ids }
+        Self { facts, catalogue, nodes, used_zones }
     }
 
-    pub fn zone_id(&self, zone: &ZoneName) -> Option<&'a str> {
-        self.zone_ids.get(zone).copied()
+    /// Those that the pool names and the catalogue lacks. Another account may have a zone that the built-in one does not.
+    pub fn unknown_zones<'p>(&self, pool: &'p Pool) -> impl Iterator<Item = &'p String> {
+        let named = pool.requirements.iter().filter(|it| it.key == labels::ZONE).filter_map(|it| {
+            match &it.operator {
+                Operator::In(zones) => Some(zones),
+                _ => None,
+            }
+        });
+        named.flatten().filter(|zone| !self.catalogue.zones.contains_key(zone.as_str()))
     }
 
     pub fn pool_of(&self, node: &Node) -> Option<&'a Pool> {
@@ -226,15 +227,22 @@ impl<'a> Group<'a> {
         format!("{vcpus} of the {} {} vCPUs of group `{}`", self.vcpus(), self.arch, self.name)
     }
 
-    /// The one-zone pools that make a set with this one, itself included. It is empty unless they have several zones.
+    /// A one-zone pool, and then the one most like it in each other zone. It is empty unless there are several zones.
     pub fn one_zone_set(&self, of: &PoolView<'_>) -> Vec<&PoolView<'a>> {
         let is_alike = |it: &&PoolView<'a>| {
             it.zones.len() == 1
                 && it.reach.capacity_types == of.reach.capacity_types
                 && it.launcher == of.launcher
         };
-        let set = self.pools.iter().filter(is_alike).collect_vec();
-        if of.zones.len() == 1 && set.iter().any(|it| it.zones != of.zones) { set } else { Vec::new() }
+        let likeness = |it: &PoolView<'_>| {
+            let labels =
+                of.pool.labels.iter().filter(|(key, value)| it.pool.labels.get(*key) == Some(*value));
+            let requirements = of.pool.requirements.iter().filter(|own| it.pool.requirements.contains(own));
+            (it.pool.name == of.pool.name, labels.count() + requirements.count())
+        };
+        let alike = self.pools.iter().filter(is_alike).sorted_by_key(|it| Reverse(likeness(it)));
+        let set = alike.unique_by(|it| it.zones.first().cloned()).collect_vec();
+        if of.zones.len() == 1 && set.len() > 1 { set } else { Vec::new() }
     }
 
     /// Whether the pool has one zone, and no like pool has another. A Local Zone is chosen on purpose.
@@ -243,6 +251,7 @@ impl<'a> Group<'a> {
         view.zones.len() == 1
             && view.zones.iter().all(is_ordinary)
             && view.required.is_disjoint(&self.layout.facts.excluded)
+            && !(self.layout.facts.market.modelled && self.layout.unknown_zones(view.pool).next().is_some())
             && self.one_zone_set(view).is_empty()
     }
 

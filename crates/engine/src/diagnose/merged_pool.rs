@@ -24,9 +24,9 @@ pub fn manifest(group: &Group<'_>, set: &[&PoolView<'_>]) -> Option<String> {
     let places = &group.layout.facts.config.places;
     let manifests: Vec<&Value> =
         set.iter().map(|it| places.manifest(&it.pool.name)).collect::<Option<_>>()?;
-    let (first, written) = (set.first()?, *manifests.first()?);
+    let (heaviest, written) = (set.iter().map(|it| it.pool.priority).max()?, *manifests.first()?);
     let zones: BTreeSet<&ZoneName> = set.iter().flat_map(|it| &it.zones).collect();
-    let weight = (first.pool.priority + 1).min(HIGHEST_WEIGHT);
+    let weight = (heaviest + 1).min(HIGHEST_WEIGHT);
 
     let mut template = json!({"spec": written["spec"]["template"]["spec"]});
     for part in ["labels", "annotations"] {
@@ -73,36 +73,44 @@ pub fn manifest(group: &Group<'_>, set: &[&PoolView<'_>]) -> Option<String> {
         "spec": {"weight": weight, "limits": given(limits(set)), "disruption": given(disruption), "template": template},
     });
 
-    let precedence = match weight > first.pool.priority {
-        true => "It has the higher weight, so it takes every new node",
-        false => "No weight is above 100, so it is its name that puts it first. It takes every new node",
-    };
-    let why = format!(
-        "Add this pool with `kubectl apply -f`, and keep the others. {precedence}, and no running node has to be replaced. \
-         Its limits are the sum of theirs. Then let spotlevel steer it (docs/adopting.md), or EC2 will choose the zones."
-    );
+    let why = "Add this pool with `kubectl apply -f`, and keep the others. It takes every new node, and no running node \
+               has to be replaced. Its limits are the sum of theirs. Then let spotlevel steer it (docs/adopting.md), or \
+               EC2 will choose its zones.";
     Some(
-        [Some(comment(&why)), subnets_first(group, set), Some(yaml::document(&pool))]
+        [Some(comment(why)), lower_weights(set), subnets_first(group, set), Some(yaml::document(&pool))]
             .into_iter()
             .flatten()
             .join("\n"),
     )
 }
 
-/// One that no pool has, and that wins a tie with any other pool of that weight.
+fn lower_weights(set: &[&PoolView<'_>]) -> Option<String> {
+    let lower = json!({"spec": {"weight": HIGHEST_WEIGHT - 1}});
+    let heaviest = set.iter().filter(|it| it.pool.priority >= HIGHEST_WEIGHT);
+    let commands = heaviest
+        .map(|it| format!("#   {}", patch(format!("nodepool/{}", it.pool.name), "merge", &lower)))
+        .join("\n");
+    let why = comment(
+        "No weight may be above 100, so its name is chosen to win the tie. To make it the heavier too:",
+    );
+    (!commands.is_empty()).then(|| format!("{why}\n{commands}"))
+}
+
+/// Of the words that the set's names share. No pool has it, and it wins a tie with any other pool of that weight.
 fn name(group: &Group<'_>, set: &[&PoolView<'_>], weight: u32) -> String {
     let pools = &group.layout.facts.config.pools;
-    let words = set.iter().map(|it| it.pool.name.as_str().split('-').collect_vec());
-    let stem =
-        words.reduce(|a, b| a.into_iter().zip(b).take_while(|(a, b)| a == b).map(|(word, _)| word).collect());
-    let plain = stem.unwrap_or_default().into_iter().chain(["zones"]).join("-");
+    let is_shared = |word: &&str| set.iter().all(|it| it.pool.name.as_str().split('-').contains(word));
+    let words = set.iter().take(1).flat_map(|it| it.pool.name.as_str().split('-')).filter(is_shared);
+    let plain = words.chain(["zones"]).join("-");
     let is_free = |name: &String| {
         pools.iter().all(|it| it.name.as_str() != name)
             && group.pools.iter().all(|it| it.pool.priority < weight || it.pool.name.as_str() < name.as_str())
     };
-    let names = (0..LONGEST_NAME)
-        .map(|length| if length == 0 { plain.clone() } else { format!("{}-zones", "z".repeat(length + 1)) });
-    names.filter(|name| name.len() <= LONGEST_NAME).find(is_free).unwrap_or_else(|| plain.clone())
+    let prefixes =
+        [String::new()].into_iter().chain((2..LONGEST_NAME).map(|length| "z".repeat(length) + "-"));
+    let mut names = prefixes
+        .map(|prefix| format!("{:.LONGEST_NAME$}", prefix + &plain).trim_end_matches(['-', '.']).to_owned());
+    names.find(is_free).unwrap_or_else(|| plain.clone())
 }
 
 /// A resource that one of them does not limit has no limit.

@@ -89,7 +89,7 @@ fn findings_of(group: &Group<'_>) -> Vec<Finding> {
     findings.extend(pool_causes::narrow_pools(group, gaps));
     findings.extend(market_causes::price(group, gaps));
     findings.extend(pod_causes::no_zone_spread(group, gaps));
-    findings.extend(pod_causes::unexplained(group, gaps));
+    findings.extend(pod_causes::unexplained(group, gaps, &findings));
     findings
 }
 

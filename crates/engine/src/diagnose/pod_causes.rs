@@ -18,6 +18,8 @@ use super::{
 
 /// Pods that are tied to one zone are worth a forecast once they ask for this part of all CPU beyond another zone's.
 const FORECAST_PART: f64 = 0.1;
+/// The causes' parts are estimates, so a smaller rest of the gap than this is not reported.
+const UNEXPLAINED_PART: f64 = 0.25;
 
 /// A pod, with the vCPUs that it stands for.
 #[derive(Clone, Copy)]
@@ -183,14 +185,12 @@ pub fn spread_fix(group: &Group<'_>, fullest: &ZoneName, other: &ZoneName) -> St
 }
 
 /// spotlevel levels the pools that it provisions by itself, so a gap there is on its way out.
-fn open_zones(group: &Group<'_>, gaps: &Gaps) -> Vec<ZoneName> {
-    let is_levelled =
-        !group.pools.is_empty() && group.pools.iter().all(|it| it.launcher == Launcher::Spotlevel);
-    if is_levelled { Vec::new() } else { gaps.open_by(group.largest_node().into()) }
+fn is_levelled(group: &Group<'_>) -> bool {
+    !group.pools.is_empty() && group.pools.iter().all(|it| it.launcher == Launcher::Spotlevel)
 }
 
 pub fn no_zone_spread(group: &Group<'_>, gaps: &mut Gaps) -> Option<Finding> {
-    let (zones, fullest) = (open_zones(group, gaps), gaps.fullest.clone());
+    let (zones, fullest) = (gaps.open_by(group.largest_node().into()), gaps.fullest.clone());
     let spans = |zone: &ZoneName| {
         let mut pools = group.pools.iter().filter(|it| it.launcher == Launcher::Karpenter);
         pools.any(|it| it.zones.contains(zone) && it.zones.contains(&fullest))
@@ -210,15 +210,16 @@ pub fn no_zone_spread(group: &Group<'_>, gaps: &mut Gaps) -> Option<Finding> {
         .then(|| Cause::NoZoneSpread.found(explained, message, spread_fix(group, &fullest, &zones[0])))
 }
 
-/// It explains nothing, so it comes last.
-pub fn unexplained(group: &Group<'_>, gaps: &mut Gaps) -> Option<Finding> {
-    let zones = open_zones(group, gaps);
-    let left = gaps.take_all(&zones);
+/// What the `findings` leave of the gap. It explains nothing, so it comes last.
+pub fn unexplained(group: &Group<'_>, gaps: &Gaps, findings: &[Finding]) -> Option<Finding> {
+    let left = gaps.widest - findings.iter().map(|it| f64::from(it.explained_vcpus)).sum::<f64>();
     let message = format!(
-        "{} has {}, and nothing that could be checked explains why {left:.0} more of them are there than in {}.",
+        "Of the gap between {}, which has {}, and {}, nothing that could be checked explains {left:.0} vCPUs.",
         gaps.fullest,
         group.part(group.vcpus_in(&gaps.fullest)),
-        listed(&zones),
+        listed(gaps.zones()),
     );
-    gaps.matters(left).then(|| Cause::Unexplained.found(0.0, message, fixes::look_further(group)))
+    let is_much = left > f64::from(group.largest_node()).max(UNEXPLAINED_PART * gaps.widest);
+    (is_much && !is_levelled(group))
+        .then(|| Cause::Unexplained.found(0.0, message, fixes::look_further(group)))
 }

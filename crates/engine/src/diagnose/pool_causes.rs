@@ -35,36 +35,60 @@ fn held_by(group: &Group<'_>, pools: &[&PoolView<'_>], zone: &ZoneName) -> u32 {
     nodes.map(|node| node.vcpus()).sum()
 }
 
-fn first_in<'g, 'a>(group: &'g Group<'a>, zone: &ZoneName) -> Option<&'g PoolView<'a>> {
-    group.pools.iter().find(|it| it.launcher != Launcher::Fixed && it.zones.contains(zone))
+/// The pools that could take this one's pods, in their order. A label that a whole set of one-zone pools has may be one
+/// that its pods select.
+fn rivals<'g, 'a>(group: &'g Group<'a>, view: &PoolView<'_>) -> Vec<&'g PoolView<'a>> {
+    let set = group.one_zone_set(view);
+    let is_shared = |(key, value): &(&String, &String)| {
+        !set.is_empty() && set.iter().all(|it| it.pool.labels.get(*key) == Some(*value))
+    };
+    let shared = view.pool.labels.iter().filter(is_shared).collect_vec();
+    let has_labels =
+        |it: &PoolView<'_>| shared.iter().all(|(key, value)| it.pool.labels.get(*key) == Some(*value));
+    group.pools.iter().filter(|it| it.launcher != Launcher::Fixed && has_labels(it)).collect()
+}
+
+fn first_in<'g, 'a>(pools: &[&'g PoolView<'a>], zone: &ZoneName) -> Option<&'g PoolView<'a>> {
+    pools.iter().copied().find(|it| it.zones.contains(zone))
 }
 
 /// Makes the pool that is tried first reach the `zones` too.
 fn order_fix(group: &Group<'_>, first: &PoolView<'_>, zones: &[ZoneName]) -> String {
     let set = group.one_zone_set(first);
+    if first.launcher == Launcher::Spotlevel && !set.is_empty() {
+        return fixes::same_weight(&set);
+    }
     merged_pool::manifest(group, &set)
         .unwrap_or_else(|| fixes::add_zones(group, first, &zones.iter().cloned().collect()))
 }
 
-/// A pool that is tried first, and lacks zones that later ones have.
-pub fn pool_order(group: &Group<'_>, gaps: &mut Gaps) -> Option<Finding> {
-    let mut ordered = group.pools.iter().filter(|it| it.launcher != Launcher::Fixed);
-    let first = if group.is_forecast { ordered.next()? } else { first_in(group, &gaps.fullest)? };
-    let waits = |zone: &ZoneName| {
-        first_in(group, zone).is_some_and(|later| {
-            // spotlevel levels the pools that have one weight.
-            first.goes_before(later) && !first.zones.contains(zone)
-        })
+/// Many pools that each explain a little are together worth their findings.
+fn if_they_matter(findings: Vec<Finding>, group: &Group<'_>, gaps: &Gaps) -> Vec<Finding> {
+    let explained = findings.iter().map(|it| f64::from(it.explained_vcpus)).sum();
+    if group.is_forecast || gaps.matters(explained) { findings } else { Vec::new() }
+}
+
+/// The pools that are tried first, and lack zones that later ones have.
+pub fn pool_order(group: &Group<'_>, gaps: &mut Gaps) -> Vec<Finding> {
+    let findings = group.pools.iter().filter_map(|view| tried_first(group, view, gaps)).collect();
+    if_they_matter(findings, group, gaps)
+}
+
+fn tried_first(group: &Group<'_>, first: &PoolView<'_>, gaps: &mut Gaps) -> Option<Finding> {
+    let (rivals, fullest) = (rivals(group, first), gaps.fullest.clone());
+    let zones = match group.is_forecast {
+        true if rivals.first()?.pool.name == first.pool.name => group.permitted.iter().cloned().collect(),
+        false if first.zones.contains(&fullest) => gaps.zones(),
+        _ => return None,
     };
-    let zones = if group.is_forecast { group.permitted.iter().cloned().collect() } else { gaps.zones() };
-    let zones = zones.into_iter().filter(waits).collect_vec();
-    let later = zones.iter().filter_map(|zone| first_in(group, zone)).collect_vec();
-    let ahead = group.pools.iter().filter(|it| later.iter().all(|later| it.goes_before(later))).collect_vec();
-    let (held, fullest) = (held_by(group, &ahead, &gaps.fullest), gaps.fullest.clone());
-    let explained = zones.iter().map(|zone| gaps.take(zone, held.into())).sum();
+    let waiting =
+        |zone: ZoneName| Some((first_in(&rivals, &zone).filter(|later| first.goes_before(later))?, zone));
+    let (later, zones): (Vec<_>, Vec<_>) = zones.into_iter().filter_map(waiting).unzip();
+    let held = held_by(group, &[first], &fullest);
+    let explained: f64 = zones.iter().map(|zone| gaps.take(zone, held.into())).sum();
     let outcome = match group.is_forecast {
         true if !zones.is_empty() => format!("New nodes will go to {}.", listed(&first.zones)),
-        false if gaps.matters(explained) => format!("That has put {} in {fullest}.", group.part(held)),
+        false if explained > 0.0 => format!("That has put {} in {fullest}.", group.part(held)),
         _ => return None,
     };
     let message = format!(
@@ -75,53 +99,46 @@ pub fn pool_order(group: &Group<'_>, gaps: &mut Gaps) -> Option<Finding> {
     Some(Cause::PoolOrder.found(explained, message, order_fix(group, first, &zones)))
 }
 
-/// Nodes in the fullest zone from a pool that lacks a short zone, though it is not tried first.
+/// The pools that lack a short zone, though they are not tried first.
 pub fn narrow_pools(group: &Group<'_>, gaps: &mut Gaps) -> Vec<Finding> {
-    let (fullest, mut findings) = (gaps.fullest.clone(), Vec::new());
-    for view in group.pools.iter().filter(|it| group.is_forecast || it.zones.contains(&fullest)) {
-        if group.is_forecast {
-            // One that is tried first has a finding already.
-            let is_first = group
-                .pools
-                .iter()
-                .any(|other| view.goes_before(other) && !other.zones.is_subset(&view.zones));
-            findings.extend((group.is_lone(view) && !is_first).then(|| single_zone_pool(group, view, 0.0)));
-            continue;
-        }
-        let is_judged = group.is_lone(view) || view.launcher == Launcher::Karpenter;
-        let zones =
-            gaps.zones().into_iter().filter(|zone| is_judged && !view.zones.contains(zone)).collect_vec();
-        let held = held_by(group, &[view], &fullest);
-        let explained = zones.iter().map(|zone| gaps.take(zone, held.into())).sum();
-        if !gaps.matters(explained) {
-            continue;
-        }
-        let Some(first) =
-            zones.iter().find_map(|zone| first_in(group, zone)).filter(|_| !group.is_lone(view))
-        else {
-            findings.push(single_zone_pool(group, view, explained));
-            continue;
-        };
-        let (reason, fix) = match first.zones.contains(&fullest) {
-            true => {
-                ("they are older than that order, or it could not launch them", fixes::replace_nodes(view))
-            }
-            false => (
-                "it could not launch them, for its limits or for lack of capacity, or they are older than that order",
-                order_fix(group, first, std::slice::from_ref(&fullest)),
-            ),
-        };
-        let message = format!(
-            "Karpenter does not level zones across pools. Pool `{}` holds {} in {fullest}, and cannot launch in {}. \
-             Pool `{}` can and is tried first, so {reason}.",
-            view.pool.name,
-            group.part(held),
-            listed(&zones),
-            first.pool.name,
-        );
-        findings.push(Cause::PoolOrder.found(explained, message, fix));
+    let findings = group.pools.iter().filter_map(|view| narrow_pool(group, view, gaps)).collect();
+    if_they_matter(findings, group, gaps)
+}
+
+fn narrow_pool(group: &Group<'_>, view: &PoolView<'_>, gaps: &mut Gaps) -> Option<Finding> {
+    let (rivals, fullest, is_lone) = (rivals(group, view), gaps.fullest.clone(), group.is_lone(view));
+    if group.is_forecast {
+        // One that is tried first has a finding already.
+        let is_first = rivals.first().is_some_and(|it| it.pool.name == view.pool.name)
+            && rivals.iter().any(|other| view.goes_before(other) && !other.zones.is_subset(&view.zones));
+        return (is_lone && !is_first).then(|| single_zone_pool(group, view, 0.0));
     }
-    findings
+    let is_passed_over =
+        |zone: &ZoneName| first_in(&rivals, zone).is_some_and(|first| first.goes_before(view));
+    let mut zones = gaps.zones();
+    zones.retain(|zone| {
+        view.zones.contains(&fullest) && !view.zones.contains(zone) && (is_lone || is_passed_over(zone))
+    });
+    let held = held_by(group, &[view], &fullest);
+    let explained =
+        Some(zones.iter().map(|zone| gaps.take(zone, held.into())).sum::<f64>()).filter(|it| *it > 0.0)?;
+    if is_lone {
+        return Some(single_zone_pool(group, view, explained));
+    }
+    let first = first_in(&rivals, zones.first()?)?;
+    let fix = match first.zones.contains(&fullest) {
+        true => fixes::replace_nodes(view),
+        false => order_fix(group, first, std::slice::from_ref(&fullest)),
+    };
+    let message = format!(
+        "Zones are not levelled across pools. Pool `{}` holds {} in {fullest}, and cannot launch in {}. Pool `{}` can \
+         and is tried first, so either those nodes are older than that order, or its limits or a lack of capacity stopped it.",
+        view.pool.name,
+        group.part(held),
+        listed(&zones),
+        first.pool.name,
+    );
+    Some(Cause::PoolOrder.found(explained, message, fix))
 }
 
 /// A Spot pool and an on-demand pool between which only their names decide.

@@ -106,7 +106,13 @@ impl Host<'_> {
         let (key, is) = (requirement.key.as_str(), |value: &str| requirement.allows(Some(value)));
         if is_zone_key(key) {
             return if key == labels::ZONE_ID {
-                self.layout.zone_id(self.zone).is_none_or(is)
+                self.layout
+                    .catalogue
+                    .zones
+                    .get(self.zone)
+                    .map(|it| it.id.as_str())
+                    .filter(|id| !id.is_empty())
+                    .is_none_or(is)
             } else {
                 is(self.zone.as_str())
             };

@@ -37,6 +37,8 @@ pub fn of(layout: &Layout<'_>, groups: &[Group<'_>]) -> Vec<String> {
         spot_groups().flat_map(|group| group.permitted.iter().filter(|zone| score(group, zone).is_none()));
     let unscored = listed(unscored.sorted());
     let no_prices = spot_groups().next().is_some() && (facts.market.modelled || facts.market.spot.is_empty());
+    let unknown_zones =
+        listed(facts.config.pools.iter().flat_map(|pool| layout.unknown_zones(pool)).sorted());
     let notes = [
         (
             layout.nodes.is_empty(),
@@ -47,8 +49,14 @@ pub fn of(layout: &Layout<'_>, groups: &[Group<'_>]) -> Vec<String> {
             "No pool was seen, so nothing is known of pools' order and zones.".to_owned(),
         ),
         (
-            cluster.pods.is_empty(),
-            "No pod was seen, so nothing is known of volumes, pinned pods and exposed workloads.".to_owned(),
+            cluster.pods.is_empty()
+                || !layout.nodes.is_empty() && cluster.pods.values().all(|it| it.node().is_none()),
+            "No pod was seen on a node, so nothing is known of volumes, pinned pods and exposed workloads."
+                .to_owned(),
+        ),
+        (
+            !unknown_zones.is_empty(),
+            format!("Pools name {unknown_zones}, which {} is not known to have.", layout.catalogue.region),
         ),
         (unplaced > 0, format!("Nodes with no zone or architecture label are left out: {unplaced}.")),
         (
