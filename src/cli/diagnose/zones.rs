@@ -14,8 +14,10 @@ pub fn as_in_cluster(mut market: Market, config: &Config, cluster: &ClusterState
         .nodes
         .values()
         .filter_map(|node| Some((node.zone()?, node.label(labels::ZONE_ID).map(ZoneId::from))));
+    let is_in_region =
+        |(zone, _): &(ZoneName, _)| zone.as_str().starts_with(market.catalogue.region.as_str());
     let mut seen: BTreeMap<ZoneName, Option<ZoneId>> = BTreeMap::new();
-    for (name, id) in of_subnets.chain(of_nodes) {
+    for (name, id) in of_subnets.filter(is_in_region).chain(of_nodes) {
         let known = seen.entry(name).or_default();
         *known = known.take().or(id);
     }
