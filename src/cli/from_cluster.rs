@@ -1,38 +1,34 @@
 //! `--cluster`, with which a command reads the pools and other objects from Kubernetes.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish};
 use itertools::Itertools;
 use spotlevel_config::{Config, LivePools, kubernetes::Kind};
 use spotlevel_core::model::{Change, ClusterState};
-use spotlevel_k8s::{self as k8s, ClusterChoice, Listing};
+use spotlevel_k8s::{self as k8s, Listing};
 
-use super::runtime;
+use super::{cluster_options::ClusterOptions, runtime};
 use crate::outcome::Failure;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct FromCluster {
-    /// Read the NodePools and their classes from the cluster; a pool in a file wins over one of the same name
+    /// Read the NodePools and their classes from the cluster, as --kubeconfig and --context also do
     #[arg(long)]
     cluster: bool,
-    /// The kubeconfig to use in place of KUBECONFIG; implies --cluster
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context to use in place of the current one; implies --cluster
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    #[command(flatten)]
+    options: ClusterOptions,
 }
 
 impl FromCluster {
     pub fn is_asked_for(&self) -> bool {
-        self.cluster || self.kubeconfig.is_some() || self.context.is_some()
+        self.cluster || self.options.are_given()
     }
 
     /// The pools' objects and the `others`. A terminal is shown how many have come.
     pub fn list(&self, others: &[Kind]) -> Result<Listing, Failure> {
-        let choice = ClusterChoice { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
+        let choice = self.options.choice();
         let kinds = [Kind::OF_POOLS, others].concat();
         let spinner = spinner("reading the cluster");
         let (mut nodes, mut pods) = (0, 0);

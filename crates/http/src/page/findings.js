@@ -1,11 +1,17 @@
 // The findings of `spotlevel diagnose`, as the daemon makes them.
 
-// The page is drawn anew each second, so an opened fix is remembered by its text.
+// The card is drawn anew only when its findings change, and an opened fix then stays open.
 const openFixes = new Set();
+let drawnFindings = {};
 
 function findingsCard({ diagnosis }) {
   if (!diagnosis) return null;
-  const { findings, exposed, unchecked } = diagnosis;
+  const key = JSON.stringify({ ...diagnosis, groups: null });
+  if (drawnFindings.key !== key) drawnFindings = { key, card: drawFindings(diagnosis) };
+  return drawnFindings.card;
+}
+
+function drawFindings({ findings, exposed, unchecked }) {
   const folded = (key, summary, content) => {
     const details = element("details", element("summary", summary), content);
     details.open = openFixes.has(key);
@@ -22,8 +28,8 @@ function findingsCard({ diagnosis }) {
   const exposure = ({ workload, zone, share }) => element("li", `${workload}: ${percent(share)} of its pods are in ${zone}`);
   const notes = unchecked.map((note) => element("li", note));
   return card(
-    "Why the zones are uneven",
-    "The most important cause first. spotlevel diagnose also reads pods and volumes, in every mode.",
+    "Diagnosis",
+    "Why the zones are uneven, the most important cause first",
     element(
       "div.findings",
       findings.length > 0 ? findings.map(finding) : element("p.empty", "No finding."),
