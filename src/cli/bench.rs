@@ -1,6 +1,6 @@
 //! `spotlevel bench`.
 
-use std::num::NonZeroUsize;
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
@@ -29,6 +29,9 @@ pub struct Args {
     /// Print only what planning needs, as JSON on one line
     #[arg(long, conflicts_with = "format")]
     summary: bool,
+    /// Also write that line to a file
+    #[arg(long, value_name = "FILE")]
+    summary_file: Option<PathBuf>,
     #[command(flatten)]
     output: Output,
 }
@@ -58,9 +61,14 @@ pub fn run(args: Args) -> Outcome {
     progress.finish_and_clear();
 
     let report = report.map_err(Failure::Runtime)?;
+    let line = serde_json::to_string(&Summary::from(&report))
+        .map_err(|error| Failure::Runtime(error.to_string()))?;
+    if let Some(path) = &args.summary_file {
+        std::fs::write(path, &line)
+            .map_err(|error| Failure::Runtime(format!("cannot write {}: {error}", path.display())))?;
+    }
     if args.summary {
-        let line = serde_json::to_string(&Summary::from(&report));
-        outcome::print_line(&line.map_err(|error| Failure::Runtime(error.to_string()))?)?;
+        outcome::print_line(&line)?;
     } else {
         args.output.print(&report, || render(&report))?;
     }

@@ -17,6 +17,7 @@ const EXAMPLES: &str = "\
 Built-in scenarios:
   two-zones        160 replicas, one pool for each zone, and the first-choice zone a little short
   many-small       Hundreds of single-pod workloads that come and go
+  follows-load     One service under an autoscaler, which needs fewer replicas on faster nodes
   zone-outage      One zone of three loses its Spot capacity, and recovers
   draining-pools   Depth and scores fall before nodes are reclaimed
   replay           A daily load cycle over the recordings in --traces

@@ -28,12 +28,25 @@ pub fn load_results(paths: &[PathBuf]) -> Result<(Performance, Vec<String>), Str
         warnings.extend(own.into_iter().map(located));
     }
     match tables.pop() {
-        None => Ok((Performance::from_suite(reports), warnings)),
+        None => Ok((Performance::from_suite(without_disagreements(reports, &mut warnings)), warnings)),
         Some(table) if paths.iter().all_equal() => Ok((table, warnings)),
         Some(_) => Err("hardware.results lists a table beside other files, whose scores are on another scale\n  \
                         fix: list either one table, with a column for each benchmark, or files from `bench -o json`"
             .into()),
     }
+}
+
+/// Nothing says which of two runs that disagree is right, so all of that type's are left out.
+fn without_disagreements(mut runs: Vec<Measurement>, warnings: &mut Vec<String>) -> Vec<Measurement> {
+    let is_disputed = |run: &&Measurement| {
+        runs.iter().any(|it| it.instance_type == run.instance_type && !it.agrees_with(run))
+    };
+    let noisy = runs.iter().filter(is_disputed).map(|run| run.instance_type.clone()).unique().collect_vec();
+    warnings.extend(noisy.iter().map(|name| {
+        format!("the results for {name} are left out as noisy: they differ by more than 5%; measure it again")
+    }));
+    runs.retain(|run| !noisy.contains(&run.instance_type));
+    runs
 }
 
 /// One report, or several in a row.
@@ -56,11 +69,7 @@ fn read_reports(text: &str, warnings: &mut Vec<String>) -> Result<Vec<Measuremen
             continue;
         }
         match summary.measurement(&name) {
-            Ok(measurement) => {
-                warnings
-                    .extend(summary.noisy.then(|| format!("the run on {name} was noisy; measure it again")));
-                measurements.push(measurement);
-            }
+            Ok(measurement) => measurements.push(measurement),
             Err(unusable) => warnings.push(format!("the result for {name} is left out: {unusable}")),
         }
     }

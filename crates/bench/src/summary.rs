@@ -44,6 +44,8 @@ pub enum Unusable {
     PartOfMachine { threads: u32, vcpus: u32 },
     #[error("it has no credible rate for the {0} kernel")]
     Kernel(&'static str),
+    #[error("the run was noisy; measure it again on a quiet machine")]
+    Noisy,
 }
 
 impl From<&Report> for Summary {
@@ -74,8 +76,17 @@ impl Summary {
         self
     }
 
-    /// The only way from a result of the suite into planning, so other versions are kept out here.
+    /// The only way from a result of the suite into planning, so noisy runs and other versions are kept out here.
     pub fn measurement(&self, instance_type: &TypeName) -> Result<Measurement, Unusable> {
+        let per_vcpu = self.scores()?;
+        if self.noisy {
+            return Err(Unusable::Noisy);
+        }
+        Ok(Measurement { instance_type: instance_type.clone(), vcpus: self.host.vcpus, per_vcpu })
+    }
+
+    /// For each vCPU, noisy or not.
+    pub fn scores(&self) -> Result<Scores, Unusable> {
         if self.suite != suite::VERSION {
             return Err(Unusable::OtherSuite(self.suite.chars().take(20).collect()));
         }
@@ -91,6 +102,6 @@ impl Summary {
                 score.filter(|score| (1.0 / MOST_CREDIBLE_RATIO..MOST_CREDIBLE_RATIO).contains(score));
             per_vcpu.insert(kernel.name.to_owned(), score.ok_or(Unusable::Kernel(kernel.name))?);
         }
-        Ok(Measurement { instance_type: instance_type.clone(), vcpus, per_vcpu })
+        Ok(per_vcpu)
     }
 }

@@ -15,6 +15,7 @@ use spotlevel_core::{
 use super::{error::Problem, label_keys, limits::MOST_PODS_PER_NODE, unhonoured, yaml::Field};
 use crate::user_data::without_comments;
 
+const FAST_CORES_ANNOTATION: &str = "spotlevel/fast-cores";
 const WORK_MIX_ANNOTATION: &str = "spotlevel/work-mix";
 /// spotlevel or the kubelet gives these their values.
 const RESERVED_LABELS: [&str; 4] =
@@ -91,7 +92,12 @@ pub fn read_labels(field: &Field<'_>, pool: &mut Pool) -> Result<(), Problem> {
 pub fn read_annotations(field: &Field<'_>, pool: &mut Pool) -> Result<Labels, Problem> {
     let mut others = Labels::new();
     for (key, field) in field.entries()? {
-        let known = [labels::BALANCE_GROUP_ANNOTATION, labels::CPU_LIMIT_ANNOTATION, WORK_MIX_ANNOTATION];
+        let known = [
+            labels::BALANCE_GROUP_ANNOTATION,
+            labels::CPU_LIMIT_ANNOTATION,
+            FAST_CORES_ANNOTATION,
+            WORK_MIX_ANNOTATION,
+        ];
         field.refuse_slip(&key, &[&known[..], &labels::DO_NOT_DISRUPT_ANNOTATIONS].concat())?;
         match key.as_str() {
             "compatibility.karpenter.sh/v1beta1-kubelet-conversion" => {
@@ -100,6 +106,12 @@ pub fn read_annotations(field: &Field<'_>, pool: &mut Pool) -> Result<Labels, Pr
             labels::BALANCE_GROUP_ANNOTATION => pool.balance_group = field.optional()?,
             labels::CPU_LIMIT_ANNOTATION => {
                 pool.own_cpu_limit = field.read(|text| parse_quantity("cpu", text))?
+            }
+            FAST_CORES_ANNOTATION => {
+                let flag = |text: &str| {
+                    text.parse().map_err(|_| format!("`{text}` is neither \"true\" nor \"false\""))
+                };
+                pool.wants_fast_cores = field.read(flag)?.unwrap_or_default();
             }
             WORK_MIX_ANNOTATION => pool.work_mix = field.read(WorkMix::parse)?.unwrap_or_default(),
             _ => {

@@ -44,6 +44,18 @@ pub fn check_settings(settings: &Settings) -> Result<(), Conflict> {
         "0 would launch nothing; give 1 or more, or use `spotlevel pause`",
     )?;
 
+    let pod = &settings.probes.benchmark.pod;
+    ensure(
+        !pod.enabled || provisioner.enabled,
+        "probes.benchmark.pod.enabled",
+        "the pod runs only on nodes that spotlevel launches; set provisioner.enabled, or turn this off",
+    )?;
+    ensure(
+        !pod.enabled || !pod.image.trim().is_empty(),
+        "probes.benchmark.pod.image",
+        "is needed; give the image that the daemon itself runs",
+    )?;
+
     // Such a name would match nothing, so an exclusion would not hold.
     let region = settings.region.as_ref().map_or("", |region| region.as_str());
     for (key, zones) in

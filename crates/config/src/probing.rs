@@ -78,6 +78,13 @@ pub fn check_probes(config: &Config) -> Result<(), String> {
             "probes.launch.nodeClass is `{name}`, but no file under `pools` defines that class"
         ));
     }
+    if (probes.benchmark.enabled || probes.benchmark.pod.enabled) && config.performance.is_imported() {
+        return Err(
+            "probes.benchmark measures on another scale than the table under hardware.results; keep one of \
+                    the two"
+                .to_owned(),
+        );
+    }
     if !probes.costs_money() {
         return Ok(());
     }
@@ -104,13 +111,6 @@ pub fn check_probes(config: &Config) -> Result<(), String> {
         return Err(
             "probes that launch instances need `state`, or each restart would spend the daily budget again; \
                     set state.file or state.configMap"
-                .to_owned(),
-        );
-    }
-    if probes.benchmark.enabled && config.performance.is_imported() {
-        return Err(
-            "probes.benchmark measures on another scale than the table under hardware.results; keep one of \
-                    the two"
                 .to_owned(),
         );
     }

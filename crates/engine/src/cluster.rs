@@ -58,6 +58,12 @@ pub trait Cluster: Send + Sync {
     /// Passes over disruption budgets. Its right is granted only where a pool has a `terminationGracePeriod`.
     async fn delete_pod(&self, pod: &Pod, grace: Duration) -> ClusterResult<()>;
 
+    /// Conflicts if the last one is still there.
+    async fn start_benchmark(&self, pod: &BenchmarkPod) -> ClusterResult<()>;
+
+    /// The watch cannot tell this, since it leaves out pods that have finished.
+    async fn read_benchmark(&self, pod: &ObjectKey) -> ClusterResult<Option<(Uid, BenchmarkOutcome)>>;
+
     async fn publish(&self, event: &KubeEvent) -> ClusterResult<()>;
 
     /// The text kept in a ConfigMap.
@@ -161,6 +167,26 @@ pub enum Eviction {
     Accepted,
     /// With the API server's words, which name the budget.
     Refused(String),
+}
+
+/// Enough to pull the image and run the suite. The kubelet ends the pod after this, whatever becomes of the daemon.
+pub const BENCHMARK_POD_LIFE: Duration = Duration::from_mins(2);
+
+/// A pod that runs the benchmark suite on one node. It asks for nothing, and belongs to the Node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BenchmarkPod {
+    pub key: ObjectKey,
+    pub image: String,
+    pub node: NodeName,
+    pub node_uid: Uid,
+}
+
+/// An ended pod comes with its termination message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum BenchmarkOutcome {
+    Running,
+    Succeeded(String),
+    Failed(String),
 }
 
 /// Shown by `kubectl describe`.

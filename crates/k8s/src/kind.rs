@@ -11,6 +11,7 @@ pub fn right(kind: Kind, verb: Verb, namespace: &ControlNamespace) -> Right {
         Kind::Pod => resource::PODS.to(verb),
         Kind::DaemonSet => resource::DAEMON_SETS.to(verb),
         Kind::PodBudget => resource::POD_BUDGETS.to(verb),
+        Kind::Autoscaler => resource::AUTOSCALERS.to(verb),
         Kind::Claim => resource::CLAIMS.to(verb),
         Kind::Volume => resource::VOLUMES.to(verb),
         Kind::StorageClass => resource::STORAGE_CLASSES.to(verb),

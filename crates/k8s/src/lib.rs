@@ -1,6 +1,7 @@
 //! The Cluster seam on kube. No Kubernetes type leaves this module.
 
 mod api;
+mod benchmark_pod;
 mod daemon_service;
 mod follow;
 mod kind;

@@ -37,6 +37,7 @@ pub const SERVICES: Resource = v1("", "services");
 pub const EVENTS: Resource = v1("", "events");
 pub const DAEMON_SETS: Resource = v1("apps", "daemonsets");
 pub const POD_BUDGETS: Resource = v1("policy", "poddisruptionbudgets");
+pub const AUTOSCALERS: Resource = Resource { version: "v2", ..v1("autoscaling", "horizontalpodautoscalers") };
 pub const STORAGE_CLASSES: Resource = v1("storage.k8s.io", "storageclasses");
 pub const CSI_NODES: Resource = v1("storage.k8s.io", "csinodes");
 pub const LEASES: Resource = v1("coordination.k8s.io", "leases");

@@ -56,6 +56,11 @@ fn needed_rights(config: &Config, dry_run: bool) -> BTreeSet<Right> {
             EVICTIONS.to(Verb::Create),
             EVENTS.to(Verb::Create),
         ]);
+        if settings.probes.benchmark.pod.enabled {
+            let pod = settings.benchmark_pod();
+            rights.insert(PODS.to(Verb::Create).within(&pod.namespace));
+            rights.extend([Verb::Get, Verb::Delete].map(|verb| PODS.to(verb).on(&pod)));
+        }
         if config
             .pools
             .iter()

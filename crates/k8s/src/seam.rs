@@ -15,11 +15,13 @@ use spotlevel_core::model::{
     Change, Namespace, Node, NodeClaim, NodeName, ObjectKey, Pod, Revision, Stored, Taint, Uid,
 };
 use spotlevel_engine::cluster::{
-    Cluster, ClusterError, ClusterEvent, ClusterResult, Eviction, KubeEvent, Lease, NodePatch, Subject,
+    BenchmarkOutcome, BenchmarkPod, Cluster, ClusterError, ClusterEvent, ClusterResult, Eviction, KubeEvent,
+    Lease, NodePatch, Subject,
 };
 
 use super::{
     api::{Api, ClusterChoice, Fault},
+    benchmark_pod,
     follow::{Identified, Page},
     kind,
     lease::LeaseObject,
@@ -171,6 +173,28 @@ impl Cluster for KubeCluster {
 
     async fn delete_pod(&self, pod: &Pod, grace: Duration) -> ClusterResult<()> {
         Ok(unless_gone(self.api.delete(&PODS.to(Verb::Delete).on(&pod.key), &pod.uid, Some(grace)).await)?)
+    }
+
+    async fn start_benchmark(&self, pod: &BenchmarkPod) -> ClusterResult<()> {
+        match self
+            .api
+            .create(&PODS.to(Verb::Create).within(&pod.key.namespace), &benchmark_pod::manifest(pod))
+            .await
+        {
+            Err(Fault { code: Some(404), .. }) => Err(ClusterError::Denied(format!(
+                "there is no namespace {}; create it, or correct probes.benchmark.pod.namespace",
+                pod.key.namespace
+            ))),
+            created => Ok(created.map(drop)?),
+        }
+    }
+
+    async fn read_benchmark(&self, pod: &ObjectKey) -> ClusterResult<Option<(Uid, BenchmarkOutcome)>> {
+        let Some(json) = self.get(PODS, pod).await? else { return Ok(None) };
+        Ok(Some((
+            self.api.parse::<Named>(&json)?.metadata.uid,
+            benchmark_pod::outcome(&self.api.parse(&json)?),
+        )))
     }
 
     async fn publish(&self, event: &KubeEvent) -> ClusterResult<()> {

@@ -66,12 +66,16 @@ securityContext: {{- toYaml $security | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{- define "spotlevel.container" -}}
+{{- define "spotlevel.image" -}}
 {{- $image := .Values.image }}
 {{- $repository := required "set image.repository to where you pushed the image; see docs/deployment.md" $image.repository }}
 {{- $digest := ternary (printf "@%s" $image.digest) "" (not (empty $image.digest)) -}}
-image: {{ printf "%s:%s%s" $repository ($image.tag | default .Chart.AppVersion) $digest | quote }}
-imagePullPolicy: {{ .Values.imagePullPolicy | default $image.pullPolicy }}
+{{ printf "%s:%s%s" $repository ($image.tag | default .Chart.AppVersion) $digest }}
+{{- end }}
+
+{{- define "spotlevel.container" -}}
+image: {{ include "spotlevel.image" . | quote }}
+imagePullPolicy: {{ .Values.imagePullPolicy | default .Values.image.pullPolicy }}
 resources: {{- toYaml .Values.resources | nindent 2 }}
 {{- with .Values.envFrom }}
 envFrom: {{- toYaml . | nindent 2 }}

@@ -41,6 +41,9 @@
   {{- $_ := set $config.steer "listen" (printf "%s:%s" $anywhere (include "spotlevel.webhookPort" .)) }}
   {{- $_ := set $config.steer "tls" (dict "certificate" "/etc/spotlevel-tls/tls.crt" "key" "/etc/spotlevel-tls/tls.key") }}
 {{- end }}
+{{- if include "spotlevel.setting" (list . "probes" "benchmark" "pod" "enabled") }}
+  {{- $_ := merge $config.probes.benchmark.pod (dict "image" (include "spotlevel.image" .)) }}
+{{- end }}
 {{- with include "spotlevel.historyDir" . }}
   {{- $_ := set $config "history" (set ($config.history | default dict) "dir" .) }}
 {{- end }}

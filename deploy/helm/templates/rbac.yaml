@@ -41,6 +41,7 @@ rules:
   {{- if or $rebalances (and (not $steers) (has $access (list "dry-run" "provision"))) }}
   - {apiGroups: [""], resources: [pods, namespaces, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list, watch]}
   - {apiGroups: [karpenter.sh], resources: [nodepools], verbs: [list, watch]}
@@ -78,6 +79,24 @@ kind: RoleBinding
 metadata:
   {{- include "spotlevel.metadata" (dict "root" . "suffix" "-events" "namespace" "default") | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ $name }}-events"}
+subjects: [{{ $subject }}]
+{{- end }}
+{{- if and (eq $access "provision") (include "spotlevel.setting" (list . "probes" "benchmark" "pod" "enabled")) }}
+{{- $ofBenchmark := dict "root" . "suffix" "-benchmark" "namespace" (include "spotlevel.setting" (list . "probes" "benchmark" "pod" "namespace")) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "spotlevel.metadata" $ofBenchmark | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+  - {apiGroups: [""], resources: [pods], resourceNames: [spotlevel-benchmark], verbs: [get, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "spotlevel.metadata" $ofBenchmark | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ $name }}-benchmark"}
 subjects: [{{ $subject }}]
 {{- end }}
 ---

@@ -81,7 +81,7 @@ fn a_probe_announces_score_queries_only_if_it_makes_them() {
     for (section, asks) in [("probes: {maxScoreQueries: 0}", false), ("", true)] {
         let (wire, (_folder, config)) = (Wire::in_region(REGION), config_file(&[section]));
         let said = finish(wire.spotlevel().args(["probe", "-c"]).arg(config)).success().stderr;
-        assert_eq!(said.contains("Asking:"), asks, "{said}");
+        assert_eq!(said.contains("(new)"), asks, "{said}");
     }
 }
 

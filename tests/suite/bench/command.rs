@@ -20,7 +20,8 @@ fn the_json_describes_the_host_and_every_kernel_and_loads_as_a_result() {
     let threads = Host::describe().vcpus.to_string();
     let own_type = format!("{}.large", FAMILIES[0]);
     let arguments = ["bench", "--quick", "-o", "json", "--instance-type", &own_type, "--threads", &threads];
-    let run = finish(spotlevel().args(arguments));
+    let summary = tempfile::NamedTempFile::new().unwrap();
+    let run = finish(spotlevel().args(arguments).arg("--summary-file").arg(summary.path()));
     assert_eq!(run.stderr.contains("debug build, so its figures mean nothing"), cfg!(debug_assertions));
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, &run.stdout).unwrap();
@@ -34,8 +35,12 @@ fn the_json_describes_the_host_and_every_kernel_and_loads_as_a_result() {
         let positive = |key: &str| kernel[key].as_f64().unwrap() > 0.0;
         assert!(kernel["unit"].is_string() && positive("singleThread") && positive("allThreads"), "{kernel}");
     }
-    let (performance, _) = load_results(&[file.path().into()]).unwrap();
-    assert!(performance.has_measured(&format!("{}.4xlarge", FAMILIES[0]).into()));
+    let is_noisy = report["noisy"] == true;
+    for file in [file, summary] {
+        let (performance, warnings) = load_results(&[file.path().into()]).unwrap();
+        assert_eq!(performance.has_measured(&format!("{}.4xlarge", FAMILIES[0]).into()), !is_noisy);
+        assert_eq!(warnings.concat().contains("was noisy"), is_noisy);
+    }
 }
 
 #[test]

@@ -3,8 +3,11 @@
 mod command;
 mod console;
 mod machine;
+mod noise;
+mod pod;
 mod probes;
 mod results;
+mod speed;
 
 use serde_json::{Value, json};
 use spotlevel_bench::suite::{KERNELS, VERSION};

@@ -43,6 +43,7 @@ fn config(binary: Binary) -> Config {
     let mut config = provisioning_config(&format!("{POOL}{class}")).unwrap();
     let slow: Summary = serde_json::from_value(summary("c5.xlarge", 0.0002)).unwrap();
     config.performance = Performance::from_suite([slow.measurement(&"c5.xlarge".into()).unwrap()]);
+    Arc::make_mut(&mut config.pools[0]).wants_fast_cores = true;
     config.settings.region = Some("eu-south-1".into());
     config.settings.probes.benchmark.enabled = true;
     config.settings.probes.benchmark.binaries.insert(Arch::Amd64, binary);
@@ -120,8 +121,11 @@ async fn assert_leaves_nothing(mut world: World, config: Config, problem: &str) 
 #[ignore = "needs curl"]
 async fn the_script_runs_the_real_benchmark_and_its_result_changes_the_type_launched() {
     let (program, threads) = (env!("CARGO_BIN_EXE_spotlevel"), Host::describe().vcpus);
-    let config =
-        config(machine::serve(&format!("#!/bin/sh\nexec '{program}' \"$@\" --quick --threads {threads}\n")));
+    // Beside other tests, the run is likely to be noisy.
+    let as_clean = r#"PATH=/usr/bin:/bin sed 's/"noisy":true/"noisy":false/'"#;
+    let config = config(machine::serve(&format!(
+        "#!/bin/sh\n'{program}' \"$@\" --quick --threads {threads} | {as_clean}\n"
+    )));
 
     let mut unprobed = config.clone();
     unprobed.settings.probes.benchmark.enabled = false;
@@ -205,6 +209,17 @@ async fn a_result_counts_for_the_type_that_was_launched_and_labels_its_nodes() {
 
     assert_eq!(type_launched_for_a_pod(&world).await, "c6i.2xlarge");
     assert_eq!(world.cluster.nodes()[0].labels[WORK_LABEL], "150");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_noisy_result_changes_no_purchase_and_is_not_paid_for_again_at_once() {
+    let mut noisy = summary("c6i.xlarge", 1.5);
+    noisy["noisy"] = json!(true);
+    let mut world = world(answering(noisy));
+    let daemon = world.start(&config(unserved()));
+    world.run_for(minutes(45)).await;
+    assert_eq!((probed(&world).len(), measured(&daemon).len()), (1, 0));
+    assert_eq!(type_launched_for_a_pod(&world).await, "c5.2xlarge");
 }
 
 #[tokio::test(start_paused = true)]

@@ -8,7 +8,7 @@ use spotlevel_core::{
 };
 
 use super::summary;
-use crate::support::process::{finish, outside_data, spotlevel};
+use crate::support::process::outside_data;
 
 fn load(files: &[&str]) -> Result<(Performance, Vec<String>), String> {
     let folder = tempfile::tempdir().unwrap();
@@ -81,6 +81,7 @@ fn a_result_that_cannot_be_compared_is_left_out_with_the_reason() {
     for (key, value, reason) in [
         ("suite", json!("0"), "is of suite \"0\""),
         ("host", json!({"arch": "amd64", "vcpus": 4, "instanceType": "c7g.xlarge"}), "is an arm64 type"),
+        ("noisy", json!(true), "was noisy"),
         ("threads", json!(2), "2 threads on 4 vCPUs"),
         ("kernels", json!([{"name": "integer", "allThreads": 1e300}]), "no credible rate for the integer"),
     ] {
@@ -89,6 +90,16 @@ fn a_result_that_cannot_be_compared_is_left_out_with_the_reason() {
         let (performance, warnings) = load(&[&result.to_string()]).unwrap();
         assert_eq!(performance, Performance::default());
         assert!(warnings[0].contains("file-0") && warnings[0].contains(reason), "{warnings:?}");
+    }
+}
+
+#[test]
+fn repeats_in_files_must_agree_within_five_percent() {
+    for (second, agree) in [(2.08, true), (2.12, false)] {
+        let files = [2.0, second].map(|multiple| summary("c7g.xlarge", multiple).to_string());
+        let (performance, warnings) = load(&[&files[0], &files[1]]).unwrap();
+        assert_eq!(performance.has_measured(&"c7g.large".into()), agree);
+        assert_eq!(warnings.concat().contains("left out as noisy"), !agree);
     }
 }
 
@@ -177,19 +188,4 @@ fn the_spare_cores_table_loads_as_published_and_its_benchmarks_disagree() {
     assert_eq!(performance.benchmarks().collect::<Vec<_>>(), ["geekbench", "passmark", "stressng"]);
     let ratio = |mix| rate(&performance, "c7g.xlarge", mix).0 / rate(&performance, "c7i.xlarge", mix).0;
     assert!((ratio("geekbench") - 1.19).abs() < 0.02 && (ratio("passmark") - 0.43).abs() < 0.02);
-}
-
-#[test]
-#[ignore = "needs outside data"]
-fn knowing_the_spare_cores_table_buys_more_work_per_dollar_in_a_simulated_run() {
-    let mut simulate = spotlevel();
-    simulate.args(["simulate", "many-small", "--seeds", "1", "--duration", "20m", "-o", "json"]);
-    simulate.args(["--policy", "spotlevel,spotlevel-unaware", "--hardware"]);
-    let result = finish(simulate.arg(outside_data("data/sparecores-benchmarks.csv"))).json();
-    let work_per_usd = |name: &str| {
-        let policy = result["policies"].as_array().unwrap().iter().find(|policy| policy["name"] == name);
-        policy.unwrap()["workPerUsd"].as_f64().unwrap()
-    };
-    let (aware, unaware) = (work_per_usd("spotlevel"), work_per_usd("spotlevel-unaware"));
-    assert!(aware > unaware && unaware > 0.0, "{aware} against {unaware}");
 }

@@ -1,4 +1,4 @@
-//! The manual's examples of `probe` and `recommend` give the output that it shows.
+//! The manual's examples of probing, recommending and buying speed give the output that it shows.
 //!
 //! Set `SPOTLEVEL_WRITE_EXAMPLES` to write the output into the pages.
 
@@ -60,4 +60,9 @@ fn the_probing_page_shows_real_output() {
 #[test]
 fn the_recommend_page_shows_real_output() {
     replay("docs/recommend.md", 4);
+}
+
+#[test]
+fn the_hardware_page_shows_real_output() {
+    replay("docs/hardware.md", 3);
 }

@@ -4,6 +4,7 @@ mod comparison;
 mod demo;
 mod recordings;
 mod scenario_files;
+mod speed;
 
 use serde_json::Value;
 

@@ -41,7 +41,10 @@ pub fn isolated(program: impl AsRef<std::ffi::OsStr>) -> Command {
 }
 
 pub fn spotlevel() -> Command {
-    isolated(from_cargo("CARGO_BIN_EXE_spotlevel", env!("CARGO_BIN_EXE_spotlevel")))
+    let mut command = isolated(from_cargo("CARGO_BIN_EXE_spotlevel", env!("CARGO_BIN_EXE_spotlevel")));
+    // A tool run as root may create `/nonexistent`, and tests would share what they remember there. This is no home.
+    command.env("HOME", "nonexistent");
+    command
 }
 
 /// A program from `tests/install-tools.sh`. A missing one fails the test.

@@ -10,7 +10,8 @@ use spotlevel_core::model::{
 
 use super::{
     BudgetObject, ClaimObject, ConfigMapObject, CsiNodeObject, Named, NodeClaimObject, NodeObject, PodObject,
-    Shared, StorageClassObject, VolumeObject, WorkloadObject, node_claim::EventObject, parse, vpc_cni,
+    Shared, StorageClassObject, VolumeObject, WorkloadObject, autoscaler::AutoscalerObject,
+    node_claim::EventObject, parse, vpc_cni,
 };
 use crate::{WatchScope, karpenter_pool};
 
@@ -20,6 +21,7 @@ pub enum Kind {
     Pod,
     DaemonSet,
     PodBudget,
+    Autoscaler,
     Claim,
     Volume,
     StorageClass,
@@ -75,6 +77,7 @@ impl Kind {
                 Self::Pod,
                 Self::DaemonSet,
                 Self::PodBudget,
+                Self::Autoscaler,
                 Self::Claim,
                 Self::Volume,
                 Self::StorageClass,
@@ -92,6 +95,7 @@ impl Kind {
             Change::Pod(..) => Self::Pod,
             Change::DaemonSet(..) => Self::DaemonSet,
             Change::PodBudget(..) => Self::PodBudget,
+            Change::Autoscaler(..) => Self::Autoscaler,
             Change::Claim(..) => Self::Claim,
             Change::Volume(..) => Self::Volume,
             Change::StorageClass(..) => Self::StorageClass,
@@ -130,6 +134,7 @@ impl Kind {
             Self::Pod => "pods",
             Self::DaemonSet => "DaemonSets",
             Self::PodBudget => "PodDisruptionBudgets",
+            Self::Autoscaler => "HorizontalPodAutoscalers",
             Self::Claim => "PersistentVolumeClaims",
             Self::Volume => "PersistentVolumes",
             Self::StorageClass => "StorageClasses",
@@ -161,6 +166,10 @@ impl Kind {
                 Change::DaemonSet(key, some(daemon_set))
             }
             Self::PodBudget => Change::PodBudget(key, some(parse::<BudgetObject>(json)?.to_model())),
+            Self::Autoscaler => Change::Autoscaler(
+                key,
+                parse::<AutoscalerObject>(json)?.workload_that_follows_cpu().map(Arc::new),
+            ),
             Self::Claim => Change::Claim(key, some(parse::<ClaimObject>(json)?.to_model())),
             Self::Volume => Change::Volume(key.name, some(parse::<VolumeObject>(json)?.into_model())),
             Self::StorageClass => {
@@ -215,6 +224,8 @@ impl Kind {
                 let pool = Pool { name: key.name.as_str().into(), ..Pool::default() };
                 Change::KarpenterPool(pool.name.clone(), Some(Arc::new(pool)))
             }
+            // No speed is bought for its workload.
+            Self::Autoscaler => Change::Autoscaler(key.clone(), None),
             // Someone meant to stop something.
             Self::Brakes => Change::Brakes(Brake::pause(Pause::All).into()),
             _ => return None,
@@ -227,6 +238,7 @@ impl Kind {
             Self::Pod => Change::Pod(key, None),
             Self::DaemonSet => Change::DaemonSet(key, None),
             Self::PodBudget => Change::PodBudget(key, None),
+            Self::Autoscaler => Change::Autoscaler(key, None),
             Self::Claim => Change::Claim(key, None),
             Self::Volume => Change::Volume(key.name, None),
             Self::StorageClass => Change::StorageClass(key.name, None),

@@ -75,6 +75,7 @@ impl ManifestReader {
             ("", "PersistentVolume") => Some(Kind::Volume),
             ("" | "apps" | "extensions", "DaemonSet") => Some(Kind::DaemonSet),
             ("" | "policy", "PodDisruptionBudget") => Some(Kind::PodBudget),
+            ("" | "autoscaling", "HorizontalPodAutoscaler") => Some(Kind::Autoscaler),
             ("" | "storage.k8s.io", "StorageClass") => Some(Kind::StorageClass),
             ("" | "storage.k8s.io", "CSINode") => Some(Kind::CsiNode),
             (

@@ -2,6 +2,7 @@
 
 mod admission;
 mod affinity;
+mod autoscaler;
 mod config_map;
 mod controller_labels;
 mod kind;

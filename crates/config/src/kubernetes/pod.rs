@@ -158,6 +158,7 @@ impl PodObject {
                 .filter_map(|key| duration::parse(self.annotation(key)?).ok())
                 .filter(|span| !span.is_zero())
                 .max(),
+            follows_load: self.annotation(labels::FOLLOWS_LOAD_ANNOTATION) == Some("true"),
             unsafe_to_evict: self.annotation(SAFE_TO_EVICT) == Some("false"),
             has_local_storage: self.has_local_storage(),
             // Bounded, so that adding it to a timestamp cannot overflow.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use spotlevel_core::model::{Arch, duration};
+use spotlevel_core::model::{Arch, Namespace, duration};
 
 /// Leaves room for the script in EC2's 16 KB of user data.
 const LONGEST_URL: usize = 8192;
@@ -20,12 +20,30 @@ pub struct BenchmarkSettings {
     pub refresh_after: Duration,
     /// For subnets that reach the binary only through an internet gateway.
     pub public_ip: bool,
+    pub pod: BenchmarkPodSettings,
+}
+
+/// The free benchmark, on nodes that join empty.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct BenchmarkPodSettings {
+    pub enabled: bool,
+    /// The daemon's own.
+    pub image: String,
+    /// By default `cluster.namespace`.
+    pub namespace: Option<Namespace>,
 }
 
 impl Default for BenchmarkSettings {
     fn default() -> Self {
         let refresh_after = Duration::from_hours(30 * 24);
-        Self { enabled: false, binaries: BTreeMap::new(), refresh_after, public_ip: false }
+        Self {
+            enabled: false,
+            binaries: BTreeMap::new(),
+            refresh_after,
+            public_ip: false,
+            pod: BenchmarkPodSettings::default(),
+        }
     }
 }
 

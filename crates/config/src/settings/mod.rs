@@ -131,6 +131,12 @@ impl Settings {
         self.cluster.observe || self.reads_cluster_pools() || self.provisioner.enabled
     }
 
+    /// There is one name, so that there is never a second pod, and RBAC can be tied to it.
+    pub fn benchmark_pod(&self) -> ObjectKey {
+        let namespace = self.probes.benchmark.pod.namespace.as_ref().unwrap_or(&self.cluster.namespace.0);
+        ObjectKey::new(namespace.clone(), "spotlevel-benchmark")
+    }
+
     pub fn needs_cluster(&self) -> bool {
         self.watches_cluster() || self.state.config_map.is_some()
     }

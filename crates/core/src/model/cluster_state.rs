@@ -21,6 +21,8 @@ pub enum Change {
     Pod(ObjectKey, Option<Arc<Pod>>),
     DaemonSet(ObjectKey, Option<Arc<DaemonSet>>),
     PodBudget(ObjectKey, Option<Arc<PodBudget>>),
+    /// A HorizontalPodAutoscaler, as the workload that it would shrink on faster nodes. `None` also where it would not.
+    Autoscaler(ObjectKey, Option<Arc<ObjectKey>>),
     Claim(ObjectKey, Option<Arc<Claim>>),
     Volume(ObjectName, Option<Arc<Volume>>),
     StorageClass(ObjectName, Option<Arc<StorageClass>>),
@@ -53,6 +55,8 @@ pub struct ClusterState {
     pub pods: BTreeMap<ObjectKey, Arc<Pod>>,
     pub daemon_sets: BTreeMap<ObjectKey, Arc<DaemonSet>>,
     pub pod_budgets: BTreeMap<ObjectKey, Arc<PodBudget>>,
+    /// The workloads that follow their load, by their autoscalers.
+    pub autoscaled: BTreeMap<ObjectKey, Arc<ObjectKey>>,
     pub claims: BTreeMap<ObjectKey, Arc<Claim>>,
     pub volumes: BTreeMap<ObjectName, Arc<Volume>>,
     pub storage_classes: BTreeMap<ObjectName, Arc<StorageClass>>,
@@ -78,6 +82,7 @@ impl ClusterState {
             Change::Node(key, value) => drop(put(&mut self.nodes, key, value)),
             Change::DaemonSet(key, value) => drop(put(&mut self.daemon_sets, key, value)),
             Change::PodBudget(key, value) => drop(put(&mut self.pod_budgets, key, value)),
+            Change::Autoscaler(key, value) => drop(put(&mut self.autoscaled, key, value)),
             Change::Claim(key, value) => drop(put(&mut self.claims, key, value)),
             Change::Volume(key, value) => drop(put(&mut self.volumes, key, value)),
             Change::StorageClass(key, value) => drop(put(&mut self.storage_classes, key, value)),

@@ -36,6 +36,7 @@ pub const BALANCE_GROUP_ANNOTATION: &str = "spotlevel/balance-group";
 /// What spotlevel takes for `limits.cpu` once that is 0, which stops Karpenter.
 pub const CPU_LIMIT_ANNOTATION: &str = "spotlevel/cpu-limit";
 pub const LAUNCH_REASON_ANNOTATION: &str = "spotlevel/launch-reason";
+pub const FOLLOWS_LOAD_ANNOTATION: &str = "spotlevel/follows-load";
 pub const DO_NOT_DISRUPT_ANNOTATIONS: [&str; 3] =
     ["spotlevel/do-not-disrupt", "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-evict"];
 

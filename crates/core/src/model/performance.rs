@@ -12,6 +12,9 @@ pub const WORK_LABEL: &str = "spotlevel/work-per-vcpu";
 /// Few benchmarks scale evenly with size, so families are compared at the size nearest to this.
 const COMPARED_VCPUS: u32 = 4;
 
+/// How far apart repeated results may be.
+const AGREEMENT: f64 = 0.05;
+
 /// How much each benchmark kernel counts for a pool. Empty means all alike.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WorkMix(pub BTreeMap<String, f64>);
@@ -50,6 +53,16 @@ pub struct Measurement {
     pub instance_type: TypeName,
     pub vcpus: u32,
     pub per_vcpu: Scores,
+}
+
+impl Measurement {
+    /// Whether two runs' overall scores are close enough for both to be trusted.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let score = |it: &Self| geometric_mean(it.per_vcpu.values().map(|score| (*score, 1.0)));
+        score(self)
+            .zip(score(other))
+            .is_some_and(|(own, other)| own.max(other) <= own.min(other) * (1.0 + AGREEMENT))
+    }
 }
 
 /// Scores of all families on one scale: the suite's, or that of a table that the user brought.
@@ -119,16 +132,22 @@ impl Performance {
     }
 
     pub fn of(&self, instance_type: &InstanceType, mix: &WorkMix) -> WorkRate {
+        match self.families.get(instance_type.name.family()).and_then(|scores| self.rate(scores, mix)) {
+            Some(per_vcpu) => WorkRate { per_vcpu, measured: true },
+            None => WorkRate { per_vcpu: self.typical(mix), measured: false },
+        }
+    }
+
+    /// The work per vCPU of an unmeasured family.
+    pub fn typical(&self, mix: &WorkMix) -> f64 {
+        self.rate(&self.typical, mix).unwrap_or(1.0)
+    }
+
+    fn rate(&self, scores: &Scores, mix: &WorkMix) -> Option<f64> {
         // A mix that names nothing on this scale says nothing about it.
         let mixed = mix.0.keys().any(|name| self.typical.contains_key(name));
         let share = |name: &String| if mixed { mix.0.get(name).copied() } else { Some(1.0) };
-        let rate = |scores: &Scores| {
-            geometric_mean(scores.iter().filter_map(|(name, score)| Some((*score, share(name)?))))
-        };
-        match self.families.get(instance_type.name.family()).and_then(rate) {
-            Some(per_vcpu) => WorkRate { per_vcpu, measured: true },
-            None => WorkRate { per_vcpu: rate(&self.typical).unwrap_or(1.0), measured: false },
-        }
+        geometric_mean(scores.iter().filter_map(|(name, score)| Some((*score, share(name)?))))
     }
 
     /// The labels that tell workloads how fast a node is.

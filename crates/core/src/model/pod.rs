@@ -85,6 +85,8 @@ pub struct PodSpec {
     pub owner: PodOwner,
     /// The one that owns it, in the pod's namespace.
     pub daemon_set: Option<ObjectName>,
+    /// Marked as needing fewer vCPUs on a faster node.
+    pub follows_load: bool,
     pub do_not_disrupt: bool,
     /// `do-not-disrupt` with a duration, which runs from the pod's start.
     pub do_not_disrupt_for: Option<Duration>,

@@ -46,6 +46,8 @@ pub struct Pool {
     pub disruption: Disruption,
     pub balance_group: Option<GroupName>,
     pub work_mix: WorkMix,
+    /// Speed is worth paying for, even where it saves nothing.
+    pub wants_fast_cores: bool,
     /// Those that can cover its nodes, the one that prevails last.
     pub overlays: Vec<Overlay>,
     /// Its own and its class's. With any, a pool can be observed and probed but not launched.

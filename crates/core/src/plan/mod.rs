@@ -17,6 +17,7 @@ mod round;
 mod simulation;
 mod snapshot;
 mod space;
+mod speed;
 pub mod steer;
 mod supply;
 mod topology;

@@ -84,6 +84,8 @@ pub struct TypeReason {
     pub work_per_vcpu: Option<f64>,
     /// vCPU-hours of the reference machine.
     pub work_per_dollar: f64,
+    /// How far speed counted, from 0 to 1: the part of the pool's requests that follows its load.
+    pub speed_share: f64,
     /// `None` for on-demand, like the reclaim rate.
     pub launch_chance: Option<f64>,
     pub reclaims_per_hour: Option<f64>,
@@ -157,6 +159,11 @@ impl fmt::Display for TypeReason {
         match self.work_per_vcpu {
             Some(rate) => write!(f, ", {rate:.2} work per vCPU, {:.0} per dollar", self.work_per_dollar)?,
             None => f.write_str(", speed unmeasured")?,
+        }
+        match self.speed_share {
+            _ if self.work_per_vcpu.is_none() => {}
+            0.0 => f.write_str(", speed not counted as the pool's requests are fixed")?,
+            share => write!(f, ", speed counted for {:.0}% of the pool's requests", share * 100.0)?,
         }
         if let Some((chance, reclaims)) = self.launch_chance.zip(self.reclaims_per_hour) {
             write!(f, ", launch chance {:.0}%, {reclaims:.2} reclaims an hour", chance * 100.0)?;

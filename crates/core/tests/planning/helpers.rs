@@ -31,6 +31,10 @@ pub fn cluster(pools: impl IntoIterator<Item = Pool>) -> Snapshot {
 
 /// The plan, once the independent checker has passed it.
 #[track_caller]
+pub fn ask_for_fast_cores(snapshot: &mut Snapshot) {
+    snapshot.pools.iter_mut().for_each(|pool| Arc::make_mut(pool).wants_fast_cores = true);
+}
+
 pub fn checked(snapshot: &Snapshot) -> Plan {
     let plan = plan(snapshot);
     assert_eq!(check(snapshot, &plan), Vec::<String>::new());

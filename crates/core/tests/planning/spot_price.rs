@@ -84,6 +84,7 @@ fn a_fleet_lists_no_spot_type_above_the_on_demand_price_however_fast_it_is() {
     let mut snapshot = pair([0.1, 0.13]);
     assert_eq!(choice(&snapshot), format!("{A} spot c6g.xlarge"));
     snapshot.performance = Arc::new(Performance::from_rates([("c6g", 1.0), ("c7g", 2.0)]));
+    ask_for_fast_cores(&mut snapshot);
     assert_eq!(choice(&snapshot), format!("{A} spot c6g.xlarge"));
 }
 

@@ -32,15 +32,32 @@ fn the_cheapest_type_comes_first_unless_another_does_more_work_for_the_dollar() 
     let mut snapshot = two_types(1);
     assert_eq!(fleet(&snapshot), "c6g.xlarge c7g.xlarge");
     snapshot.performance = Arc::new(Performance::from_rates([("c6g", 1.0), ("c7g", 1.25)]));
+    assert_eq!(fleet(&snapshot), "c6g.xlarge c7g.xlarge", "requests are fixed");
+    ask_for_fast_cores(&mut snapshot);
     assert_eq!(fleet(&snapshot), "c7g.xlarge c6g.xlarge");
     let reason = checked(&snapshot).nodes.remove(0).reason;
     assert!(reason.to_string().contains("1.25 work per vCPU, 50 per dollar"), "{reason}");
 }
 
 #[test]
+fn the_pods_that_already_run_in_a_pool_decide_what_speed_is_worth_to_it() {
+    for (follows_load, first) in [(false, "c6g.xlarge"), (true, "c7g.xlarge")] {
+        let mut snapshot = two_types(0);
+        snapshot.add(replicas("running", 9, PodSpec { follows_load, ..asking(3000, 1024) }));
+        settle(&mut snapshot);
+        snapshot.performance = Arc::new(Performance::from_rates([("c6g", 1.0), ("c7g", 1.5)]));
+        snapshot.add(replicas("new", 1, asking(3000, 1024)));
+        // Dear enough that it does not win only because the zone is crowded with c6g.
+        set_price(&mut snapshot, A, "c7g.xlarge", 0.11);
+        assert_eq!(checked(&snapshot).nodes[0].types[0].as_str(), first);
+    }
+}
+
+#[test]
 fn requests_are_met_in_real_vcpus_however_fast_they_are() {
     let mut snapshot = two_types(2);
     snapshot.performance = Arc::new(Performance::from_rates([("c6g", 1.0), ("c7g", 4.0)]));
+    ask_for_fast_cores(&mut snapshot);
     assert_eq!(new_vcpus(&checked(&snapshot)), [8, 0, 0]);
 }
 
@@ -105,6 +122,7 @@ fn the_architecture_is_chosen_by_cost_across_zones_not_zone_by_zone() {
     let arches = |snapshot: &Snapshot| checked(snapshot).nodes.iter().map(|it| it.arch).dedup().collect_vec();
     assert_eq!((arches(&snapshot), new_vcpus(&checked(&snapshot))), (vec![Arch::Arm64], [8, 8, 8]));
     snapshot.performance = Arc::new(Performance::from_rates([("c6g", 1.0), ("c6i", 1.5)]));
+    ask_for_fast_cores(&mut snapshot);
     assert_eq!(arches(&snapshot), [Arch::Amd64]);
 }
 

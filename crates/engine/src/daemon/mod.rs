@@ -2,6 +2,7 @@
 
 mod activity;
 mod actuator;
+mod benchmark_pod;
 mod cloudwatch;
 mod election;
 mod findings;

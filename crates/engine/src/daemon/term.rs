@@ -14,6 +14,7 @@ use spotlevel_core::{
 use super::{
     activity::activity,
     actuator::Actuator,
+    benchmark_pod::BenchmarkPods,
     foreign::ForeignNodes,
     publish::Publisher,
     replica::{Daemon, DaemonError, Replica},
@@ -35,6 +36,7 @@ pub struct Term {
     actuator: Actuator,
     publisher: Publisher,
     foreign: ForeignNodes,
+    benchmark_pods: BenchmarkPods,
     supply_cache: SupplyCache,
     next_tick: Timestamp,
 }
@@ -65,6 +67,7 @@ impl Term {
             supply_cache: SupplyCache::default(),
             publisher: Publisher::new(replica),
             foreign: ForeignNodes::default(),
+            benchmark_pods: BenchmarkPods::new(cluster.clone().filter(|_| !dry_run)),
             next_tick: clock.now(),
         })
     }
@@ -104,6 +107,7 @@ impl Term {
             () = self.prober.step() => {}
             () = self.account.step() => {}
             () = self.foreign.step() => {}
+            reply = self.benchmark_pods.next() => self.benchmark_pods.handle(reply, &mut self.prober, clock.now()),
             () = self.publisher.step() => {}
             Some(reloaded) = replica.daemon.reloads.next() => {
                 if replica.reload(reloaded) {
@@ -149,6 +153,7 @@ impl Term {
         self.foreign.ask_about_departures(&replica.daemon.cloud, now);
         let cx = context(replica, &mut self.prober, &self.account, &self.supply_cache);
         self.actuator.tick(replica.daemon.clock, &self.prober.recent_probes(), &cx);
+        self.benchmark_pods.tick(&mut self.prober, &cx);
         let snapshot = cx.snapshot(self.actuator.machines());
         let watching = cx.config.settings.watches_cluster() || replica.daemon.dry_run;
         let balance = watching.then(|| plan::balances(&snapshot));

@@ -13,7 +13,9 @@ use spotlevel_config::Config;
 use spotlevel_core::{
     Random,
     estimate::Estimator,
-    model::{Arch, CapacityType, Catalogue, FailureReason, Market, Performance, RegionName, Usd, Weights},
+    model::{
+        Arch, CapacityType, Catalogue, FailureReason, Market, Performance, RegionName, TypeName, Usd, Weights,
+    },
 };
 
 use super::{
@@ -224,6 +226,15 @@ impl Prober {
 
     pub fn performance(&self) -> Arc<Performance> {
         self.home().measurements.performance().clone()
+    }
+
+    pub fn wants_benchmark(&self, instance_type: &TypeName) -> bool {
+        benchmark::is_due(instance_type, &self.home().measurements, &self.home().cx)
+    }
+
+    /// `None` ends it.
+    pub fn set_benchmark_pod_problem(&mut self, message: Option<String>) {
+        self.regions[HOME.0].problems.update(ProblemKind::BenchmarkPod, message);
     }
 
     /// Of every region.

@@ -15,6 +15,7 @@ pub enum ProblemKind {
     DamagedState,
     NoSubnet,
     Benchmark(Arch),
+    BenchmarkPod,
 }
 
 impl ProblemKind {
@@ -27,7 +28,8 @@ impl ProblemKind {
             Self::Task(Task::Sweep) => Stopped::LeftoverProbes,
             Self::Task(Task::Network | Task::Launch | Task::Benchmark)
             | Self::NoSubnet
-            | Self::Benchmark(_) => Stopped::PaidProbes,
+            | Self::Benchmark(_)
+            | Self::BenchmarkPod => Stopped::PaidProbes,
         }
     }
 }

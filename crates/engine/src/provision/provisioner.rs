@@ -257,6 +257,10 @@ impl Provisioner {
 
     /// Sees each change just before `cluster` does.
     pub fn notice(&mut self, change: &Change, cluster: &ClusterState, now: Timestamp) {
+        // An autoscaler's status changes with every reading of its metrics.
+        if matches!(change, Change::Autoscaler(key, after) if cluster.autoscaled.get(key) == after.as_ref()) {
+            return;
+        }
         self.rounds.note_change();
         if matches!(change, Change::Brakes(_)) {
             self.retirement.report_again();

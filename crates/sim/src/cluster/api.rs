@@ -9,7 +9,8 @@ use spotlevel_core::model::{
     Change, Labels, Node, NodeClaim, NodeName, ObjectKey, Pod, Revision, Stored, Uid,
 };
 use spotlevel_engine::cluster::{
-    Cluster, ClusterError, ClusterEvent, ClusterResult, Eviction, KubeEvent, Lease, NodePatch,
+    BenchmarkOutcome, BenchmarkPod, Cluster, ClusterError, ClusterEvent, ClusterResult, Eviction, KubeEvent,
+    Lease, NodePatch,
 };
 use tokio::sync::mpsc;
 
@@ -45,7 +46,7 @@ fn swap<T>(
 }
 
 impl Kubernetes {
-    fn log(&mut self, operation: ClusterOp, subject: impl ToString) {
+    pub(super) fn log(&mut self, operation: ClusterOp, subject: impl ToString) {
         self.writes.push(Write { at: self.agenda.now, operation, subject: subject.to_string() });
     }
 
@@ -179,6 +180,14 @@ impl Cluster for SimCluster {
             Ok(())
         })
         .await
+    }
+
+    async fn start_benchmark(&self, pod: &BenchmarkPod) -> ClusterResult<()> {
+        self.call(ClusterOp::StartBenchmark, |cluster| cluster.start_benchmark(pod)).await
+    }
+
+    async fn read_benchmark(&self, pod: &ObjectKey) -> ClusterResult<Option<(Uid, BenchmarkOutcome)>> {
+        self.call(ClusterOp::ReadBenchmark, |cluster| Ok(cluster.read_benchmark(pod))).await
     }
 
     async fn publish(&self, event: &KubeEvent) -> ClusterResult<()> {

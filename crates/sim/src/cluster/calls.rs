@@ -15,6 +15,8 @@ pub enum ClusterOp {
     DeleteNode,
     Evict,
     DeletePod,
+    StartBenchmark,
+    ReadBenchmark,
     Publish,
     ReadDocument,
     WriteDocument,

@@ -1,6 +1,7 @@
 //! A simulated Kubernetes cluster: an API server, a scheduler, and the controllers that matter to a provisioner.
 
 mod api;
+mod benchmark;
 mod calls;
 mod nodes;
 mod pods;
@@ -26,7 +27,7 @@ use spotlevel_core::{
 };
 use spotlevel_engine::{
     clock::Clock,
-    cluster::{KubeEvent, Lease},
+    cluster::{BenchmarkOutcome, KubeEvent, Lease},
 };
 pub use workload::{Protection, Workload};
 
@@ -90,6 +91,7 @@ struct Kubernetes {
     unstarted: BTreeMap<ObjectKey, Timestamp>,
     pass_due: bool,
     tally: PodTally,
+    benchmark_outcome: BenchmarkOutcome,
     documents: BTreeMap<ObjectKey, Stored<String>>,
     leases: BTreeMap<ObjectKey, Stored<Lease>>,
     faults: Faults<ClusterOp, ClusterFault>,
@@ -169,6 +171,7 @@ impl SimCluster {
             unstarted: BTreeMap::new(),
             pass_due: false,
             tally: PodTally::default(),
+            benchmark_outcome: BenchmarkOutcome::Running,
             documents: BTreeMap::new(),
             leases: BTreeMap::new(),
             faults: Faults::default(),

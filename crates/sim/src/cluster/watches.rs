@@ -25,6 +25,7 @@ fn listing(state: &ClusterState) -> impl Iterator<Item = Change> {
         each(&state.pods, Change::Pod),
         each(&state.daemon_sets, Change::DaemonSet),
         each(&state.pod_budgets, Change::PodBudget),
+        each(&state.autoscaled, Change::Autoscaler),
         each(&state.claims, Change::Claim),
         each(&state.volumes, Change::Volume),
         each(&state.storage_classes, Change::StorageClass),

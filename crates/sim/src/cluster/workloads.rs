@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use spotlevel_core::model::{Change, Node, ObjectKey, Placement, Pod, PodBudget, PodOwner, PodSpec};
+use spotlevel_core::model::{
+    Change, Node, ObjectKey, Placement, Pod, PodBudget, PodOwner, PodSpec, WorkloadId,
+};
 
 use super::{
     Kubernetes, SimCluster, scheduler,
@@ -18,6 +20,7 @@ impl Kubernetes {
                 key: ObjectKey::new(key.namespace.clone(), format!("{}-{made}", key.name)),
                 labels: workload.labels.clone(),
                 spec: workload.spec.clone(),
+                workload: Some(Arc::new(WorkloadId { key: key.clone(), kind: "Deployment".to_owned() })),
                 ..Pod::default()
             };
             *made += 1;

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     EPOCH, in_virtual_time,
     rival::Rival,
-    scenario::{Scenario, Site, Step},
+    scenario::{Autoscaler, Scenario, Site, Step},
 };
 
 /// About as many as a plot is wide in pixels.
@@ -60,19 +60,21 @@ impl Run<'_> {
         let scored_by = Config { pools: config.pools, ..scenario.config.clone() };
         let mut observer = Observer::new(&scored_by, site);
         let samples = site.duration.div_duration_f64(SAMPLE_EVERY).ceil() as u32;
-        let mut points = Vec::new();
+        let (mut points, mut autoscaler) = (Vec::new(), Autoscaler::default());
         for sample in 1..=samples {
             let at: Duration = (SAMPLE_EVERY * sample).min(site.duration);
             while let Some((due, step)) = script.next_if(|(due, _)| *due < at) {
                 if EPOCH + due > world.clock.now() {
                     world.clock.sleep_until(EPOCH + due).await;
                 }
+                let Some(step) = autoscaler.intercept(step, &world) else { continue };
                 match step {
                     Step::Deploy(workload) => Step::Deploy(policy.prepare(workload)).apply(&world),
                     other => other.apply(&world),
                 }
             }
             world.clock.sleep_until(EPOCH + at).await;
+            autoscaler.adjust(&world, &scenario.config.performance);
             observer.sample(&world);
             if plotted && sample % samples.div_ceil(POINTS) == 0 {
                 let status = status.as_ref().map(|status| status.borrow().clone()).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! A scenario: pools, workloads over time, capacity, prices and faults.
 
+mod autoscaler;
 mod capacity;
 mod checks;
 mod file;
@@ -15,6 +16,7 @@ use std::{
     time::Duration,
 };
 
+pub use autoscaler::Autoscaler;
 use file::ScenarioFile;
 use itertools::Itertools;
 pub use series::{Series, recordings};
@@ -35,9 +37,10 @@ const REPLAY_REGION: &str = "us-east-2";
 const SCORE_LAG: Duration = Duration::from_secs(30 * 60);
 const SCORE_NOISE: u8 = 2;
 
-pub const BUILT_IN: [(&str, &str); 6] = [
+pub const BUILT_IN: [(&str, &str); 7] = [
     ("two-zones", include_str!("builtin/two-zones.yaml")),
     ("many-small", include_str!("builtin/many-small.yaml")),
+    ("follows-load", include_str!("builtin/follows-load.yaml")),
     ("zone-outage", include_str!("builtin/zone-outage.yaml")),
     ("draining-pools", include_str!("builtin/draining-pools.yaml")),
     ("replay", include_str!("builtin/replay.yaml")),
@@ -52,7 +55,7 @@ pub struct Scenario {
     pub workloads: BTreeMap<ObjectKey, Workload>,
     pub duration: Duration,
     file: ScenarioFile,
-    /// DaemonSets and namespaces.
+    /// Autoscalers, DaemonSets and namespaces.
     objects: Vec<Change>,
 }
 
@@ -89,7 +92,9 @@ impl Scenario {
         for object in std::mem::take(&mut inputs.objects) {
             match object {
                 Change::Pod(_, Some(pod)) if pod.spec.owner != PodOwner::DaemonSet => pods.push(pod),
-                Change::DaemonSet(..) | Change::Namespace(..) => objects.push(object),
+                Change::Autoscaler(..) | Change::DaemonSet(..) | Change::Namespace(..) => {
+                    objects.push(object)
+                }
                 _ => passed_over += 1,
             }
         }

@@ -15,6 +15,7 @@ pub enum ChartMode {
     SteerDryRun,
     Steer,
     SteerAndRebalance,
+    BenchmarkPod,
 }
 
 /// One line of the audit log.
@@ -45,6 +46,9 @@ impl ControlPlane {
             ChartMode::SteerDryRun => Some("config.steer.enabled=true,dryRun=true"),
             ChartMode::Steer => Some("config.steer.enabled=true"),
             ChartMode::SteerAndRebalance => Some("config.steer.enabled=true,config.steer.rebalance=true"),
+            ChartMode::BenchmarkPod => {
+                Some("config.provisioner.enabled=true,config.probes.benchmark.pod.enabled=true")
+            }
         };
         if let Some(switch) = switch {
             helm.args([

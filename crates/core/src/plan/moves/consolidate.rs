@@ -167,7 +167,9 @@ impl<'a> MoveSearch<'a> {
     fn replace_with_cheaper(&mut self, candidate: &RemovalCandidate<'a>) {
         let Some(pool) = candidate.pool else { return };
         let (market, performance) = (&self.snapshot.market, &self.snapshot.performance);
-        let work_price = |price: UsdPerHour, it| price.0 / performance.of(it, &pool.work_mix).per_vcpu;
+        let speed = self.speeds.of(&pool.name);
+        let work_price =
+            |price: UsdPerHour, it| price.0 / speed.of(performance.of(it, &pool.work_mix).per_vcpu);
         let price_of = |node: &PlannedNode, name: &_| {
             market.price_or_estimate(&Offering {
                 zone: node.zone.clone(),

@@ -20,6 +20,7 @@ pub fn choose_for_balance(
         rules,
         simulation: RemovalSimulation::new(snapshot),
         pool_counts: pool_counts(snapshot),
+        speeds: Default::default(),
         taken: BTreeSet::new(),
         result: Moves { levelling, ..Moves::default() },
     };

@@ -19,6 +19,7 @@ use self::candidate::RemovalCandidate;
 pub use self::candidate::ServingNode;
 pub use self::for_balance::choose_for_balance;
 pub(super) use self::imbalance::Imbalance;
+use super::speed::SpeedValues;
 use super::{Balance, MachineId, PlannedNode, RemovalSimulation, Replacement, Snapshot, Stage};
 use crate::model::{Arch, Disruption, GroupName, NodeName, ObjectKey, PoolName, Removal, ZoneName};
 
@@ -77,6 +78,7 @@ pub fn choose(snapshot: &Snapshot, serving: &[ServingNode], rules: MoveRules, le
         rules,
         simulation: RemovalSimulation::new(snapshot),
         pool_counts: pool_counts(snapshot),
+        speeds: SpeedValues::new(snapshot),
         taken: BTreeSet::new(),
         result: Moves { levelling, ..Moves::default() },
     };
@@ -105,6 +107,7 @@ struct MoveSearch<'a> {
     rules: MoveRules,
     simulation: RemovalSimulation<'a>,
     pool_counts: BTreeMap<&'a PoolName, PoolCounts>,
+    speeds: SpeedValues,
     taken: BTreeSet<&'a MachineId>,
     result: Moves,
 }

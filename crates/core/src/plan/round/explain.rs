@@ -74,6 +74,7 @@ impl Round<'_> {
             modelled_price: snapshot.market.modelled || !quoted,
             work_per_vcpu: pool_type.work.measured.then_some(pool_type.work.per_vcpu),
             work_per_dollar: f64::from(pool_type.info.vcpus) * pool_type.work.per_vcpu / price.0,
+            speed_share: target.speed.share(),
             launch_chance: outlook.map(|it| it.launch_chance),
             reclaims_per_hour: outlook.map(|it| it.reclaim_rate),
             crowded: passed_over.map(|at| target.pool_types[at].info.name.clone()),

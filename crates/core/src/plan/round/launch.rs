@@ -218,7 +218,6 @@ impl<'a> Round<'a> {
 
         let costs = target.costs(self.model.snapshot);
         let price = |at: TypeIndex| target.supply.prices[at].0;
-        let price_of_work = |at: TypeIndex| price(at) / pool_types[at].work.per_vcpu;
         let is_at_risk = |at: TypeIndex| target.is_at_risk(at, self.model.snapshot);
         let ceiling = ceiling.map_or(f64::INFINITY, |it| it.0.max(price(first)));
         let dearest = ceiling.min(COSTLIEST_ALTERNATIVE * price(first));
@@ -226,7 +225,7 @@ impl<'a> Round<'a> {
         sensible.retain(|at| {
             price(at) <= dearest
                 && (!is_at_risk(at) || is_at_risk(first))
-                && price_of_work(at) <= COSTLIEST_ALTERNATIVE * price_of_work(first)
+                && target.price_of_work(at) <= COSTLIEST_ALTERNATIVE * target.price_of_work(first)
         });
         let mut chosen = pool_types.none();
         chosen.insert(first);

@@ -17,6 +17,7 @@ use crate::{
         index::{PoolIndex, SubnetIndex, TargetIndex, TypeIndex},
         loads::ZoneIndex,
         space::Space,
+        speed::{SpeedValue, SpeedValues},
         supply::{NodeSizes, PoolTypes, Supply, TypeSet, ZoneSupply},
     },
 };
@@ -40,6 +41,7 @@ pub struct LaunchTarget {
     pub in_bounds: RefCell<TypeSet>,
     /// `None` where the pool's class is not resolved.
     pub subnets: Option<Vec<SubnetIndex>>,
+    pub speed: SpeedValue,
     costs: Rc<Costs>,
     all_pools: Arc<Supply>,
     /// The last answer about the limits, after the usage and the freed capacity that it holds for.
@@ -54,7 +56,8 @@ type Costs = OnceCell<TiVec<TypeIndex, f64>>;
 pub struct Targets {
     all: TiVec<TargetIndex, Rc<LaunchTarget>>,
     by_supply: HashMap<(*const ZoneSupply, Arch), Option<Rc<LaunchTarget>>>,
-    costs: HashMap<(*const NodeSizes, ZoneName, CapacityType, Arch), Rc<Costs>>,
+    costs: HashMap<(*const NodeSizes, ZoneName, CapacityType, Arch, u8), Rc<Costs>>,
+    speeds: OnceCell<SpeedValues>,
     bounds: Replacement,
 }
 
@@ -72,10 +75,18 @@ impl Targets {
         arch: Arch,
     ) -> Option<Rc<LaunchTarget>> {
         let known = self.by_supply.entry((Arc::as_ptr(supply), arch)).or_insert_with(|| {
-            let alike =
-                (Arc::as_ptr(&supply.pool_types.sizes), supply.zone.clone(), supply.capacity_type, arch);
+            let speeds = self.speeds.get_or_init(|| SpeedValues::new(model.snapshot));
+            let speed = speeds.of(&supply.pool_types.pool.name);
+            let alike = (
+                Arc::as_ptr(&supply.pool_types.sizes),
+                supply.zone.clone(),
+                supply.capacity_type,
+                arch,
+                speed.steps,
+            );
             let costs = self.costs.entry(alike).or_default().clone();
-            let target = Rc::new(LaunchTarget::new(self.all.next_key(), model, pool, supply, arch, costs)?);
+            let target =
+                Rc::new(LaunchTarget::new(self.all.next_key(), model, pool, supply, arch, speed, costs)?);
             target.bound_by(&self.bounds);
             self.all.push(target.clone());
             Some(target)
@@ -92,6 +103,7 @@ impl LaunchTarget {
         pool: PoolIndex,
         supply: &Arc<ZoneSupply>,
         arch: Arch,
+        speed: SpeedValue,
         costs: Rc<Costs>,
     ) -> Option<Self> {
         let (snapshot, pool_types) = (model.snapshot, model.supply.own[pool].pool_types.clone());
@@ -109,6 +121,7 @@ impl LaunchTarget {
                 && snapshot.weights.group(&supply.zone, arch, &pool_types.group).short,
             unblocked: pool_types.none(),
             in_bounds: RefCell::new(types.clone()),
+            speed,
             costs,
             all_pools: model.supply.clone(),
             within_limits: RefCell::default(),
@@ -245,11 +258,16 @@ impl LaunchTarget {
         Some(best)
     }
 
-    /// The expected cost of each type for an hour, at the speed of the reference machine.
+    /// A type's price, less what its speed saves this pool.
+    pub fn price_of_work(&self, at: TypeIndex) -> f64 {
+        self.supply.prices[at].0 / self.speed.of(self.pool_types[at].work.per_vcpu)
+    }
+
+    /// The expected cost of each type for an hour.
     pub fn costs(&self, snapshot: &Snapshot) -> &TiVec<TypeIndex, f64> {
         self.costs.get_or_init(|| {
             let outlook = snapshot.weights.zone(&self.supply.zone, self.arch);
-            let plain = |at: TypeIndex| self.supply.prices[at].0 / self.pool_types[at].work.per_vcpu;
+            let plain = |at: TypeIndex| self.price_of_work(at);
             let usual_risk = if self.is_spot() { outlook.untried.cost_factor() } else { 1.0 };
             let mut costs = TiVec::from(vec![f64::INFINITY; self.supply.prices.len()]);
             self.all_pools.permitted().iter().for_each(|at| costs[at] = plain(at) * usual_risk);

@@ -43,6 +43,15 @@ fn families_due<'a>(measurements: &Measurements, cx: &'a Context) -> BTreeSet<&'
     families
 }
 
+/// Whether a run on this very type would be used, and would say something new.
+pub fn is_due(name: &TypeName, measurements: &Measurements, cx: &Context) -> bool {
+    let (given, refresh_after) = (&cx.config.performance, cx.config.settings.probes.benchmark.refresh_after);
+    cx.market.catalogue.types.get(name).is_some_and(|it| is_worth_running(it))
+        && !given.is_imported()
+        && !given.has_measured(name)
+        && !measurements.benchmarks().is_fresh(name.family(), refresh_after, cx.now())
+}
+
 pub fn can_run(offering: &Offering, holds: &Holds, launcher: &Launcher) -> bool {
     let cx = launcher.cx;
     let Offering { zone, instance_type, .. } = offering;

@@ -6,8 +6,7 @@ mod holds;
 
 use std::{sync::Arc, time::Duration};
 
-pub use choice::types_to_price;
-
+pub use choice::{is_due, types_to_price};
 pub use console::{ScriptFailure, read_console};
 use holds::Holds;
 use jiff::Timestamp;
@@ -198,7 +197,7 @@ impl BenchmarkProbes {
     /// The type is the one that was launched, whatever the instance says of itself.
     fn measured(&mut self, run: &Run, result: Summary, cx: &Context, random: &mut Random) -> Effects<Reply> {
         let instance_type = &run.offering.instance_type;
-        if let Err(unusable) = result.measurement(instance_type) {
+        if let Err(unusable) = result.scores() {
             return vec![self.failed(run, &format!("its result is left out: {unusable}"), cx, random)];
         }
         tracing::info!(noisy = result.noisy, "benchmarked {instance_type}");
