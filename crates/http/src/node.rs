@@ -65,7 +65,7 @@ pub async fn explain(State(live): State<Live>, Path(name): Path<NodeName>) -> Re
     }
     let error = match status.nodes.is_empty() {
         true => "the daemon sees no Node at all\n  fix: set cluster.observe, and see `spotlevel status` for problems".to_owned(),
-        false => format!("the daemon sees no Node named {name}\n  fix: take the name from `kubectl get nodes`"),
+        false => format!("the daemon sees no Node named {name}\n  fix: take the name from `kubectl get nodes`; if it has gone, `kubectl events -n default --for node/{name}` says why"),
     };
     (StatusCode::NOT_FOUND, Json(ApiError { error })).into_response()
 }

@@ -68,7 +68,7 @@ impl DaemonService {
                 api.server
             ))),
             _ => Err(ClusterError::Unavailable(format!(
-                "the cluster has several daemons: {}\n  fix: name the namespace of the one that you mean",
+                "the cluster has several daemons: {}\n  fix: name the namespace of the one that you mean, or run this command in its pod with `kubectl exec`",
                 found.iter().map(|it| it.metadata.key()).join(", ")
             ))),
         }

@@ -117,7 +117,7 @@ impl Launcher {
     }
 
     /// Opens one intent for each zone and launch configuration. They are sent once recorded.
-    /// Gives each node's intent, or why it has none. `purpose` is a sentence for nodes that no waiting pod asked for.
+    /// Gives each node's intent, or why it has none. `purpose` opens the reason of nodes that no waiting pod asked for.
     pub fn launch(
         &mut self,
         nodes: &[PlannedNode],
@@ -165,7 +165,7 @@ impl Launcher {
             }
         };
         let reason =
-            purpose.map_or_else(|| node.reason.to_string(), |purpose| format!("{purpose} {}", node.reason));
+            purpose.map_or_else(|| node.reason.to_string(), |purpose| format!("{purpose}; {}", node.reason));
         let launch = Launch { request: Box::new(request), reason };
         if !self.intents.add(id.clone(), intent, launch, fleet.iter().map(|node| node.pods.clone()).collect())
         {

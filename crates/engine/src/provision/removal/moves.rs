@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::{
-    model::{IntentId, Pod, Removal},
+    model::{IntentId, NodeName, Pod, Removal},
     plan::{
         MachineId,
         moves::{Move, ServingNode},
@@ -74,7 +74,8 @@ pub fn begin(
     let (owned, why) = (&nodes[id], format!("{}: {}", chosen.reason, chosen.why));
     fx.journal.record(cx.now, Action::Replace, owned.describe(), why.clone());
     fx.announce_on(owned.node(cx), false, "Replacing", why);
-    let purpose = format!("It replaces {} ({}).", owned.describe(), chosen.reason);
+    let name = owned.node.as_ref().map_or(id.as_str(), NodeName::as_str);
+    let purpose = format!("it replaces {name} ({})", chosen.reason);
     let intents = launcher
         .launch(&chosen.replacements, Some(&purpose), cx, fx)
         .into_iter()
