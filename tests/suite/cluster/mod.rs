@@ -4,7 +4,7 @@ mod adopting;
 mod brakes;
 pub mod commands;
 mod fixtures;
-mod karpenter;
+pub mod karpenter;
 mod levelling;
 mod manifests;
 mod marks;

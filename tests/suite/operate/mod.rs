@@ -4,6 +4,7 @@ mod access;
 mod alert_stories;
 mod alerts;
 mod chart;
+mod chart_features;
 mod chart_values;
 mod commands;
 mod dashboards;

@@ -77,6 +77,7 @@ fn the_page_shows_balance_weights_probes_decisions_and_waiting_pods_in_words() {
             "Blocked: the budget shop/web",
             "spotlevel resume",
             "eu-south-1c takes no new nodes (operator) for another 2 h",
+            "only for pool general. The reason given is \"prod is busy\". Undo it with: spotlevel resume --pool general",
             "unknown zone eu-south-1z",
             "pricing:GetProducts is denied",
         ],

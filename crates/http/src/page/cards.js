@@ -6,19 +6,33 @@ const LOW_SCORE = 3;
 // A node is coming, or the pod is another provisioner's to serve.
 const HARMLESS_REASONS = ["node-starting", "scheduler", "out-of-scope", "karpenter"];
 
+function brakeNotice({ kind, scope, zone, pool, until, reason }, status) {
+  const pause = {
+    all: pool ? "No node is launched or removed" : "Nothing is launched, probed or removed",
+    disruption: "Launches and interruptions go on, but no node is removed by choice",
+  };
+  const [title, effect, flag] = {
+    pause: ["Paused", pause[scope], ""],
+    "exclude-zone": ["Zone excluded", `${zone} takes no new nodes (operator)`, ` --zone ${zone}`],
+    retire: ["Retiring", "spotlevel's nodes are being removed", pool ? "" : " --retirement"],
+  }[kind];
+  const sentences = [
+    `${effect}${until ? ` for another ${timeBetween(status.now, until)}` : ""}.`,
+    pool && `This holds only for pool ${pool}.`,
+    reason && `The reason given is "${reason}".`,
+    `Undo it with: spotlevel resume${status.brakesError ? " --all" : flag}${pool ? ` --pool ${pool}` : ""}`,
+  ];
+  return notice("warn", title, sentences.filter(Boolean).join(" "));
+}
+
 function notices(status) {
-  const paused = {
-    all: "Nothing is launched, probed or removed.",
-    disruption: "No node is removed by choice. Launches and interruptions go on.",
-  }[status.paused];
-  const exclusion = ({ zone, by, until }) =>
-    `${zone} takes no new nodes (${words(by)})${until ? ` for another ${timeBetween(status.now, until)}` : ""}.`;
+  const exclusion = ({ zone, by }) => notice("warn", "Zone excluded", `${zone} takes no new nodes (${words(by)}).`);
   return [
     status.simulated && notice("warn", "SIMULATED", "Nothing here comes from AWS or a real cluster."),
     status.mode === "dry-run" &&
       notice("warn", "Dry run", status.steering ? "No claim is changed." : "spotlevel's nodes and decisions are virtual."),
-    paused && notice("warn", "Paused", `${paused} Undo it with: spotlevel resume${status.brakesError ? " --all" : ""}`),
-    status.excludedZones.map((excluded) => notice("warn", "Zone excluded", exclusion(excluded))),
+    status.brakes.map((brake) => brakeNotice(brake, status)),
+    status.excludedZones.filter(({ by }) => by !== "operator").map(exclusion),
     status.configError && notice("bad", "Config rejected", `The one before it is still in use.\n${status.configError}`),
     status.provisioner?.removalsHalted && notice("bad", "Removals halted", "Too many nodes are NotReady."),
     distinct([...status.problems, ...status.capacity.problems]).map((text) => notice("bad", "Problem", text)),
