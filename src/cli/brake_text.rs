@@ -34,10 +34,14 @@ pub fn describe(brake: &Brake, now: Timestamp) -> String {
             format!("Disruption is paused{pool}{terms}: no node is removed by choice")
         }
         (BrakeKind::Pause { scope: Pause::All }, None) => {
-            format!("Everything is paused{terms}: spotlevel launches, steers, probes, drains and ends nothing")
+            format!(
+                "Everything is paused{terms}: spotlevel launches, steers, probes, drains and ends nothing"
+            )
         }
         (BrakeKind::Pause { scope: Pause::All }, Some(_)) => {
-            format!("Everything is paused{pool}{terms}: spotlevel launches, steers, drains and ends none of its nodes")
+            format!(
+                "Everything is paused{pool}{terms}: spotlevel launches, steers, drains and ends none of its nodes"
+            )
         }
         (BrakeKind::ExcludeZone { zone }, _) => format!("Zone {zone} is excluded{pool}{terms}"),
         (BrakeKind::Retire, None) => format!("Every pool is retiring{terms}"),
