@@ -253,13 +253,14 @@ impl Findings {
         let zones = self.zones.iter().map(|row| (row, "")).chain(left_out);
         let zones =
             zones.sorted_by_key(|(row, _)| (row.arch, &row.profile, &row.zone)).map(|(row, remark)| {
+                let was_tried = self.offerings.iter().any(|it| it.offering.zone == row.zone && it.arch == row.arch);
                 vec![
                     row.profile.to_string(),
                     format!("{}{remark}", row.zone),
                     row.zone_id.to_string(),
                     row.score.map_or_else(|| row.score_state.to_string(), |score| score.to_string()),
                     or_dash(row.price_per_vcpu.map(|price| price.to_string())),
-                    format!("{:.2}", row.weight),
+                    or_dash((row.score.is_some() || was_tried).then(|| format!("{:.2}", row.weight))),
                 ]
             });
         let mut parts =

@@ -202,7 +202,9 @@ impl Survey {
         let types: BTreeSet<_> = self.profiles().iter().flat_map(|profile| &profile.types).collect();
         let hardware =
             types.into_iter().filter_map(|name| self.prober.home().reporter().hardware_row(name)).collect();
-        let report = CapacityReport { hardware, ..self.prober.report() };
+        let mut report = CapacityReport { hardware, ..self.prober.report() };
+        // The others are known from the stored state, and this survey did not try them.
+        report.offerings.retain(|row| !row.attempts.is_empty());
         self.prober.stop().await;
         report
     }

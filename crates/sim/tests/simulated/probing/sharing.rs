@@ -29,6 +29,15 @@ async fn survey(rig: &Rig) -> Survey {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_survey_does_not_report_the_daemons_launches_as_its_own() {
+    let mut rig = Rig::started(&probing()).await;
+    rig.run_for(minutes(2)).await;
+    assert!(!rig.prober().report().offerings.is_empty());
+    rig.stop().await;
+    assert_eq!(survey(&rig).await.close().await.offerings, []);
+}
+
+#[tokio::test(start_paused = true)]
 async fn stopping_keeps_the_newest_evidence_beside_what_another_process_wrote() {
     let mut rig = Rig::started(&observing()).await;
     rig.run_for(minutes(1)).await;
