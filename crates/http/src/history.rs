@@ -120,7 +120,9 @@ fn arch_of(status: &Status, signal: Signal, name: &str) -> Option<Arch> {
         LazyLock::new(|| Some(embedded_market(&WIDEST_REGION.into()).ok()?.catalogue));
     let report = &status.capacity;
     if signal == Signal::Score {
-        return report.zones.iter().find(|row| row.profile.as_str() == name).map(|row| row.arch);
+        let in_use = report.zones.iter().find(|row| row.profile.as_str() == name);
+        // No profile is in use until AWS answers, but those that spotlevel makes are named like `arm64-general`.
+        return in_use.map(|row| row.arch).or_else(|| name.split_once('-')?.0.parse().ok());
     }
     let measured = report.offerings.iter().find(|row| row.offering.instance_type.as_str() == name);
     measured.map(|row| row.arch).or_else(|| Some(EMBEDDED.as_ref()?.types.get(name)?.arch))

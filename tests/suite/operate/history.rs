@@ -7,7 +7,7 @@ use jiff::{Timestamp, tz::Offset};
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 use spotlevel_config::{Config, HistorySettings};
-use spotlevel_core::Random;
+use spotlevel_core::{Random, model::Arch};
 use spotlevel_engine::{
     clock::Clock,
     history::{History, Recorder, Selection},
@@ -238,12 +238,23 @@ async fn record_300_offerings(folder: &Path, days: u32) -> u64 {
 
 /// With `SPOTLEVEL_HISTORY_DIR`, it leaves a whole month there to time the route on.
 #[tokio::test(start_paused = true)]
-async fn three_hundred_offerings_take_under_fifty_megabytes_a_month() {
+async fn three_hundred_offerings_take_under_fifty_megabytes_a_month_and_draw_at_their_true_level() {
     let (scratch, asked) = (tempfile::tempdir().unwrap(), std::env::var_os("SPOTLEVEL_HISTORY_DIR"));
     let (folder, days) = asked.as_ref().map_or((scratch.path(), 1), |folder| (Path::new(folder), 30));
     let bytes = record_300_offerings(folder, days).await;
     println!("{bytes} bytes in {days} days");
     assert!((10_000_000..50_000_000).contains(&(bytes * u64::from(30 / days))), "{bytes}");
+
+    // The files hold every failure and only some of the successes, which must not show.
+    let selection = Selection { signal: Some(Signal::Launched), ..Selection::default() };
+    let by_length = |_, name: &str| Some(Arch::ALL[name.len() % 2]);
+    let map = kept_in(folder).heat_map(&selection, Timestamp::now(), by_length).unwrap();
+    assert_eq!(map.lanes.len(), 6);
+    for lane in map.lanes {
+        let means = lane.cells.iter().flatten().map(|cell| cell.mean).collect_vec();
+        let mean = means.iter().sum::<f64>() / means.len() as f64;
+        assert!((0.93..0.97).contains(&mean), "{mean} in {}", lane.zone);
+    }
 }
 
 /// Four hours of a daemon, the second with no Spot in the first zone, as the route serves them.

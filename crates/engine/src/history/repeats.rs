@@ -8,7 +8,7 @@ use super::slot_of;
 use crate::recording::{Row, Signal};
 
 /// Up to this many rows of one zone and signal in a slot, a repeat is kept as proof that measuring went on.
-const ROWS_IN_A_SLOT: u32 = 12;
+pub const ROWS_IN_A_SLOT: usize = 12;
 const SECOND: Duration = Duration::from_secs(1);
 
 /// Knows only the present hour, so every hour and every day's file stands alone.
@@ -16,7 +16,7 @@ const SECOND: Duration = Duration::from_secs(1);
 pub struct Repeats {
     hour: i64,
     latest: BTreeMap<(String, String, Signal), (Timestamp, u32, u32)>,
-    rows: BTreeMap<(String, Signal, i64), u32>,
+    rows: BTreeMap<(String, Signal, i64), usize>,
 }
 
 impl Repeats {
