@@ -253,7 +253,8 @@ impl Findings {
         let zones = self.zones.iter().map(|row| (row, "")).chain(left_out);
         let zones =
             zones.sorted_by_key(|(row, _)| (row.arch, &row.profile, &row.zone)).map(|(row, remark)| {
-                let was_tried = self.offerings.iter().any(|it| it.offering.zone == row.zone && it.arch == row.arch);
+                let was_tried =
+                    self.offerings.iter().any(|it| it.offering.zone == row.zone && it.arch == row.arch);
                 vec![
                     row.profile.to_string(),
                     format!("{}{remark}", row.zone),

@@ -108,7 +108,10 @@ fn the_tiles_keep_virtual_apart_from_real_and_claim_nothing_that_is_not_known() 
     status.balance[0].zones.pop_first();
     let capacity = Arc::make_mut(&mut status.capacity);
     capacity.spend_estimated = true;
-    capacity.weights.iter_mut().for_each(|row| (row.short, row.short_since, row.grounds) = Default::default());
+    capacity
+        .weights
+        .iter_mut()
+        .for_each(|row| (row.short, row.short_since, row.grounds) = Default::default());
     served.status.send_replace(status.into());
     let blind = rendered(served.address);
     let tiles =

@@ -70,14 +70,20 @@ struct Tally {
 }
 
 impl Tally {
-    fn add_slot(&mut self, slot: i64, rows: impl Iterator<Item = Row>, arch_of: impl Fn(Signal, &str) -> Option<Arch>) {
+    fn add_slot(
+        &mut self,
+        slot: i64,
+        rows: impl Iterator<Item = Row>,
+        arch_of: impl Fn(Signal, &str) -> Option<Arch>,
+    ) {
         let Self { positions, series, lanes } = self;
         let mut levels: BTreeMap<usize, Vec<f64>> = BTreeMap::new();
         for Row { zone, subject, signal, asked, value, .. } in rows {
             let level = f64::from(value) / if signal == Signal::Score { 1.0 } else { f64::from(asked) };
             let at = *positions.entry((signal, zone, subject)).or_insert_with_key(|(_, zone, subject)| {
                 let arch = arch_of(signal, subject);
-                let known = lanes.iter().position(|it| (it.signal, &it.zone, it.arch) == (signal, zone, arch));
+                let known =
+                    lanes.iter().position(|it| (it.signal, &it.zone, it.arch) == (signal, zone, arch));
                 let lane = known.unwrap_or_else(|| {
                     lanes.push(LaneTally { signal, zone: zone.clone(), arch, slots: Vec::new() });
                     lanes.len() - 1
@@ -90,7 +96,9 @@ impl Tally {
         }
         // A crowded slot's repeats were not written, and its changes alone would look far worse than it was.
         let is_crowded = |lane: &LaneTally| {
-            let alike = levels.iter().filter(|(at, _)| lanes[**at].signal == lane.signal && lanes[**at].zone == lane.zone);
+            let alike = levels
+                .iter()
+                .filter(|(at, _)| lanes[**at].signal == lane.signal && lanes[**at].zone == lane.zone);
             lane.signal != Signal::Held && alike.map(|(_, rows)| rows.len()).sum::<usize>() >= ROWS_IN_A_SLOT
         };
         let crowded = lanes.iter().map(is_crowded).collect_vec();
@@ -131,7 +139,8 @@ impl History {
         let first = first - first.rem_euclid(step);
         let lanes = tally.lanes.into_iter().sorted_by_key(|it| (it.signal, it.zone.clone(), it.arch));
         let lanes = lanes.map(|LaneTally { signal, zone, arch, slots }| {
-            let by_cell = slots.into_iter().map(|(slot, level)| ((slot - first) / step, level)).into_group_map();
+            let by_cell =
+                slots.into_iter().map(|(slot, level)| ((slot - first) / step, level)).into_group_map();
             let cells = (0..=(last - first) / step).map(|nth| by_cell.get(&nth).map(|levels| cell(levels)));
             Lane { signal, zone, arch, cells: cells.collect() }
         });
