@@ -140,6 +140,29 @@ fn causes_are_ranked_by_how_much_of_the_gap_they_explain() {
 }
 
 #[test]
+fn a_zone_that_only_has_a_subnet_does_not_outrank_the_cause_of_the_skew() {
+    let pools = || Scene::of([pool("spot-a", &[A]), pool("spot-b", &[B]), class(&[A, B, C])]);
+    let diagnosis = diagnosed(&pools().nodes("spot-a", A, 4).nodes("spot-b", B, 6));
+    assert_eq!(causes(&diagnosis), ["pool-order", "zone-left-out"]);
+    assert_eq!([0, 1].map(|at| diagnosis["findings"][at]["explainedVcpus"].clone()), [8, 0]);
+    assert_says(
+        &diagnosis["findings"][1]["fix"],
+        &["name: spot-zones", "[eu-south-1a, eu-south-1b, eu-south-1c]"],
+    );
+
+    let mut level = pools().nodes("spot-a", A, 4).nodes("spot-b", B, 4);
+    assert_eq!(causes(&diagnosed(&level)), ["zone-left-out"]);
+    for node in level.0.iter_mut().filter(|it| it["kind"] == "Node") {
+        node["metadata"]["labels"][labels::POOL] = node["metadata"]["labels"][labels::KARPENTER_POOL].clone();
+    }
+    assert_eq!(
+        diagnosed(&level)["findings"],
+        json!([]),
+        "spotlevel's own pools have the zones that were chosen"
+    );
+}
+
+#[test]
 fn each_teams_set_of_one_zone_pools_gets_a_pool_of_its_own() {
     let teams = || (0..12).map(|number| format!("team{number}"));
     let pools = teams().flat_map(|team| {

@@ -192,7 +192,13 @@ fn spread_command(pod: &Pod) -> Option<String> {
     Some(format!("{} -n {namespace}", patch(object, "strategic", &body)))
 }
 
-pub fn spread<'a>(largest_first: impl Iterator<Item = &'a Pod>) -> String {
+pub fn spread<'a>(group: &Group<'_>, largest_first: impl Iterator<Item = &'a Pod>) -> String {
+    if group.layout.facts.config.settings.steer.enabled {
+        let why = comment(
+            "Steering places only new nodes. To have running ones replaced too, put this in spotlevel.yaml.",
+        );
+        return format!("{why}\nsteer: {{enabled: true, rebalance: true}}");
+    }
     let commands = largest_first.filter_map(spread_command).take(MOST_COMMANDS).join("\n");
     match commands.is_empty() {
         true => format!("{}\nsteer: {{enabled: true}}", comment(&format!("{STEER} In spotlevel.yaml:"))),

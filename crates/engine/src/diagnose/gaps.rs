@@ -1,6 +1,6 @@
-//! How far a group's zones are behind its fullest, and how much of that no cause has explained yet.
+//! How far a group's permitted zones are behind its fullest, and how much of that no cause has explained yet.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use spotlevel_core::model::ZoneName;
 
@@ -19,7 +19,8 @@ pub struct Gaps {
 }
 
 impl Gaps {
-    pub fn new(group: &Group<'_>, zones: &BTreeSet<ZoneName>) -> Self {
+    pub fn new(group: &Group<'_>) -> Self {
+        let zones = &group.permitted;
         let fullest = zones.iter().max_by_key(|zone| group.vcpus_in(zone)).cloned().unwrap_or_default();
         let gaps = zones.iter().map(|zone| (zone.clone(), group.vcpus_in(&fullest) - group.vcpus_in(zone)));
         let left: BTreeMap<_, f64> =

@@ -218,6 +218,11 @@ impl<'a> Group<'a> {
         self.nodes.values().flatten().map(|node| node.vcpus()).max().unwrap_or(0)
     }
 
+    /// Whether spotlevel provisions all of its pools. A gap is then on its way out, and its zones are the config's choice.
+    pub fn is_levelled(&self) -> bool {
+        !self.pools.is_empty() && self.pools.iter().all(|it| it.launcher == Launcher::Spotlevel)
+    }
+
     pub fn is_wide_gap(&self, vcpus: u32) -> bool {
         vcpus > self.largest_node() && f64::from(vcpus) > TOLERATED_SKEW * f64::from(self.vcpus())
     }

@@ -20,12 +20,12 @@ use super::{
 const LONGEST_NAME: usize = 63;
 
 /// It is as the first of the set, but for what sets that one apart. `None` unless the set is of NodePools.
-pub fn manifest(group: &Group<'_>, set: &[&PoolView<'_>]) -> Option<String> {
+pub fn manifest(group: &Group<'_>, set: &[&PoolView<'_>], more_zones: &BTreeSet<ZoneName>) -> Option<String> {
     let places = &group.layout.facts.config.places;
     let manifests: Vec<&Value> =
         set.iter().map(|it| places.manifest(&it.pool.name)).collect::<Option<_>>()?;
     let (heaviest, written) = (set.iter().map(|it| it.pool.priority).max()?, *manifests.first()?);
-    let zones: BTreeSet<&ZoneName> = set.iter().flat_map(|it| &it.zones).collect();
+    let zones: BTreeSet<&ZoneName> = set.iter().flat_map(|it| &it.zones).chain(more_zones).collect();
     let weight = (heaviest + 1).min(HIGHEST_WEIGHT);
 
     let mut template = json!({"spec": written["spec"]["template"]["spec"]});

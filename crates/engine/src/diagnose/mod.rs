@@ -80,7 +80,7 @@ fn findings_of(group: &Group<'_>) -> Vec<Finding> {
         findings.push(finding);
         return findings;
     }
-    let gaps = &mut Gaps::new(group, &(&group.permitted | &group.left_out()));
+    let gaps = &mut Gaps::new(group);
     findings.extend(pool_causes::zones_left_out(group, gaps));
     findings.extend(pod_causes::tied_pods(group, gaps));
     findings.extend(pool_causes::pool_order(group, gaps));

@@ -180,13 +180,9 @@ fn unspread<'a>(group: &Group<'a>, zone: &ZoneName, other: &ZoneName) -> Vec<(&'
 /// The fix for a zone that is behind only because nothing prefers it.
 pub fn spread_fix(group: &Group<'_>, fullest: &ZoneName, other: &ZoneName) -> String {
     fixes::spread(
+        group,
         largest_workloads(unspread(group, fullest, other).into_iter()).into_iter().map(|(pod, ())| pod),
     )
-}
-
-/// spotlevel levels the pools that it provisions by itself, so a gap there is on its way out.
-fn is_levelled(group: &Group<'_>) -> bool {
-    !group.pools.is_empty() && group.pools.iter().all(|it| it.launcher == Launcher::Spotlevel)
 }
 
 pub fn no_zone_spread(group: &Group<'_>, gaps: &mut Gaps) -> Option<Finding> {
@@ -212,7 +208,12 @@ pub fn no_zone_spread(group: &Group<'_>, gaps: &mut Gaps) -> Option<Finding> {
 
 /// What the `findings` leave of the gap. It explains nothing, so it comes last.
 pub fn unexplained(group: &Group<'_>, gaps: &Gaps, findings: &[Finding]) -> Option<Finding> {
-    let left = gaps.widest - findings.iter().map(|it| f64::from(it.explained_vcpus)).sum::<f64>();
+    let left = gaps.widest
+        - findings
+            .iter()
+            .filter(|it| it.cause != Cause::ZoneLeftOut)
+            .map(|it| f64::from(it.explained_vcpus))
+            .sum::<f64>();
     let message = format!(
         "Of the gap between {}, which has {}, and {}, nothing that could be checked explains {left:.0} vCPUs.",
         gaps.fullest,
@@ -220,6 +221,6 @@ pub fn unexplained(group: &Group<'_>, gaps: &Gaps, findings: &[Finding]) -> Opti
         listed(gaps.zones()),
     );
     let is_much = left > f64::from(group.largest_node()).max(UNEXPLAINED_PART * gaps.widest);
-    (is_much && !is_levelled(group))
+    (is_much && !group.is_levelled())
         .then(|| Cause::Unexplained.found(0.0, message, fixes::look_further(group)))
 }

@@ -58,7 +58,7 @@ fn order_fix(group: &Group<'_>, first: &PoolView<'_>, zones: &[ZoneName]) -> Str
     if first.launcher == Launcher::Spotlevel && !set.is_empty() {
         return fixes::same_weight(&set);
     }
-    merged_pool::manifest(group, &set)
+    merged_pool::manifest(group, &set, &BTreeSet::new())
         .unwrap_or_else(|| fixes::add_zones(group, first, &zones.iter().cloned().collect()))
 }
 
@@ -211,11 +211,19 @@ pub fn single_zone_pool(group: &Group<'_>, view: &PoolView<'_>, explained: f64) 
     Cause::SingleZonePool.found(explained, message, fixes::add_zones(group, view, &others))
 }
 
-pub fn zones_left_out(group: &Group<'_>, gaps: &mut Gaps) -> Option<Finding> {
+/// The skew covers only the permitted zones, so this explains how far a zone is behind even the emptiest of those.
+pub fn zones_left_out(group: &Group<'_>, gaps: &Gaps) -> Option<Finding> {
     let is_named =
         |zone: &ZoneName| group.pools.iter().any(|it| names_zones(it.pool) && it.required.contains(zone));
+    // A zone that merely has a subnet may be left out on purpose, so it never outranks the cause of a skew.
+    let is_wanted = |zone: &ZoneName| is_named(zone) || group.layout.used_zones.contains(zone);
+    let behind = |zone: &ZoneName, vcpus: u32| vcpus.saturating_sub(group.vcpus_in(zone));
+    let (least, most) = group.permitted.iter().map(|zone| group.vcpus_in(zone)).minmax().into_option()?;
     let mut zones = group.left_out();
-    zones.retain(|zone| group.is_forecast || gaps.has(zone) || is_named(zone));
+    zones.retain(|zone| is_wanted(zone) || !group.is_levelled());
+    zones.retain(|zone| group.is_forecast || is_named(zone) || group.is_wide_gap(behind(zone, most)));
+    let counted = zones.iter().filter(|zone| is_wanted(zone) || gaps.zones().is_empty());
+    let explained = counted.map(|zone| behind(zone, least)).max().unwrap_or(0);
     let view =
         group.pools.iter().min_by_key(|it| it.required.is_disjoint(&zones)).filter(|_| !zones.is_empty())?;
     let message = format!(
@@ -226,7 +234,13 @@ pub fn zones_left_out(group: &Group<'_>, gaps: &mut Gaps) -> Option<Finding> {
         view.pool.name,
         why_not_in(group, view, &zones),
     );
-    Some(Cause::ZoneLeftOut.found(gaps.take_all(&zones), message, fixes::add_zones(group, view, &zones)))
+    let can_serve =
+        zones.is_subset(&view.offered) && view.subnets.as_ref().is_none_or(|it| zones.is_subset(it));
+    let set =
+        if can_serve && view.launcher == Launcher::Karpenter { group.one_zone_set(view) } else { Vec::new() };
+    let fix =
+        merged_pool::manifest(group, &set, &zones).unwrap_or_else(|| fixes::add_zones(group, view, &zones));
+    Some(Cause::ZoneLeftOut.found(explained.into(), message, fix))
 }
 
 fn why_not_in(group: &Group<'_>, view: &PoolView<'_>, zones: &BTreeSet<ZoneName>) -> String {
