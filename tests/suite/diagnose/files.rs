@@ -163,6 +163,17 @@ fn a_zone_that_only_has_a_subnet_does_not_outrank_the_cause_of_the_skew() {
 }
 
 #[test]
+fn a_skew_among_spotlevels_own_nodes_is_reported_and_not_blamed_on_karpenter() {
+    let mut scene = per_zone_pools().nodes("spot-a", A, 1).nodes("spot-b", B, 6);
+    for node in scene.0.iter_mut().filter(|it| it["kind"] == "Node") {
+        node["metadata"]["labels"][labels::POOL] = node["metadata"]["labels"][labels::KARPENTER_POOL].clone();
+    }
+    let diagnosis = diagnosed(&scene);
+    assert_eq!(causes(&diagnosis), ["unexplained"]);
+    assert_says(&diagnosis["findings"][0]["fix"], &["spotlevel status"]);
+}
+
+#[test]
 fn each_teams_set_of_one_zone_pools_gets_a_pool_of_its_own() {
     let teams = || (0..12).map(|number| format!("team{number}"));
     let pools = teams().flat_map(|team| {

@@ -221,6 +221,5 @@ pub fn unexplained(group: &Group<'_>, gaps: &Gaps, findings: &[Finding]) -> Opti
         listed(gaps.zones()),
     );
     let is_much = left > f64::from(group.largest_node()).max(UNEXPLAINED_PART * gaps.widest);
-    (is_much && !group.is_levelled())
-        .then(|| Cause::Unexplained.found(0.0, message, fixes::look_further(group)))
+    is_much.then(|| Cause::Unexplained.found(0.0, message, fixes::look_further(group)))
 }
