@@ -1,4 +1,4 @@
-//! Among many pools only a few get options, which must change no choice.
+//! Rounds so large that each pod gets a shortlist of pools.
 
 use std::sync::Arc;
 
@@ -8,61 +8,75 @@ use spotlevel_core::{model::*, plan::*};
 use super::{helpers::*, mixes::*};
 
 const FAMILIES: [&str; 9] = ["c6g", "c7g", "m6g", "r6g", "c5", "c6i", "m6i", "r6i", "t3"];
+/// With these, a round passes the count of options from which it takes shortlists.
+const POOLS: usize = 60;
+const UNLIKE_PODS: i64 = 150;
 
-fn many_pools(dice: &mut Dice) -> Snapshot {
-    let pools = (0..16).map(|nth| {
-        let (families, zones, kinds) =
-            (dice.some(&FAMILIES), dice.some(&ZONES), dice.some(EITHER_CAPACITY.1));
-        let requirements = [(FAMILY, &families[..]), (labels::ZONE, &zones), (labels::CAPACITY_TYPE, &kinds)];
-        let limits = dice.one_in(2).then(|| ("cpu".into(), dice.pick(&[0, 8000, 32000])));
-        Pool {
-            priority: dice.pick(&[0, 0, 0, 10]),
-            limits: limits.into_iter().collect(),
-            ..pool(&format!("pool-{nth}"), &requirements)
-        }
-    });
-    let mut snapshot = cluster(pools.collect_vec());
-    snapshot.policy.mode = dice.pick(BalanceMode::ALL);
-    for _ in 0..6 {
-        dry_up(&mut snapshot, &format!("pool-{}", dice.up_to(15)), dice.pick(&ZONES));
-    }
-    for nth in 0..6 {
-        let app = format!("app{nth}");
-        // Only bare metal holds the largest.
-        let mut spec = if dice.one_in(8) { asking(40_000, 1024) } else { dice.size() };
-        spec.spread.extend(dice.one_in(3).then(|| spread(labels::ZONE, &app, true)));
-        snapshot.add(replicas(&app, dice.up_to(12), spec));
+fn with_unlike_pods(pools: impl Iterator<Item = Pool>) -> Snapshot {
+    let mut snapshot = cluster(pools);
+    for nth in 0..UNLIKE_PODS {
+        snapshot.add(replicas(&format!("app{nth}"), 1, asking(3000 - 19 * nth, 200 + 37 * nth % 3000)));
     }
     snapshot
 }
 
-/// A preference that no node meets changes no choice, but every pool is then looked at in full.
-fn with_idle_preferences(snapshot: &Snapshot) -> Snapshot {
-    let mut changed = snapshot.clone();
-    for pod in snapshot.cluster.pods.values() {
-        let preferred_nodes = vec![Preference { strength: 1, term: selector("example.com/absent", &["x"]) }];
-        let spec = Arc::new(PodSpec { preferred_nodes, ..PodSpec::clone(&pod.spec) });
-        changed.apply(Pod { spec, ..Pod::clone(pod) }.into());
-    }
-    changed
+fn alike_pools() -> impl Iterator<Item = Pool> {
+    (0..POOLS).map(|nth| pool(&format!("pool-{nth:02}"), &[EITHER_CAPACITY]))
 }
 
 #[test]
-fn the_plan_is_that_of_looking_at_every_pool() {
-    let outcome = |snapshot: &Snapshot| {
-        let plan = checked(snapshot);
-        let nodes = plan
-            .nodes
-            .into_iter()
-            .map(|it| (it.pool, it.zone, it.types[0].clone(), it.pods.len(), it.reason.pool.because));
-        (nodes.collect_vec(), plan.waiting.into_iter().map(|it| (it.pod, it.reason)).collect_vec())
+fn copies_of_a_pool_give_the_nodes_of_the_first() {
+    let nodes = |snapshot: Snapshot| {
+        checked(&snapshot).nodes.into_iter().map(|it| (it.pool, it.zone, it.types, it.pods)).collect_vec()
     };
-    let mut pools_used = Vec::new();
-    for seed in seeds("SPOTLEVEL_PLAN_SEEDS", 60) {
-        let snapshot = many_pools(&mut Dice::new(seed));
-        let found = outcome(&snapshot);
-        assert_eq!(found, outcome(&with_idle_preferences(&snapshot)), "seed {seed}");
-        pools_used.push(found.0.iter().map(|it| &it.0).unique().count());
+    assert_eq!(nodes(with_unlike_pods(alike_pools())), nodes(with_unlike_pods(alike_pools().take(1))));
+}
+
+#[test]
+fn pools_fill_in_order_of_priority_and_the_last_has_its_reason() {
+    let limited =
+        alike_pools().zip(0..).map(|(pool, priority)| Pool { priority, max_nodes: Some(3), ..pool });
+    let plan = checked(&with_unlike_pods(limited));
+    assert!(plan.waiting.is_empty());
+    let used = plan.nodes.iter().map(|it| it.pool.clone()).dedup().collect_vec();
+    assert!(used.len() > 1, "{used:?}");
+    assert_eq!(used, alike_pools().map(|it| it.name).sorted().rev().take(used.len()).collect_vec());
+    assert_eq!(plan.nodes.last().unwrap().reason.pool.because, PoolCause::Fallback);
+}
+
+#[test]
+fn a_pool_that_goes_first_gets_exactly_the_pods_that_it_holds() {
+    let small = Pool { priority: 10, ..pool("small", &[(CPU, &["1"])]) };
+    let snapshot = with_unlike_pods(alike_pools().chain([small]));
+    let plan = checked(&snapshot);
+    assert!(plan.waiting.is_empty());
+    let millis = |node: &PlannedNode| snapshot.cluster.pods[&node.pods[0]].spec.requests.cpu_millis;
+    // A node of one vCPU has 940m for pods. The first pod of a node is the one that it was opened for.
+    assert!(plan.nodes.iter().all(|node| (millis(node) <= 940) == (node.pool.as_str() == "small")));
+    assert!(plan.nodes.iter().any(|node| node.pool.as_str() == "small"));
+}
+
+#[test]
+fn every_pod_gets_a_node_and_the_zones_are_level_among_unlike_pools() {
+    for seed in seeds("SPOTLEVEL_PLAN_SEEDS", 4) {
+        let dice = &mut Dice::new(seed);
+        let pools = (0..2 * POOLS).map(|nth| {
+            let (families, zones) = ([dice.some(&FAMILIES), vec!["c6g"]].concat(), dice.some(&ZONES));
+            let requirements = [(FAMILY, &families[..]), (labels::ZONE, &zones), EITHER_CAPACITY];
+            let kubelet = Kubelet { max_pods: Some(20 + nth as u32), ..Kubelet::default() };
+            Pool {
+                class: Some(Arc::new(NodeClass { kubelet, ..NodeClass::default() })),
+                min_values: dice.one_in(4).then(|| (FAMILY.to_owned(), 1)).into_iter().collect(),
+                ..pool(&format!("pool-{nth}"), &requirements)
+            }
+        });
+        let mut snapshot = with_unlike_pods(pools);
+        snapshot.policy.mode = dice.pick(BalanceMode::ALL);
+        let rule = PodSpec { spread: vec![spread(labels::ZONE, "web", true)], ..asking(120, 100) };
+        snapshot.add(replicas("web", 9, rule));
+        assert!(settle(&mut snapshot).waiting.is_empty(), "seed {seed}");
+        for balance in balances(&snapshot) {
+            assert!(gap(&balance) <= balance.largest_node_vcpus, "seed {seed}: {balance:?}");
+        }
     }
-    assert!(pools_used.iter().any(|count| *count > 2), "the clusters must make pools take turns");
 }

@@ -36,7 +36,7 @@ pub struct PodGroup<'a> {
 }
 
 /// All that decides which nodes could be launched for a pod.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct PodNeeds<'a> {
     pub constraints_id: ConstraintsIndex,
     pub node: Rc<NodeConstraints<'a>>,
@@ -50,7 +50,7 @@ pub struct PodNeeds<'a> {
 }
 
 /// What a pod asks of a node's labels and taints.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct NodeConstraints<'a> {
     pub selector: &'a Selector,
     pub affinity: &'a [Selector],

@@ -12,7 +12,8 @@ use typed_index_collections::TiVec;
 use super::{
     Round,
     batch::{Batch, BatchKey},
-    zone_choice::{Availability, RatedOption, ZoneChoice},
+    target::Availability,
+    zone_choice::{RatedOption, ZoneChoice},
 };
 use crate::{
     model::labels::{self, Origin},

@@ -1,6 +1,6 @@
 //! A planned node, from its opening to its final list of types.
 
-use std::rc::Rc;
+use std::{collections::BTreeMap, rc::Rc};
 
 use itertools::Itertools;
 
@@ -195,7 +195,7 @@ impl<'a> Round<'a> {
             capacity_type: target.supply.capacity_type,
             vcpus: target.vcpus(launch.at),
             types: types.iter().map(|at| target.pool_types[*at].info.name.clone()).collect(),
-            custom_labels: target.supply.custom.clone(),
+            custom_labels: BTreeMap::clone(&target.supply.custom),
             pods: planned.placed_pods.iter().map(|(_, pod)| pod.key.clone()).collect(),
             reason: NodeReason { pool, zone, instance_type: self.why_type(launch, &types) },
         }

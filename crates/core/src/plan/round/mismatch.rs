@@ -43,9 +43,9 @@ enum Source {
 
 /// The pools that come closest say the most.
 pub fn explain(model: &ClusterModel, needs: &PodNeeds) -> (WaitReason, String) {
-    let all = model.supply.own.iter().map(|it| (first_mismatch(model, it, needs), &it.pool().name));
-    let closest = all.sorted_by_key(|(_, name)| *name).max_set_by_key(|((mismatch, _), _)| *mismatch);
-    let Some(((mismatch, _), _)) = closest.first() else {
+    let all = model.supply.own.iter().map(|it| (first_mismatch(model, it, needs, false).0, it));
+    let closest = all.sorted_by_key(|(_, it)| &it.pool().name).max_set_by_key(|(mismatch, _)| *mismatch);
+    let Some((mismatch, _)) = closest.first() else {
         return (WaitReason::NoMatchingPool, "no pool is defined; add a NodePool or a node group".to_owned());
     };
     let (reason, fix) = match mismatch {
@@ -72,20 +72,28 @@ pub fn explain(model: &ClusterModel, needs: &PodNeeds) -> (WaitReason, String) {
         Mismatch::Image => (WaitReason::PoolBlocked, "give the node class an image for them"),
         Mismatch::Variety => (WaitReason::NoMatchingPool, "lower minValues, or allow more types"),
     };
-    let named = closest.iter().take(POOLS_NAMED).map(|((_, detail), name)| format!("pool {name} {detail}"));
+    let named = closest.iter().take(POOLS_NAMED);
+    let named =
+        named.map(|(_, it)| format!("pool {} {}", it.pool().name, first_mismatch(model, it, needs, true).1));
     let unnamed = closest.len().saturating_sub(POOLS_NAMED);
     let rest = if unnamed > 0 { format!(", and likewise {unnamed} more") } else { String::new() };
     (reason, format!("{}{rest}; {fix}", named.format(", ")))
 }
 
-fn first_mismatch(model: &ClusterModel, pool_supply: &PoolSupply, needs: &PodNeeds) -> (Mismatch, String) {
+/// The words that take long to find are left out unless the pool `is_named` in the message.
+fn first_mismatch(
+    model: &ClusterModel,
+    pool_supply: &PoolSupply,
+    needs: &PodNeeds,
+    is_named: bool,
+) -> (Mismatch, String) {
     let (pool_types, zones) = (&pool_supply.pool_types, zone_supplies(pool_supply, needs, &model.topology));
     let surviving = |types_on: &dyn Fn(&ZoneSupply) -> TypeSet| {
         let found = zones.iter().map(|supply| (supply, types_on(supply)));
         found.filter(|(_, types)| !types.is_clear()).collect_vec()
     };
     if surviving(&|supply| selected(supply, needs)).is_empty() {
-        return (Mismatch::Selector, unmet_selector(&zones, needs));
+        return (Mismatch::Selector, if is_named { unmet_selector(&zones, needs) } else { String::new() });
     }
     if let Some(taint) = pool_types.pool.taints.iter().find(|taint| taint.repels(needs.node.tolerations)) {
         return (Mismatch::Taint, format!("has the taint {taint}"));
@@ -107,16 +115,16 @@ fn first_mismatch(model: &ClusterModel, pool_supply: &PoolSupply, needs: &PodNee
         let detail = format!("has no node that suits the pod's rules about the DaemonSet {names}");
         return (Mismatch::Daemon, detail);
     }
-    let rooms =
-        matches.iter().flat_map(|(supply, types)| types.iter().map(|at| &supply.rooms[at])).collect_vec();
+    let rooms = || matches.iter().flat_map(|(supply, types)| types.iter().map(|at| &supply.rooms[at]));
     let holding = surviving(&|supply| fitting(supply, needs));
     if holding.is_empty() {
         let mut extended = needs.space.resources.extended.keys().map(|name| name.as_str());
-        return match extended.find(|name| rooms.iter().all(|room| room.resources.get(name) <= 0)) {
+        return match extended.find(|name| rooms().all(|room| room.resources.get(name) <= 0)) {
             Some(name) => {
                 (Mismatch::Resource(source_of(model, name)), format!("has no node that offers {name}"))
             }
-            None => (Mismatch::Size, shortage(&needs.space, &rooms)),
+            None if is_named => (Mismatch::Size, shortage(&needs.space, &rooms().collect_vec())),
+            None => (Mismatch::Size, String::new()),
         };
     }
     unlaunchable(model, pool_types, holding)

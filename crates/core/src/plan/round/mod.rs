@@ -10,6 +10,7 @@ mod launch;
 mod matching;
 mod mismatch;
 mod on_demand_price;
+mod option_cache;
 mod options;
 mod pack;
 mod place;

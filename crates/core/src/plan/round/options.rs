@@ -2,18 +2,16 @@
 
 use std::{cell::OnceCell, rc::Rc};
 
-use foldhash::HashMap;
 use itertools::Itertools;
 
 use super::{
-    matching::{fitting, is_discouraged, may_suit, zone_supplies},
-    shortlist::Shortlists,
+    matching::{fitting, is_discouraged, zone_supplies},
     target::{LaunchTarget, Targets},
 };
 use crate::{
     model::Arch,
     plan::{
-        Replacement, Snapshot,
+        Snapshot,
         cluster::ClusterModel,
         demand::PodNeeds,
         index::{KeyIndex, PoolIndex, TypeIndex},
@@ -45,28 +43,10 @@ pub struct LaunchOption {
 
 pub type LaunchOptions = Rc<[Rc<LaunchOption>]>;
 
-#[derive(Default)]
-pub struct OptionCache<'a> {
-    targets: Targets,
-    shortlists: Shortlists,
-    by_needs: HashMap<*const PodNeeds<'a>, KnownOptions>,
-    /// Counts the changes after which other pools could come first.
-    changes: usize,
-}
-
-struct KnownOptions {
-    /// `None` where they are those of every pool that may suit.
-    shortlist: Option<Vec<PoolIndex>>,
-    after_changes: usize,
-    options: LaunchOptions,
-}
-
 impl LaunchOption {
     /// The lowest expected cost for each pod, on a node full of such pods.
     pub fn cost(&self, snapshot: &Snapshot) -> f64 {
-        let open = self.types.intersection(&self.target.unblocked).map(TypeIndex);
-        let cheapest = || self.target.cheapest_of(&self.space, open, snapshot);
-        *self.cost.get_or_init(|| cheapest().map_or(f64::INFINITY, |(_, cost)| cost))
+        *self.cost.get_or_init(|| self.target.cost_for_each(&self.space, &self.types, snapshot))
     }
 
     /// The domains that a node of these types would be in.
@@ -76,92 +56,50 @@ impl LaunchOption {
     }
 }
 
-impl<'a> OptionCache<'a> {
-    pub fn bound_by(&mut self, bounds: &Replacement) {
-        self.targets.bound_by(bounds);
-        self.note_changed_limits();
-    }
-
-    /// Launches have used up some of the pools' limits and addresses.
-    pub fn note_changed_limits(&mut self) {
-        self.shortlists.clear();
-        self.changes += 1;
-    }
-
-    pub fn suiting(&mut self, model: &mut ClusterModel, needs: &Rc<PodNeeds<'a>>) -> LaunchOptions {
-        let known = self.by_needs.get_mut(&Rc::as_ptr(needs));
-        if let Some(known) =
-            known.as_ref().filter(|it| it.shortlist.is_none() || it.after_changes == self.changes)
-        {
-            return known.options.clone();
-        }
-        let pools = model.supply.own.iter().positions(|it| may_suit(it, needs)).map(PoolIndex).collect_vec();
-        let shortlist = self.shortlists.of(&pools, model, &mut self.targets, needs);
-        if let Some(known) = known.filter(|it| it.shortlist == shortlist) {
-            known.after_changes = self.changes;
-            return known.options.clone();
-        }
-        let pools = shortlist.as_ref().unwrap_or(&pools);
-        let options: LaunchOptions =
-            pools.iter().flat_map(|pool| self.in_pool(model, *pool, needs)).collect();
-        let known = KnownOptions { shortlist, after_changes: self.changes, options: options.clone() };
-        self.by_needs.insert(Rc::as_ptr(needs), known);
-        options
-    }
-
-    /// How much choice a pod has. A shortlist changes the number of its options, so they are not counted.
-    pub fn breadth(&mut self, model: &mut ClusterModel, needs: &Rc<PodNeeds<'a>>) -> usize {
-        let options = self.suiting(model, needs);
-        let places =
-            options.iter().unique_by(|it| (it.target.zone, it.target.supply.capacity_type, &it.domains));
-        places.count() * model.supply.own.iter().filter(|it| may_suit(it, needs)).count()
-    }
-
-    /// Whatever the pool's taints.
-    pub fn in_pool(
-        &mut self,
-        model: &mut ClusterModel,
-        pool: PoolIndex,
-        needs: &PodNeeds,
-    ) -> Vec<Rc<LaunchOption>> {
-        let pool_types = &model.supply.own[pool].pool_types.clone();
-        let (mut found, mut all) = (Vec::new(), pool_types.none());
-        for supply in zone_supplies(&model.supply.own[pool], needs, &model.topology) {
-            let holding = fitting(&supply, needs);
-            for arch in Arch::ALL.iter().filter(|_| !holding.is_clear()) {
-                if let Some(target) = self.targets.get(model, pool, &supply, *arch) {
-                    let types = &holding & &target.types;
-                    all.union_with(&types);
-                    found.push((target, types));
-                }
+/// One pool's options, whatever its taints.
+pub fn in_pool(
+    targets: &mut Targets,
+    model: &mut ClusterModel,
+    pool: PoolIndex,
+    needs: &PodNeeds,
+) -> Vec<Rc<LaunchOption>> {
+    let pool_types = &model.supply.own[pool].pool_types.clone();
+    let (mut found, mut all) = (Vec::new(), pool_types.none());
+    for supply in zone_supplies(&model.supply.own[pool], needs, &model.topology) {
+        let holding = fitting(&supply, needs);
+        for arch in Arch::ALL.iter().filter(|_| !holding.is_clear()) {
+            if let Some(target) = targets.get(model, pool, &supply, *arch) {
+                let types = &holding & &target.types;
+                all.union_with(&types);
+                found.push((target, types));
             }
         }
-        let special = all.is_disjoint(&pool_types.usual);
-        let discouraged = is_discouraged(&pool_types.pool, needs);
-        let mut options = Vec::new();
-        for (target, mut types) in found {
-            if !special {
-                types.intersect_with(&pool_types.usual);
-            }
-            pool_types.narrow_to_min_values(&mut types);
-            for (domains, types) in split_by_domain(pool_types, needs, &model.topology, types) {
-                options.extend(by_preference(&target, needs, types).map(|(preference, types)| {
-                    Rc::new(LaunchOption {
-                        target: target.clone(),
-                        types,
-                        domains: domains.clone(),
-                        preference,
-                        discouraged,
-                        special,
-                        addressed_pods: needs.addressed_pods(),
-                        space: needs.space.clone(),
-                        cost: OnceCell::new(),
-                    })
-                }));
-            }
-        }
-        options
     }
+    let special = all.is_disjoint(&pool_types.usual);
+    let discouraged = is_discouraged(&pool_types.pool, needs);
+    let mut options = Vec::new();
+    for (target, mut types) in found {
+        if !special {
+            types.intersect_with(&pool_types.usual);
+        }
+        pool_types.narrow_to_min_values(&mut types);
+        for (domains, types) in split_by_domain(pool_types, needs, &model.topology, types) {
+            options.extend(by_preference(&target, needs, types).map(|(preference, types)| {
+                Rc::new(LaunchOption {
+                    target: target.clone(),
+                    types,
+                    domains: domains.clone(),
+                    preference,
+                    discouraged,
+                    special,
+                    addressed_pods: needs.addressed_pods(),
+                    space: needs.space.clone(),
+                    cost: OnceCell::new(),
+                })
+            }));
+        }
+    }
+    options
 }
 
 /// Splits the types so that each part is one domain for every key of the pod's rules.

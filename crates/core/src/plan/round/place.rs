@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::{
     Round,
     batch::{Batch, BatchKey, is_special},
+    options::in_pool,
     pack::NodeProposal,
     zone_choice::ZoneChoice,
 };
@@ -173,7 +174,7 @@ impl<'a> Round<'a> {
         let (spec, mut space) = (PodSpec::default(), Space::default());
         space.resources.pods = 1;
         let needs = PodNeeds::alone(NodeConstraints::of(&spec, Vec::new()), space);
-        let options = self.options.in_pool(&mut self.model, pool, &needs);
+        let options = in_pool(&mut self.options.targets, &mut self.model, pool, &needs);
         for _ in 0..missing {
             let Ok(choices) = self.choose_zones(&self.rate(&options)) else { return };
             let Some(option) = &choices[self.neediest(&choices)].option else { return };

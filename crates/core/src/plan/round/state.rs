@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::options::{LaunchOption, OptionCache};
+use super::{option_cache::OptionCache, options::LaunchOption};
 use crate::{
     model::{Pod, UsdPerHour},
     plan::{

@@ -48,6 +48,15 @@ pub struct LaunchTarget {
     within_limits: RefCell<Option<(Resources, Resources, TypeSet)>>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Availability {
+    Usable,
+    /// Out of capacity, quota or addresses, which will pass.
+    Blocked,
+    /// Ruled out by a limit, an exclusion or a stopped pool.
+    Out,
+}
+
 /// Of the types of all pools, so that their targets can share them.
 type Costs = OnceCell<TiVec<TypeIndex, f64>>;
 
@@ -193,6 +202,20 @@ impl LaunchTarget {
         self.in_bounds.replace(types);
     }
 
+    /// Whether one of these types could be launched for a pod that needs so many addresses.
+    pub fn availability(&self, model: &ClusterModel, types: &TypeSet, addressed_pods: i64) -> Availability {
+        let mut types = types & &*self.in_bounds.borrow();
+        self.narrow_to_limits(model, &mut types, &Resources::default());
+        let is_full = model.usage[self.pool].nodes_left(self.pool()) == 0;
+        if types.is_clear() || is_full || self.is_closed(model.snapshot) {
+            Availability::Out
+        } else if types.is_disjoint(&self.unblocked) || self.lacks_addresses(model, addressed_pods) {
+            Availability::Blocked
+        } else {
+            Availability::Usable
+        }
+    }
+
     /// Keeps the types that the pool's limits have room for, once `freed` has been given back.
     pub fn narrow_to_limits(&self, model: &ClusterModel, types: &mut TypeSet, freed: &Resources) {
         let (pool, all, usage) = (self.pool(), &self.pool_types, &model.usage[self.pool]);
@@ -229,33 +252,20 @@ impl LaunchTarget {
         types.intersect_with(&self.in_bounds.borrow());
     }
 
-    /// The type with the lowest expected cost for each pod on a node full of such pods, and that cost.
-    pub fn cheapest_of(
-        &self,
-        pod: &Space,
-        types: impl Iterator<Item = TypeIndex>,
-        snapshot: &Snapshot,
-    ) -> Option<(TypeIndex, f64)> {
+    /// The lowest expected cost for each pod, on a node of an unblocked type that is full of such pods.
+    pub fn cost_for_each(&self, pod: &Space, types: &TypeSet, snapshot: &Snapshot) -> f64 {
         let (costs, rooms) = (self.costs(snapshot), &self.supply.rooms);
-        let mut open = types.peekable();
-        let most = COMPARED_VCPUS.max(4 * self.vcpus(*open.peek()?));
+        let mut open = types.intersection(&self.unblocked).map(TypeIndex).peekable();
+        let most = open.peek().map_or(0, |smallest| COMPARED_VCPUS.max(4 * self.vcpus(*smallest)));
         let end = self.pool_types.table.types.partition_point(|it| it.vcpus <= most);
         let (cpu, memory) = (pod.resources.cpu_millis as f64, pod.resources.memory_bytes as f64);
-        let mut best = (*open.peek()?, f64::INFINITY);
-        for at in open.take_while(|at| *at < end) {
+        open.take_while(|at| *at < end).fold(f64::INFINITY, |least, at| {
             // Most types lose even if they could hold parts of pods, which takes no division to see.
             let (cost, room) = (costs[at], &rooms[at].resources);
-            if cost * cpu > best.1 * room.cpu_millis as f64
-                || cost * memory > best.1 * room.memory_bytes as f64
-            {
-                continue;
-            }
-            let each = cost / pod.times_in(&rooms[at]) as f64;
-            if each < best.1 {
-                best = (at, each);
-            }
-        }
-        Some(best)
+            let loses = cost * cpu > least * room.cpu_millis as f64
+                || cost * memory > least * room.memory_bytes as f64;
+            if loses { least } else { least.min(cost / pod.times_in(&rooms[at]) as f64) }
+        })
     }
 
     /// A type's price, less what its speed saves this pool.

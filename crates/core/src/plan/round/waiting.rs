@@ -5,7 +5,8 @@ use itertools::Itertools;
 use super::{
     Round, mismatch,
     options::LaunchOption,
-    zone_choice::{Availability, NoZone, RatedOption},
+    target::Availability,
+    zone_choice::{NoZone, RatedOption},
 };
 use crate::{
     model::{FailureReason, Resources, labels},
@@ -134,8 +135,8 @@ impl<'a> Round<'a> {
             return (WaitReason::PoolLimit, message);
         };
         let name = &target.pool_types[first].info.name;
-        let failure = self
-            .lacks_addresses(option)
+        let failure = target
+            .lacks_addresses(&self.model, option.addressed_pods)
             .then_some(FailureReason::Addresses)
             .or(snapshot.blocks.quotas.contains(&(name.quota_class(), kind)).then_some(FailureReason::Quota))
             .or_else(|| target.offering_group_failure(snapshot))

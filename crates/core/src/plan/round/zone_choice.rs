@@ -7,11 +7,12 @@ use std::{
 
 use itertools::Itertools;
 
-use super::{Round, options::LaunchOption, target::LaunchTarget};
-use crate::{
-    model::Resources,
-    plan::{BalanceMode, loads::ZoneIndex, zone_need::ZoneNeed},
+use super::{
+    Round,
+    options::LaunchOption,
+    target::{Availability, LaunchTarget},
 };
+use crate::plan::{BalanceMode, loads::ZoneIndex, zone_need::ZoneNeed};
 
 #[derive(Clone)]
 pub struct RatedOption {
@@ -19,15 +20,6 @@ pub struct RatedOption {
     pub availability: Availability,
     /// How badly it misses the pod's soft rules, on keys other than the zone and on the zone.
     pub misses: (i64, i64),
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Availability {
-    Usable,
-    /// Out of capacity, quota or addresses, which will pass.
-    Blocked,
-    /// Ruled out by a limit, an exclusion or a stopped pool.
-    Out,
 }
 
 /// What to launch in one zone. In `strict` mode a zone with no option is listed too, and is waited for.
@@ -69,24 +61,14 @@ impl Round<'_> {
     }
 
     fn availability(&self, option: &LaunchOption) -> Availability {
-        let target = &option.target;
-        let mut types = &option.types & &*target.in_bounds.borrow();
-        target.narrow_to_limits(&self.model, &mut types, &Resources::default());
-        if types.is_clear() || self.nodes_left(target) == 0 || target.is_closed(self.model.snapshot) {
-            Availability::Out
-        } else if types.is_disjoint(&target.unblocked) || self.lacks_addresses(option) {
-            Availability::Blocked
-        } else {
-            Availability::Usable
+        if self.launches_left() == 0 {
+            return Availability::Out;
         }
+        option.target.availability(&self.model, &option.types, option.addressed_pods)
     }
 
     pub(super) fn nodes_left(&self, target: &LaunchTarget) -> usize {
         self.model.usage[target.pool].nodes_left(target.pool()).min(self.launches_left())
-    }
-
-    pub(super) fn lacks_addresses(&self, option: &LaunchOption) -> bool {
-        option.target.lacks_addresses(&self.model, option.addressed_pods)
     }
 
     pub(super) fn choose_zones(&self, rated: &[RatedOption]) -> Result<Vec<ZoneChoice>, NoZone> {

@@ -36,6 +36,10 @@ impl LabelValues {
         self.values[self.positions[at]? as usize].0.as_deref()
     }
 
+    pub fn position_of(&self, at: TypeIndex) -> Option<u32> {
+        self.positions[at]
+    }
+
     fn having(&self, value: &str) -> Option<&TypeSet> {
         let position = self.values.binary_search_by(|(it, _)| it.as_deref().cmp(&Some(value))).ok()?;
         Some(&self.values[position].1)

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 use foldhash::HashMap;
@@ -12,7 +12,7 @@ use typed_index_collections::TiVec;
 use super::{
     PoolTypes, Rooms, SupplyInputs, ZoneSupply,
     common::{Common, RoomsKey, lock},
-    pool_types::node_labels,
+    pool_types::{UntypedLabels, node_labels},
 };
 use crate::{
     model::{
@@ -40,7 +40,9 @@ pub struct PoolSupply {
     shortfalls: BTreeMap<(Arch, u64), i64>,
     /// A label of [`Pool::node_labels`] that these nodes do not get.
     withheld: Option<&'static str>,
-    /// By custom labels, in the order of zones and then capacity types.
+    /// Each zone at each capacity type, after the labels that it gives.
+    places: OnceLock<Vec<(Arc<Labels>, Offering)>>,
+    /// By custom labels, one for each place.
     zone_supplies: Mutex<HashMap<Labels, Arc<[Arc<ZoneSupply>]>>>,
     expected_nodes: Mutex<HashMap<(Offering, Labels), Arc<ExpectedNode>>>,
 }
@@ -107,6 +109,7 @@ impl PoolSupply {
             observed,
             shortfalls,
             withheld,
+            places: OnceLock::new(),
             zone_supplies: Mutex::default(),
             expected_nodes: Mutex::default(),
         };
@@ -136,21 +139,48 @@ impl PoolSupply {
         if let Some(known) = lock(&self.zone_supplies).get(custom) {
             return known.clone();
         }
-        let places = self.pool_types.offered.keys().cartesian_product(&self.pool_types.capacity_types);
-        let new = places.map(|(zone, kind)| Arc::new(self.new_zone_supply(zone, *kind, custom))).collect();
+        let places = self.places.get_or_init(|| {
+            let places = self.pool_types.offered.keys().cartesian_product(&self.pool_types.capacity_types);
+            let places = places.map(|(zone, kind)| Offering {
+                capacity_type: *kind,
+                ..Offering::spot(zone, &TypeName::default())
+            });
+            places.map(|it| (Arc::new(self.labels(&it, &Labels::new())), it)).collect()
+        });
+        let shared = Arc::new(custom.clone());
+        let new = places.iter().map(|(labels, place)| {
+            let labels = UntypedLabels { of_place: labels.clone(), custom: shared.clone() };
+            Arc::new(self.labelled_supply(&place.zone, place.capacity_type, labels))
+        });
+        let new = new.collect();
         self.common.note_cached(custom);
         lock(&self.zone_supplies).entry(custom.clone()).or_insert(new).clone()
     }
 
+    /// Uncached, and so also for a capacity type that the pool does not name.
     pub fn new_zone_supply(
         &self,
         zone: &ZoneName,
         capacity_type: CapacityType,
         custom: &Labels,
     ) -> ZoneSupply {
+        let place = Offering { capacity_type, ..Offering::spot(zone, &TypeName::default()) };
+        let of_place = Arc::new(self.labels(&place, &Labels::new()));
+        self.labelled_supply(
+            zone,
+            capacity_type,
+            UntypedLabels { of_place, custom: Arc::new(custom.clone()) },
+        )
+    }
+
+    fn labelled_supply(
+        &self,
+        zone: &ZoneName,
+        capacity_type: CapacityType,
+        labels: UntypedLabels,
+    ) -> ZoneSupply {
         let (pool_types, table) = (&self.pool_types, &self.pool_types.table);
-        let untyped = Offering { zone: zone.clone(), instance_type: TypeName::default(), capacity_type };
-        let labels = self.labels(&untyped, custom);
+        let custom = &labels.custom;
         let mut types = pool_types.offered[zone].clone();
         if capacity_type == CapacityType::Spot {
             types.intersect_with(&table.sold_as_spot);

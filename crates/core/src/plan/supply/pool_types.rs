@@ -20,6 +20,19 @@ use crate::{
 /// What kube-scheduler assumes of a pod that requests nothing. A node with less would soon evict it.
 const LEAST_USUAL_MEMORY: i64 = 200 * MIB;
 
+/// A new node's labels that do not depend on its type. Each part is shared, since there can be many of the other.
+pub struct UntypedLabels {
+    pub of_place: Arc<Labels>,
+    pub custom: Arc<Labels>,
+}
+
+impl UntypedLabels {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let node = NodeView { name: UNNAMED, labels: &self.of_place, taints: &[] };
+        node.label(key).or_else(|| self.custom.get(key).map(String::as_str))
+    }
+}
+
 pub struct PoolTypes {
     pub pool: Arc<Pool>,
     pub group: GroupName,
@@ -117,19 +130,18 @@ impl PoolTypes {
     }
 
     /// Keeps the types whose nodes would match, given their labels that do not depend on the type.
-    pub fn narrow(&self, types: &mut TypeSet, selector: &Selector, untyped: &Labels) {
-        let node = NodeView { name: UNNAMED, labels: untyped, taints: &[] };
+    pub fn narrow(&self, types: &mut TypeSet, selector: &Selector, untyped: &UntypedLabels) {
         for requirement in &selector.0 {
             match self.values_of(&requirement.key) {
                 Some(values) => values.narrow(types, requirement),
-                None if requirement.allows(node.label(&requirement.key)) => {}
+                None if requirement.allows(untyped.get(&requirement.key)) => {}
                 None => return types.clear(),
             }
         }
     }
 
     /// No alternatives at all restrict nothing.
-    pub fn narrow_to_any(&self, types: &mut TypeSet, alternatives: &[Selector], untyped: &Labels) {
+    pub fn narrow_to_any(&self, types: &mut TypeSet, alternatives: &[Selector], untyped: &UntypedLabels) {
         let Some((last, others)) = alternatives.split_last() else { return };
         let matching = |selector| {
             let mut matching = types.clone();
@@ -157,11 +169,21 @@ impl PoolTypes {
 
     /// Drops the types whose fleet could not offer the pool's `minValues`.
     pub fn narrow_to_min_values(&self, types: &mut TypeSet) {
-        for members in self.fleets.iter().filter(|_| !self.pool.min_values.is_empty()) {
-            let mut fleet = self.none();
-            fleet.extend(members.iter().copied().filter(|at| types.contains(*at)));
-            if !fleet.is_clear() && self.short_of_values(&fleet).is_some() {
-                types.difference_with(&fleet);
+        let asked =
+            self.pool.min_values.iter().filter_map(|(key, least)| Some((self.values_of(key)?, *least)));
+        let asked = asked.collect_vec();
+        let mut found = Vec::new();
+        for members in self.fleets.iter().take_while(|_| !asked.is_empty()) {
+            let is_short = |(values, least): &(&LabelValues, usize)| {
+                found.clear();
+                for at in members.iter().filter(|at| types.contains(**at)) {
+                    let value = values.position_of(*at);
+                    found.extend((found.len() < *least && !found.contains(&value)).then_some(value));
+                }
+                found.len() < *least
+            };
+            if asked.iter().any(is_short) {
+                members.iter().for_each(|at| types.remove(at.0));
             }
         }
     }

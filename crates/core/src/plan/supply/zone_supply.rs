@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use typed_index_collections::TiVec;
 
-use super::{PoolTypes, Rooms, TypeSet};
+use super::{PoolTypes, Rooms, TypeSet, pool_types::UntypedLabels};
 use crate::{
     model::{CapacityType, Labels, Offering, Selector, TypeName, UsdPerHour, ZoneName, labels},
     plan::{
         index::{DaemonSetIndex, TypeIndex},
         space::Space,
-        view::{NodeView, UNNAMED},
     },
 };
 
@@ -22,7 +21,7 @@ pub struct ZoneSupply {
     pub pool_types: Arc<PoolTypes>,
     pub zone: ZoneName,
     pub capacity_type: CapacityType,
-    pub custom: Labels,
+    pub custom: Arc<Labels>,
     pub types: TypeSet,
     /// This and the next two cover the types of all pools, so that supplies can share them.
     pub prices: Arc<Prices>,
@@ -31,8 +30,7 @@ pub struct ZoneSupply {
     pub daemons: Arc<DaemonTypes>,
     /// How many of the DaemonSets that run on any type are off the host's network.
     pub addressed_daemons: i64,
-    /// Those that do not depend on the type.
-    pub(super) labels: Labels,
+    pub(super) labels: UntypedLabels,
 }
 
 impl ZoneSupply {
@@ -42,8 +40,7 @@ impl ZoneSupply {
 
     /// What a node of this type would have.
     pub fn label(&self, at: TypeIndex, key: &str) -> Option<&str> {
-        let untyped = || NodeView { name: UNNAMED, labels: &self.labels, taints: &[] }.label(key);
-        self.pool_types.values_of(key).map_or_else(untyped, |values| values.of(at))
+        self.pool_types.values_of(key).map_or_else(|| self.labels.get(key), |values| values.of(at))
     }
 
     /// Keeps the types whose nodes would match.
