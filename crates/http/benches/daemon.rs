@@ -2,7 +2,7 @@
 //!
 //! Its targets are about the slowest case, so it prints its own figures where criterion would give a mean.
 
-#[path = "../crates/sim/tests/simulated/provisioning/scene.rs"]
+#[path = "../../sim/tests/simulated/provisioning/scene.rs"]
 #[expect(dead_code, reason = "only its pool is used here")]
 mod scene;
 
