@@ -34,9 +34,6 @@ impl<'a> Karpenter<'a> {
         plane.kubectl(&format!("create -f {}", outside_data("data/karpenter-crds").display()));
         plane.kubectl("wait --for=condition=Established --timeout=180s crd --all");
         plane.apply(&super::rig::read_input("node-class.yaml"));
-        let subnets = ZONES.map(|zone| json!({"id": format!("subnet-{zone}"), "zone": zone}));
-        let class = "/apis/karpenter.k8s.aws/v1/ec2nodeclasses/default/status";
-        plane.call("PATCH", class, &json!({"status": {"subnets": subnets}}));
         let pool = json!({
             "apiVersion": "karpenter.sh/v1",
             "kind": "NodePool",
@@ -44,7 +41,16 @@ impl<'a> Karpenter<'a> {
             "spec": {"template": {"spec": {"requirements": requirements(), "nodeClassRef": class_reference()}}},
         });
         let pool_uid = plane.call("POST", NODE_POOLS, &pool)["metadata"]["uid"].take();
-        Self { plane, pool_uid, without_spot: BTreeSet::new(), failures: 0 }
+        let karpenter = Self { plane, pool_uid, without_spot: BTreeSet::new(), failures: 0 };
+        karpenter.report_subnets(ZONES.into_iter());
+        karpenter
+    }
+
+    pub fn report_subnets(&self, zones: impl Iterator<Item = &'static str>) {
+        let subnets: Vec<_> =
+            zones.map(|zone| json!({"id": format!("subnet-{zone}"), "zone": zone})).collect();
+        let class = "/apis/karpenter.k8s.aws/v1/ec2nodeclasses/default/status";
+        self.plane.call("PATCH", class, &json!({"status": {"subnets": subnets}}));
     }
 
     /// For seven pods of one vCPU.

@@ -143,6 +143,7 @@ fn karpenter_is_steered_from_a_dry_run_to_level_zones_and_goes_on_alone() {
     assert!(karpenter.drifted().is_empty() && !is_level(karpenter.nodes_by_zone()));
 
     rebalances(&rig, &mut karpenter, webhook);
+    keeps_to_the_zones_with_a_subnet(&rig, &karpenter, webhook);
     rig.assert_the_chart_grants_enough();
     assert!(rig.wire.region.known_instances().is_empty());
 }
@@ -179,7 +180,7 @@ fn answers_whatever_is_posted(rig: &Rig, karpenter: &Karpenter<'_>, webhooks: [S
 
 fn rebalances(rig: &Rig, karpenter: &mut Karpenter<'_>, webhook: SocketAddr) {
     rig.plane.install_chart_rights(ChartMode::SteerAndRebalance);
-    let _daemon = start(rig, webhook, true, &[]);
+    let mut daemon = start(rig, webhook, true, &[]);
     timed("a mark", || !karpenter.drifted().is_empty());
     rig.as_admin("pause").success();
     timed("the mark to be taken back", || karpenter.drifted().is_empty());
@@ -192,6 +193,16 @@ fn rebalances(rig: &Rig, karpenter: &mut Karpenter<'_>, webhook: SocketAddr) {
         is_level(karpenter.nodes_by_zone())
     });
     rig.until_running(160);
+    assert!(daemon.process.sigterm().success());
+}
+
+/// Neither the pool nor its claims name a zone, so only the class's status says where they can launch.
+fn keeps_to_the_zones_with_a_subnet(rig: &Rig, karpenter: &Karpenter<'_>, webhook: SocketAddr) {
+    let _daemon = start(rig, webhook, false, &[]);
+    let next = || values(&trial(rig, &karpenter.new_claim()), labels::ZONE).map(|zones| zones.concat());
+    let first = next().unwrap();
+    karpenter.report_subnets(ZONES.into_iter().filter(|zone| *zone != first));
+    timed("another zone", || next().is_some_and(|zone| zone != first));
 }
 
 #[test]

@@ -57,6 +57,27 @@ fn only_spotlevel_refills_a_zone_after_its_outage() {
 }
 
 #[test]
+fn the_steered_karpenter_model_is_level_and_with_rebalancing_refills_a_zone() {
+    let policies = "--policy karpenter,karpenter-steered,karpenter-steered-no-rebalance";
+    let result = simulate("two-zones", &format!("--duration 10m {policies}"));
+    let ratio = |name| figure(&result, "karpenter-steered", name) / figure(&result, "karpenter", name);
+    assert!(
+        ratio("meanSkew") < 0.1 && ratio("costUsd") < 1.05 && ratio("pendingPodSeconds") < 1.1,
+        "{result}"
+    );
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("brief.yaml");
+    let brief = scenario::source("zone-outage").unwrap().replace("at: 1h, for: 2h", "at: 2m, for: 4m");
+    fs::write(&path, format!("provisioner: {{steadyFor: 2m}}\n{brief}")).unwrap();
+    let result = simulate(&path, &format!("--duration 90m {policies}"));
+    let skew = |policy| figure(&result, policy, "avoidableSkew");
+    assert!(skew("karpenter-steered") < 0.5 * skew("karpenter-steered-no-rebalance"), "{result}");
+    assert!(skew("karpenter-steered-no-rebalance") < 0.7 * skew("karpenter"), "{result}");
+    assert_eq!(figure(&result, "karpenter-steered-no-rebalance", "plannedMoves"), 0.0);
+}
+
+#[test]
 fn a_seed_repeats_exactly_and_another_differs() {
     let play = |seed: u32| {
         simulate("many-small", &format!("--duration 4m --seed {seed} --policy spotlevel,karpenter-tuned"))

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     InstanceId, Labels, NodeName, ObjectName, Offering, PoolName, Requirement, Resources, Revision, Uid,
+    labels,
 };
 
 /// Karpenter takes a claim for drifted while this differs from its pool's.
@@ -20,7 +21,7 @@ pub struct NodeClaim {
     pub created: Timestamp,
     pub pool: PoolName,
     pub annotations: Labels,
-    /// Keys are [`super::labels::canonical`]. The long list of types is dropped once the claim has launched.
+    /// Keys are [`labels::canonical`]. The long list of types is dropped once the claim has launched.
     pub requirements: Vec<Requirement>,
     /// How many distinct values of a label the launch must offer.
     pub min_values: BTreeMap<String, usize>,
@@ -56,7 +57,7 @@ impl NodeClaim {
 
     /// Why spotlevel narrowed it, if it did.
     pub fn steering_reason(&self) -> Option<&str> {
-        self.annotation(super::labels::LAUNCH_REASON_ANNOTATION)
+        self.annotation(labels::LAUNCH_REASON_ANNOTATION)
     }
 
     pub fn is_leaving(&self) -> bool {

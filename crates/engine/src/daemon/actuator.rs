@@ -187,8 +187,8 @@ impl Actuator {
         problems
     }
 
-    pub fn steering_report(&self) -> Option<SteeringReport> {
-        if let Self::Steer(steerer) = self { Some(steerer.report()) } else { None }
+    pub fn steering_report(&self, cx: &Context<'_>) -> Option<SteeringReport> {
+        if let Self::Steer(steerer) = self { Some(steerer.report(cx)) } else { None }
     }
 
     pub fn report(

@@ -121,7 +121,7 @@ impl Publisher {
             provisioner,
             nodes: cx.cluster.nodes.values().cloned().collect(),
             dry_run,
-            steering: actuator.steering_report(),
+            steering: actuator.steering_report(cx),
             aws_calls: replica.calls.counts(),
             ..replica.bare_status()
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use spotlevel_core::{
     model::{FailureReason, PoolName, ZoneName},
-    plan::{Balance, steer::Outcome},
+    plan::{Balance, BalanceMode, steer::Outcome},
 };
 
 use super::Decision;
@@ -14,6 +14,7 @@ use super::Decision;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SteeringReport {
+    pub balance_mode: BalanceMode,
     /// Whether a claim would be decided on just now, and not passed unchanged for want of a current view.
     pub active: bool,
     pub reviews: BTreeMap<Outcome, u64>,

@@ -242,11 +242,12 @@ impl Steerer {
         messages.map(|it| ProblemKind::Steering.because(it)).chain(self.rebalancer.problem()).collect()
     }
 
-    pub fn report(&self) -> SteeringReport {
+    pub fn report(&self, cx: &Context<'_>) -> SteeringReport {
         let counts = self.admissions.0.counts();
         let steered =
             counts.steered.into_iter().map(|((pool, zone), claims)| SteeredCount { pool, zone, claims });
         SteeringReport {
+            balance_mode: cx.settings().balance,
             active: self.admissions.0.is_steering(),
             reviews: counts.reviews,
             steered: steered.collect(),

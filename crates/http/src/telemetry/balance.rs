@@ -14,6 +14,14 @@ pub fn export(out: &mut Exposition, status: &Status) {
 }
 
 fn actual(out: &mut Exposition, status: &Status) {
+    let of_steering = status.steering.as_ref().map(|report| report.balance_mode);
+    let mode = status.provisioner.as_ref().map(|report| report.balance_mode).or(of_steering);
+    out.gauge(
+        "spotlevel_balance_mode",
+        "1 for the balance mode in use.",
+        ["mode"],
+        mode.map(|mode| ([mode.as_str()], 1.0)),
+    );
     out.gauge(
         "spotlevel_zone_vcpus",
         "vCPUs of the group's nodes in the zone, booting ones included.",

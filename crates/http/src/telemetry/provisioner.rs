@@ -38,12 +38,6 @@ fn pods(out: &mut Exposition, report: Option<&ProvisionerReport>, now: Timestamp
 fn pools(out: &mut Exposition, report: Option<&ProvisionerReport>) {
     let pools = || report.iter().flat_map(|report| &report.pools);
     out.gauge(
-        "spotlevel_balance_mode",
-        "1 for the balance mode in use.",
-        ["mode"],
-        report.map(|report| ([report.balance_mode.as_str()], 1.0)),
-    );
-    out.gauge(
         "spotlevel_pool_state",
         "1 for the state that the pool is in, and 0 for the others.",
         ["pool", "state"],
