@@ -6,7 +6,7 @@ use std::{
 };
 
 use axum::{Json, Router, http::StatusCode, response::Html, routing::get};
-use spotlevel_engine::status::Status;
+use spotlevel_engine::status::{Mode, Status};
 use spotlevel_http::Overview;
 use spotlevel_sim::{Offerings, in_virtual_time};
 
@@ -85,6 +85,21 @@ fn the_page_shows_balance_weights_probes_decisions_and_waiting_pods_in_words() {
     for slip in ["SIMULATED", "undefined", "NaN", "null", "[object", "does not answer"] {
         assert!(!body.contains(slip), "{slip} in {body}");
     }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_dry_run_of_steering_shows_its_decisions_and_the_zones_as_they_would_be() {
+    let mut status = Status { mode: Mode::DryRun, ..busy() };
+    let (provisioner, dry_run) = (status.provisioner.take().unwrap(), status.dry_run.take().unwrap());
+    let steering = status.steering.as_mut().unwrap();
+    (steering.decisions, steering.balance_if_steered) = (provisioner.decisions, Some(dry_run.balance));
+    let reason = steering.decisions[0].reason.clone();
+    let page = rendered(serve(status).address);
+    assert_has_all(
+        &page,
+        &["No claim is changed.", "Had the new claims been steered", "What and why", &reason],
+    );
 }
 
 #[test]

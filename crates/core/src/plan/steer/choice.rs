@@ -141,12 +141,15 @@ impl Steering {
         let at_risk = outlooks.filter(|(_, outlook)| outlook.at_risk.is_some());
         let at_risk = at_risk.filter_map(|(name, _)| Some((name.as_str(), pool_types.position(name)?)));
         let at_risk = at_risk.filter(|(_, at)| chosen.types.contains(*at)).collect_vec();
+        if at_risk.is_empty() {
+            return;
+        }
         let mut safe = chosen.types.clone();
         at_risk.iter().for_each(|(_, at)| safe.remove(at.0));
         let prices = chosen.cheapest_of(&safe, options.arch).zip(chosen.cheapest(options.arch));
         let is_worth_it = prices.is_some_and(|((_, safe), (_, any))| safe.0 <= AT_RISK_COST * any.0);
         let leaves_enough = safe.count_ones(..) >= LEAST_TYPES_LEFT && chosen.meets_min_values(&safe, claim);
-        if !at_risk.is_empty() && is_worth_it && leaves_enough {
+        if is_worth_it && leaves_enough {
             let left = listed.iter().filter(|name| {
                 at_risk.iter().all(|(risky, _)| risky != name) && claim.allows(labels::INSTANCE_TYPE, name)
             });
