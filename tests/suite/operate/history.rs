@@ -201,19 +201,19 @@ async fn only_days_older_than_keep_are_deleted_and_a_newer_format_is_left_alone_
     assert_has_all(&problems_of(&recorder), &["a newer spotlevel wrote 2020-01-01.v2.csv"]);
 }
 
-/// 300 offerings probed every ten minutes, of which one probe in twenty fails, and 18 scores every five minutes.
-/// Gives the bytes of the files.
-async fn record_300_offerings(folder: &Path, days: u32) -> u64 {
+/// 300 offerings probed every ten minutes, and 18 scores every five minutes.
+/// `fails` is given the number of each probe's round. Gives the bytes of the files.
+async fn record_300_offerings(folder: &Path, days: u32, fails: fn(usize, &mut Random) -> bool) -> u64 {
     let today = Offset::UTC.to_datetime(Timestamp::now()).date();
     let clock = Clock::starting_at(Offset::UTC.to_timestamp(today.into()).unwrap() - DAY * days, 1);
     let (mut recorder, mut random) = (Recorder::new(kept_in(folder), clock), Random::seed_from_u64(1));
     let market = spotlevel_core::catalogue::embedded_market(&"eu-south-1".into()).unwrap();
     let types = market.catalogue.types.keys().take(100).collect_vec();
-    for half in (0..2).cycle().take(288 * days as usize) {
+    for (round, half) in (0..144 * days as usize).cartesian_product(0..2) {
         let mut rows = Vec::new();
         for zone in ZONES {
             for name in &types[50 * half..][..50] {
-                let value = if random.random_bool(0.05) { 0 } else { 2 };
+                let value = if fails(round, &mut random) { 0 } else { 2 };
                 rows.push(row(clock.now(), zone, name.as_str(), Signal::Launched, 2, value));
             }
             for (arch, kind) in
@@ -233,15 +233,41 @@ async fn record_300_offerings(folder: &Path, days: u32) -> u64 {
         clock.within(SECOND, recorder.step()).await.expect("there were rows to write");
         clock.sleep(5 * MINUTE).await;
     }
+    bytes_in(folder)
+}
+
+fn bytes_in(folder: &Path) -> u64 {
     fs::read_dir(folder).unwrap().map(|it| it.unwrap().metadata().unwrap().len()).sum()
 }
 
-/// With `SPOTLEVEL_HISTORY_DIR`, it leaves a whole month there to time the route on.
+#[tokio::test(start_paused = true)]
+async fn a_day_in_which_every_probe_differs_is_compressed_and_still_served_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let plain = record_300_offerings(folder.path(), 1, |round, _| round.is_multiple_of(2)).await;
+    let (history, later) = (kept_in(folder.path()), Timestamp::now() + DAY);
+    let tidy =
+        async |now| Recorder::new(history.clone(), Clock::starting_at(now, 1)).finish(Vec::new()).await;
+    let before = csv(&history, later);
+    tidy(later).await;
+    let compressed = bytes_in(folder.path());
+    println!("{plain} bytes, and {compressed} compressed");
+    assert!(30 * plain > 50_000_000 && 2 * plain + 29 * compressed < 50_000_000, "{plain} {compressed}");
+    assert!(csv(&history, later) == before);
+
+    let file = fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path();
+    fs::File::options().write(true).open(file).unwrap().set_len(compressed / 20).unwrap();
+    let map = history.heat_map(&Selection::default(), later, |_, _| None).unwrap();
+    assert!(map.rows > 0 && map.damaged_lines == 1);
+    tidy(later + 31 * DAY).await;
+    assert_eq!(bytes_in(folder.path()), 0);
+}
+
+/// One probe in twenty fails. With `SPOTLEVEL_HISTORY_DIR`, it leaves a whole month there to time the route on.
 #[tokio::test(start_paused = true)]
 async fn three_hundred_offerings_take_under_fifty_megabytes_a_month_and_draw_at_their_true_level() {
     let (scratch, asked) = (tempfile::tempdir().unwrap(), std::env::var_os("SPOTLEVEL_HISTORY_DIR"));
     let (folder, days) = asked.as_ref().map_or((scratch.path(), 1), |folder| (Path::new(folder), 30));
-    let bytes = record_300_offerings(folder, days).await;
+    let bytes = record_300_offerings(folder, days, |_, random| random.random_bool(0.05)).await;
     println!("{bytes} bytes in {days} days");
     assert!((10_000_000..50_000_000).contains(&(bytes * u64::from(30 / days))), "{bytes}");
 

@@ -10,16 +10,23 @@ use std::{
 };
 
 use csv::StringRecord;
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use jiff::civil::Date;
 
 use super::FORMAT_VERSION;
-use crate::recording::{self, HEADER, Row};
+use crate::{
+    recording::{self, HEADER, Row},
+    state::write_whole,
+};
+
+/// A month of days up to this size stays under 50 MB.
+const LARGEST_PLAIN_DAY: u64 = 1_400_000;
 
 type Texts = BTreeMap<Date, Vec<u8>>;
 
 #[derive(Debug)]
 pub enum Days {
-    /// Files named like `2026-01-05.v1.csv`. No other file there is touched.
+    /// Files named like `2026-01-05.v1.csv`, or that with `.gz`. No other file there is touched.
     Folder(PathBuf),
     Memory(Mutex<Texts>),
 }
@@ -50,6 +57,7 @@ impl Days {
             }
         }
         listing.readable.sort();
+        listing.readable.dedup();
         listing.newer.sort();
         Ok(listing)
     }
@@ -57,15 +65,24 @@ impl Days {
     pub fn read(&self, day: Date) -> io::Result<Vec<u8>> {
         match self {
             Self::Memory(texts) => Ok(locked(texts).get(&day).cloned().unwrap_or_default()),
-            Self::Folder(folder) => on_file(folder, day, |path| {
-                let mut text = Vec::new();
-                if let Some(file) = unless_missing(File::open(path))? {
-                    let size = file.metadata()?.len();
-                    file.take(size).read_to_end(&mut text)?;
-                }
-                Ok(text)
-            }),
+            Self::Folder(folder) => on_file(folder, day, read_both),
         }
+    }
+
+    /// Leaves a day of the usual size as plain text.
+    pub fn compress(&self, day: Date) -> io::Result<()> {
+        let Self::Folder(folder) = self else { return Ok(()) };
+        on_file(folder, day, |path| {
+            if unless_missing(fs::metadata(path))?.is_none_or(|it| it.len() <= LARGEST_PLAIN_DAY) {
+                return Ok(());
+            }
+            let Some(file) = unless_missing(File::options().append(true).open(path))? else { return Ok(()) };
+            file.lock()?;
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+            encoder.write_all(whole_lines(&read_both(path)?))?;
+            write_whole(&compressed(path), &encoder.finish()?)?;
+            remove_file(path)
+        })
     }
 
     /// Adds all of the lines or none.
@@ -89,7 +106,7 @@ impl Days {
                 Ok(())
             }
             Self::Folder(folder) => {
-                on_file(folder, day, |path| unless_missing(fs::remove_file(path)).map(drop))
+                on_file(folder, day, |path| remove_file(path).and_then(|()| remove_file(&compressed(path))))
             }
         }
     }
@@ -99,8 +116,38 @@ fn locked(texts: &Mutex<Texts>) -> MutexGuard<'_, Texts> {
     texts.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn compressed(path: &Path) -> PathBuf {
+    path.with_extension("csv.gz")
+}
+
+fn remove_file(path: &Path) -> io::Result<()> {
+    unless_missing(fs::remove_file(path)).map(drop)
+}
+
+/// The plain file is read first, since it goes only once the compressed one holds its rows.
+fn read_both(path: &Path) -> io::Result<Vec<u8>> {
+    let mut plain = Vec::new();
+    if let Some(file) = unless_missing(File::open(path))? {
+        let size = file.metadata()?.len();
+        file.take(size).read_to_end(&mut plain)?;
+    }
+    let Some(file) = unless_missing(File::open(compressed(path)))? else { return Ok(plain) };
+    let mut text = Vec::new();
+    if GzDecoder::new(file).read_to_end(&mut text).is_err() {
+        // What is lost counts as one damaged line, and hides no other day.
+        text = [whole_lines(&text), b"damaged\n"].concat();
+    }
+    text.extend(plain);
+    Ok(text)
+}
+
+/// A line with no end was torn by a kill or is still being written, and could read as 1 where it meant 10.
+fn whole_lines(text: &[u8]) -> &[u8] {
+    &text[..text.iter().rposition(|byte| *byte == b'\n').map_or(0, |newline| newline + 1)]
+}
+
 fn parse_name(name: &str) -> Option<(Date, u32)> {
-    let (day, version) = name.strip_suffix(".csv")?.split_once(".v")?;
+    let (day, version) = name.strip_suffix(".gz").unwrap_or(name).strip_suffix(".csv")?.split_once(".v")?;
     Some((day.parse().ok().filter(|parsed: &Date| parsed.to_string() == day)?, version.parse().ok()?))
 }
 
@@ -162,9 +209,8 @@ pub fn encode(rows: &[Row]) -> io::Result<Vec<u8>> {
 
 /// The rows, and how many lines were not rows.
 pub fn decode(text: &[u8]) -> (Vec<Row>, u64) {
-    // A line with no end was torn by a kill or is still being written, and could read as 1 where it meant 10.
-    let whole = &text[..text.iter().rposition(|byte| *byte == b'\n').map_or(0, |newline| newline + 1)];
-    let mut reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(whole);
+    let mut reader =
+        csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(whole_lines(text));
     let (mut rows, mut damaged, mut record) = (Vec::new(), 0, StringRecord::new());
     loop {
         match reader.read_record(&mut record).map(|is_record| is_record.then(|| row_of(&record))) {

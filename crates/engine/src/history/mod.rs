@@ -20,6 +20,8 @@ use crate::recording::{self, Row, Signal};
 pub const FORMAT_VERSION: u32 = 1;
 /// The finest step of a heat map, within which a repeated value adds nothing.
 const SLOT_SECONDS: i64 = 600;
+/// After a day's end, by when nobody adds to its file.
+const COMPRESSED_AFTER: Duration = Duration::from_hours(24);
 const KEPT_IN_MEMORY: Duration = Duration::from_hours(24);
 
 /// A handle, shared by the daemon that writes and the route that reads. Its methods block.
@@ -85,6 +87,16 @@ impl History {
         Ok(text)
     }
 
+    /// Oldest first.
+    pub fn rows(&self, last: Duration, now: Timestamp) -> Result<Vec<Row>, ReadError> {
+        let mut all = Vec::new();
+        self.read(&Selection { last: Some(last), ..Selection::default() }, now, |rows| {
+            all.extend(rows);
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
     /// Hands over one day's rows at a time, in order, so that a month is never in memory at once.
     /// Gives the number of lines that could not be read.
     fn read(
@@ -127,11 +139,15 @@ impl History {
         Ok(())
     }
 
-    /// Deletes the days that are wholly older than `keep`. The error also tells of files in another format.
+    /// Deletes the days that are wholly older than `keep`, and compresses large ones. The error also tells of files in another format.
     fn tidy(&self, now: Timestamp) -> Result<(), String> {
         let listing = self.days.list().map_err(|error| format!("cannot list the history: {error}"))?;
-        for day in listing.readable.into_iter().filter(|day| *day < day_of(now - self.keep)) {
-            self.days.remove(day).map_err(|error| format!("cannot delete old history: {error}"))?;
+        for day in listing.readable {
+            if day < day_of(now - self.keep) {
+                self.days.remove(day).map_err(|error| format!("cannot delete old history: {error}"))?;
+            } else if day < day_of(now - COMPRESSED_AFTER) {
+                self.days.compress(day).map_err(|error| format!("cannot compress old history: {error}"))?;
+            }
         }
         if listing.newer.is_empty() {
             return Ok(());

@@ -13,6 +13,7 @@ use std::{fmt, path::PathBuf, sync::Arc};
 pub use allowance::Allowance;
 pub use benchmarks::BenchmarkLog;
 pub use document::{Document, RegionState, Unreadable, VERSION};
+pub(crate) use file::write_whole;
 use futures::{FutureExt, future::BoxFuture};
 use jiff::Timestamp;
 pub use ledger::{Ledger, Reservation};
