@@ -108,7 +108,15 @@ async fn kubernetes_findings(config: &Config, dry_run: bool) -> Vec<Finding> {
     let every_right = || "every right".to_owned();
     match k8s::missing_rights(config, dry_run).await {
         Ok(missing) if missing.is_empty() => vec![finding(every_right(), Verdict::Allowed, None)],
-        Ok(missing) => missing.iter().map(|it| finding(it.to_string(), Verdict::Missing, None)).collect(),
+        Ok(missing) => (missing.iter())
+            .map(|right| {
+                let found = finding(right.to_string(), Verdict::Missing, None);
+                match right.optional_for() {
+                    Some(needed_for) => Finding { needed_for, required: false, ..found },
+                    None => found,
+                }
+            })
+            .collect(),
         Err(error) => vec![finding(every_right(), Verdict::Failed, Some(error.to_string()))],
     }
 }

@@ -11,8 +11,8 @@ use super::{
     api::{Api, ClusterChoice},
     kind,
     resource::{
-        ACCESS_REVIEWS, CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODE_CLAIMS, NODES, PODS, Resource, Right,
-        Verb, identity_right,
+        ACCESS_REVIEWS, AUTOSCALERS, CONFIG_MAPS, EVENTS, EVICTIONS, LEASES, NODE_CLAIMS, NODES, PODS,
+        Resource, Right, Verb, identity_right,
     },
 };
 
@@ -26,6 +26,13 @@ pub async fn missing_rights(config: &Config, dry_run: bool) -> ClusterResult<Vec
         }
     }
     Ok(missing)
+}
+
+impl Right {
+    /// What is lost without it, if the daemon can do its work all the same.
+    pub fn optional_for(&self) -> Option<&'static str> {
+        (self.resource == AUTOSCALERS).then_some("buying speed for autoscaled workloads")
+    }
 }
 
 fn needed_rights(config: &Config, dry_run: bool) -> BTreeSet<Right> {

@@ -108,6 +108,7 @@ fn missing_rights_are_named_and_nothing_is_launched() {
         assert!(report.contains(right), "{report}");
     }
     assert!(!report.contains("list nodes"), "{report}");
+    assert!(report.contains("warning: missing: list horizontalpodautoscalers"), "{report}");
     rig.plane.install_chart_rights(ChartMode::Provision);
     finish(&mut rig.command("check --live")).success();
     assert_eq!(rig.wire.changes(), Vec::<String>::new());

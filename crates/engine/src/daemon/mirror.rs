@@ -9,7 +9,7 @@ use spotlevel_core::model::{Change, ClusterState};
 
 use crate::{
     clock::Clock,
-    cluster::{Cluster, ClusterEvent, Doubt},
+    cluster::{Cluster, ClusterError, ClusterEvent, Doubt},
     provision::Views,
 };
 
@@ -24,6 +24,8 @@ pub struct Mirror {
     pub state: Arc<ClusterState>,
     pub views: Views,
     pub brakes_error: Option<String>,
+    /// Autoscalers only say where speed pays. They are kept out of `views`, so that nothing can wait for them.
+    pub autoscalers_error: Option<ClusterError>,
     was_whole: bool,
     awaits_pools: bool,
     events: BoxStream<'static, Vec<ClusterEvent>>,
@@ -34,13 +36,15 @@ impl Mirror {
         let scope = settings.watch_scope(dry_run);
         let watch = cluster.map(|cluster| cluster.watch(scope));
         let mut views = Views::default();
-        for kind in Kind::in_scope(scope).iter().filter(|_| watch.is_some()) {
+        for kind in Kind::in_scope(scope).iter().filter(|kind| watch.is_some() && **kind != Kind::Autoscaler)
+        {
             views.set(*kind, Some(Doubt::Listing), now);
         }
         Self {
             state: Arc::default(),
             views,
             brakes_error: None,
+            autoscalers_error: None,
             was_whole: watch.is_none(),
             awaits_pools: watch.is_some() && settings.reads_cluster_pools(),
             events: futures::stream::iter(watch)
@@ -74,6 +78,12 @@ impl Mirror {
                     Arc::make_mut(&mut self.state).apply(change);
                 }
                 ClusterEvent::BrakesUnreadable(cause) => self.brakes_error = Some(cause),
+                ClusterEvent::Current(Kind::Autoscaler) => self.autoscalers_error = None,
+                ClusterEvent::Unknown(Kind::Autoscaler, Doubt::Failing(error)) => {
+                    self.autoscalers_error = Some(error);
+                    Arc::make_mut(&mut self.state).autoscaled.clear();
+                }
+                ClusterEvent::Unknown(Kind::Autoscaler, _) => {}
                 ClusterEvent::Current(kind) => stirred |= self.views.set(kind, None, now),
                 ClusterEvent::Unknown(kind, doubt) => stirred |= self.views.set(kind, Some(doubt), now),
             }

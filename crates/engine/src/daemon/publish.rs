@@ -19,7 +19,7 @@ use crate::{
     probe::Prober,
     provision::Context,
     recording::Row,
-    status::{ExcludedZone, ProblemKind, Status},
+    status::{ExcludedZone, Problem, ProblemKind, Status},
 };
 
 pub struct Publisher {
@@ -100,6 +100,7 @@ impl Publisher {
                 .map(|it| ProblemKind::Brakes.because(it)),
             review.errors.iter().map(|it| ProblemKind::Pool.because(it)),
             replica.pool_problems(),
+            unseen_autoscalers(replica, cx),
             cx.account.problems(),
             actuator.problems(cx),
             self.recorder.problems(),
@@ -142,6 +143,16 @@ fn review(cx: &Context<'_>) -> Arc<config::Review> {
         config::review(&cx.config.pools, &cx.config.places, &cx.market.catalogue, &cx.account.classes);
     review.errors.iter().chain(&review.warnings).for_each(|finding| tracing::warn!("{finding}"));
     Arc::new(review)
+}
+
+/// With no benchmark result, the autoscalers would change nothing.
+fn unseen_autoscalers(replica: &Replica, cx: &Context<'_>) -> Option<Problem> {
+    let error = replica.mirror.autoscalers_error.as_ref()?;
+    cx.performance.benchmarks().next().map(|_| {
+        ProblemKind::Autoscalers.because(format!(
+            "HorizontalPodAutoscalers cannot be watched, so speed is bought only for annotated pods and pools: {error}"
+        ))
+    })
 }
 
 fn unreadable_brakes(cause: &str) -> String {

@@ -10,6 +10,7 @@ named_enum! {
         StartUp = "start-up",
         Lease = "lease",
         Watch = "watch",
+        Autoscalers = "autoscalers",
         WrongCluster = "wrong-cluster",
         Brakes = "brakes",
         Pool = "pool",

@@ -1,7 +1,7 @@
 //! What is unknown is never taken for absent.
 
 use spotlevel_config::kubernetes::Kind;
-use spotlevel_core::model::{Brake, Pause, Placement, Pod, Removal};
+use spotlevel_core::model::{Brake, Pause, Performance, Placement, Pod, Removal};
 use spotlevel_engine::{
     cluster::{ClusterError, Doubt},
     status::ProblemKind,
@@ -44,6 +44,26 @@ async fn no_node_is_touched_while_the_list_of_pods_is_rebuilt() {
         (scene.world.cluster.ready_pods(), scene.launched(), daemon.status().problems.len()),
         (1, 1, 0)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn denied_autoscalers_hold_nothing_up_and_are_a_problem_only_with_benchmark_results() {
+    for rates in [vec![], vec![("c6g", 1.0), ("c7g", 1.3)]] {
+        let (mut scene, has_results) = (Scene::new(), !rates.is_empty());
+        if has_results {
+            scene.config.performance = Performance::from_rates(rates);
+        }
+        let denied = Doubt::Failing(ClusterError::Denied("list horizontalpodautoscalers".to_owned()));
+        scene.world.cluster.stall_watch(Kind::Autoscaler, 9 * HOUR, Some(denied));
+        let daemon = scene.start();
+        scene.run(&big_pods("web", 3)).await;
+        scene.world.cluster.deploy(big_pods("web", 1));
+        scene.expect("two nodes go", 10 * MINUTE, |it| it.nodes().len() == 1).await;
+        let status = daemon.status();
+        let kinds: Vec<_> = status.problems_by_kind.keys().copied().collect();
+        assert_eq!(kinds, Vec::from_iter(has_results.then_some(ProblemKind::Autoscalers)));
+        assert!(status.ready);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,7 +1,8 @@
 //! Marking claims for Karpenter to replace, and taking marks back.
 
-use spotlevel_config::Config;
+use spotlevel_config::{Config, kubernetes::Kind};
 use spotlevel_core::model::{Brake, Brakes, Change, NodeClaim, Pause, Placement, Pod, Selector, labels};
+use spotlevel_engine::cluster::{ClusterError, Doubt};
 use spotlevel_sim::Workload;
 
 use super::{A, B, C, Rig, claim, config, play, values};
@@ -68,6 +69,17 @@ fn claims_are_marked_one_at_a_time_until_the_zones_are_level() {
         }
         rig.assert_nothing_is_marked().await;
         assert_eq!((rig.daemon.status().balance[0].skew, rig.report().marks), (0.0, 4));
+    });
+}
+
+#[test]
+fn claims_are_marked_without_the_right_to_autoscalers() {
+    play(rebalancing(), false, async |rig| {
+        let denied = Doubt::Failing(ClusterError::Denied("list horizontalpodautoscalers".to_owned()));
+        rig.world.cluster.stall_watch(Kind::Autoscaler, 600 * MINUTE, Some(denied));
+        rig.add_nodes(&[A; 6], claim()).await;
+        rig.fill_nodes(Selector::default());
+        rig.until_marked().await;
     });
 }
 
