@@ -303,3 +303,44 @@ async fn nothing_is_launched_when_off_over_budget_beside_a_table_or_in_a_dry_run
         assert!(daemon.is_running() && world.region.call_count(CloudOp::Launch) == 0);
     }
 }
+
+/// Every c, m and r family of the region is probed, and their speeds differ by up to half.
+#[tokio::test(start_paused = true)]
+async fn paid_probes_raise_the_first_twelve_hours_bill_for_fixed_requests_by_at_most_two_percent() {
+    let pool = POOL
+        .replace("node.kubernetes.io/instance-type", "karpenter.k8s.aws/instance-category")
+        .replace("c5.2xlarge, c6i.2xlarge", "c, m, r")
+        .replace("eu-south-1a", "eu-south-1a, eu-south-1b, eu-south-1c");
+    let class = std::fs::read_to_string(input("node-class.yaml")).unwrap();
+    let mut config = provisioning_config(&format!("{pool}{class}")).unwrap();
+    config.settings.probes.benchmark.binaries = [Arch::Amd64, Arch::Arm64].map(|it| (it, unserved())).into();
+    let mut bills = Vec::new();
+    for is_on in [false, true] {
+        config.settings.probes.benchmark.enabled = is_on;
+        let mut world = World::in_region("eu-south-1", 7).unwrap();
+        let console = |instance: &SimInstance, now| {
+            let name = instance.instance_type.name.as_str();
+            let speed = 1.0 + f64::from(name.bytes().map(u32::from).sum::<u32>() % 6) / 10.0;
+            let user_data = &instance.request.as_ref().unwrap().template.user_data;
+            let is_done = now >= instance.listed.launched + minutes(2);
+            if is_done { answering(summary(name, speed))(user_data) } else { String::new() }
+        };
+        world.region.configure(|settings| settings.console = Arc::new(console));
+        let mut daemon = world.start(&config);
+        drop(daemon.take_status());
+        let mut families = std::collections::BTreeSet::new();
+        // The second half of the nodes is bought once the speeds are known.
+        for replicas in [12, 24] {
+            world.cluster.deploy(Workload::new("web", replicas).with(|spec| spec.requests.cpu_millis = 3000));
+            for _ in 0..12 {
+                world.run_for(minutes(30)).await;
+                families.extend(probed(&world));
+            }
+        }
+        assert_eq!((world.cluster.ready_pods(), families.len() > 20), (24, is_on), "{families:?}");
+        let bill = world.region.bill();
+        println!("{} families: nodes {:?}, probes {:?}", families.len(), bill.nodes, bill.probes);
+        bills.push(bill.nodes.0 + bill.probes.0);
+    }
+    assert!(bills[1] <= 1.02 * bills[0], "{bills:?}");
+}
