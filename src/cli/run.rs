@@ -76,10 +76,7 @@ async fn serve(
         false => None,
     };
     let session = aws::session(config.region(args.region.as_ref()).as_ref()).await?;
-    let (region, cloud) = (session.region(), session.cloud(session.region())?);
-    let others = config.other_regions(region).into_iter();
-    let other_regions =
-        others.map(|other| session.cloud(&other).map(|cloud| (other, cloud))).collect::<Result<_, _>>()?;
+    let (region, cloud) = (session.region().clone(), session.cloud(session.region())?);
     let cluster = match settings.needs_cluster() || args.dry_run {
         true => Some(k8s::connect(&settings.cluster.namespace).await?),
         false => None,
@@ -96,7 +93,7 @@ async fn serve(
         config: Arc::new(config),
         reloads,
         cloud,
-        other_regions,
+        other_regions: Some(Arc::new(move |region: &RegionName| session.cloud(region))),
         cluster,
         clock: Clock::System,
         seed: rand::random(),

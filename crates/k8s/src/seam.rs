@@ -34,6 +34,7 @@ use super::{
 /// Kubernetes skips a write that changes nothing. This makes every write give a new revision, as a fence needs.
 const PREVIOUS_REVISION: &str = "spotlevel/previous-revision";
 
+#[derive(Clone)]
 pub struct KubeCluster {
     api: Api,
     namespace: ControlNamespace,

@@ -90,7 +90,7 @@ impl World {
             config: Arc::new(config),
             reloads: reloaded.boxed(),
             cloud: Arc::new(self.region.clone()),
-            other_regions: BTreeMap::new(),
+            other_regions: None,
             clock: self.clock,
             seed: self.seed.wrapping_mul(1000).wrapping_add(self.daemons_started),
             replica: format!("replica-{}", self.daemons_started).into(),

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use spotlevel_engine::cloud::{Cloud, FleetRequest, Shutdown};
+use spotlevel_engine::cloud::{Cloud, FleetRequest, Purpose, Shutdown};
 
 use super::{OTHER_REGION, REGION, config_file, fleet, policy::enforce};
 use crate::support::{
+    kube::ControlPlane,
     process::{Running, eventually, finish, free_address, http_get},
     wire::{Wire, list},
 };
@@ -64,6 +65,50 @@ fn the_preflight_names_the_region_that_lacks_a_permission() {
     assert_eq!(run.code, Some(1));
     assert!(run.stderr.contains("missing: ec2:GetSpotPlacementScores in eu-west-1"), "{}", run.stderr);
     assert_eq!((wire.changes(), other.changes()), (vec![], vec![]));
+}
+
+#[test]
+#[ignore = "needs a Kubernetes control plane"]
+fn retire_check_finds_an_overdue_probe_in_a_region_that_is_or_was_probed() {
+    let (plane, wire) = (ControlPlane::start(), Wire::in_region(REGION));
+    let other = wire.add_region(OTHER_REGION);
+    other
+        .region
+        .configure(|it| (it.visible_after, it.probe_lifetime) = (Duration::ZERO, Duration::from_hours(1)));
+    let launch = |token, purpose, deadline| {
+        let mut request = FleetRequest {
+            zone: "eu-west-1a".into(),
+            subnet: "subnet-eu-west-1a".into(),
+            count: 1,
+            ..fleet(token)
+        };
+        (request.ownership.purpose, request.ownership.deadline) = (purpose, deadline);
+        plane.block_on(other.region.launch(&request)).unwrap().launched.remove(0).0
+    };
+    let check = |config: &std::path::Path| {
+        let mut command = wire.spotlevel();
+        finish(
+            command.env("KUBECONFIG", plane.admin_kubeconfig()).args(["retire", "--check", "-c"]).arg(config),
+        )
+    };
+    let ((_folder, listed), (folder, former)) =
+        (config_file(&[PROBING]), config_file(&["state: {file: state.json}"]));
+    launch("a namesake's node", Purpose::Node, None);
+    check(&listed).success();
+
+    let now = jiff::Timestamp::now();
+    let probe = launch("probe", Purpose::Probe, Some(now - Duration::from_mins(1)));
+    check(&former).success();
+    let spend = serde_json::json!({"day": "2026-01-05", "usd": 0, "forfeited": false, "unswept": {OTHER_REGION: now}});
+    std::fs::write(folder.path().join("state.json"), format!(r#"{{"version": 1, "spend": {spend}}}"#))
+        .unwrap();
+    for config in [&listed, &former] {
+        let run = check(config);
+        assert!(run.code == Some(1) && run.stderr.contains(&format!("(1) {probe};")), "{}", run.stderr);
+    }
+    other.deny("ec2:DescribeInstances");
+    let run = check(&listed);
+    assert!(run.code == Some(1) && run.stderr.contains("ec2:DescribeInstances"), "{}", run.stderr);
 }
 
 #[test]

@@ -91,6 +91,25 @@ impl Estimator {
         scores.insert(profile.clone(), score);
     }
 
+    /// Takes the scores that `earlier` had as those before its own, so that a fall still shows as one.
+    pub fn follow_scores(&mut self, earlier: Self) {
+        for (arch, zones) in earlier.zones {
+            for (name, record) in zones {
+                for (profile, mut before) in record.scores {
+                    let scores = &mut self.zone(&name, arch).scores;
+                    let score = match scores.remove(&profile) {
+                        Some(own) => {
+                            before.types = own.types.clone();
+                            own.after(&before)
+                        }
+                        None => before,
+                    };
+                    scores.insert(profile, score);
+                }
+            }
+        }
+    }
+
     /// Whether it said anything about Spot capacity. `arch` is that of the offering's type.
     pub fn observe(&mut self, evidence: &Evidence, arch: Arch, now: Timestamp) -> bool {
         let Offering { zone, instance_type: name, capacity_type } = evidence.offering();

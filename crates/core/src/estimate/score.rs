@@ -11,6 +11,8 @@ use crate::model::{Outlook, TypeName};
 const CHANCE_AT_LOWEST: f64 = 0.85;
 const CHANCE_AT_HIGHEST: f64 = 0.97;
 const USUAL_MEMORY_MINUTES: f64 = 120.0;
+/// After a longer time with no score, nobody knows when it changed.
+const LONGEST_GAP_MINUTES: f64 = 60.0;
 /// Scores wobble by this much with no change in capacity.
 const SCORE_NOISE: f64 = 1.0;
 /// A score this far below its usual level puts its types at risk.
@@ -38,7 +40,7 @@ impl Score {
 
     /// Carries over what the score has usually been.
     pub fn after(mut self, earlier: &Self) -> Self {
-        if self.types == earlier.types {
+        if self.types == earlier.types && minutes(earlier.fresh_until, self.at) <= LONGEST_GAP_MINUTES {
             let kept = fade(minutes(earlier.at, self.at), USUAL_MEMORY_MINUTES);
             self.usual = kept * earlier.usual + (1.0 - kept) * earlier.value;
             // Rounded, so that a steady score that drops by just this much counts.

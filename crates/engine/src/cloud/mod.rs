@@ -20,7 +20,7 @@ pub use notice::{Message, Notice, NoticeKind, Receipt};
 pub use paced::{CallCount, CallMeter, paced};
 pub use permission::{Finding, Verdict};
 use serde::{Deserialize, Serialize};
-pub use session::Session;
+pub use session::{Regions, Session};
 use spotlevel_core::model::{
     Catalogue, ClusterInfo, ClusterName, InstanceId, NodeClass, OnDemandPrices, ResolvedClass, SpotPrices,
     TemplateName, TypeName, ZoneId,

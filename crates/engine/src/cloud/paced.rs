@@ -10,8 +10,8 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spotlevel_core::model::{
-    Catalogue, ClusterInfo, ClusterName, FailureReason, InstanceId, NodeClass, OnDemandPrices, ResolvedClass,
-    SpotPrices, TemplateName, TypeName, ZoneId, duration,
+    Catalogue, ClusterInfo, ClusterName, FailureReason, InstanceId, NodeClass, OnDemandPrices, RegionName,
+    ResolvedClass, SpotPrices, TemplateName, TypeName, ZoneId, duration,
 };
 
 use super::{
@@ -80,34 +80,55 @@ impl Bucket {
     }
 }
 
+/// EC2 limits each operation in each region by itself. `None` is the first region.
+type Buckets = BTreeMap<(&'static str, Option<RegionName>), Bucket>;
+
 /// Reads the counts of a paced cloud.
 #[derive(Clone, Default)]
-pub struct CallMeter(Arc<Mutex<BTreeMap<&'static str, Bucket>>>);
+pub struct CallMeter(Arc<Mutex<Buckets>>);
 
 impl CallMeter {
+    /// Of all regions together.
     pub fn counts(&self) -> Vec<CallCount> {
-        self.buckets().values().map(|bucket| bucket.count.clone()).collect()
+        let mut counts: BTreeMap<&str, CallCount> = BTreeMap::new();
+        for ((operation, _), Bucket { count, .. }) in self.buckets().iter() {
+            let add = |total: &mut CallCount| {
+                total.calls += count.calls;
+                total.errors += count.errors;
+                total.throttles += count.throttles;
+            };
+            counts.entry(operation).and_modify(add).or_insert_with(|| count.clone());
+        }
+        counts.into_values().collect()
     }
 
-    /// Of each operation whose latest call failed.
+    /// Of each operation whose latest call in the first region failed.
     pub fn errors(&self) -> Vec<CloudError> {
-        self.buckets().values().filter_map(|bucket| bucket.last_error.clone()).collect()
+        let buckets = self.buckets();
+        let first = buckets.iter().filter(|((_, region), _)| region.is_none());
+        first.filter_map(|(_, bucket)| bucket.last_error.clone()).collect()
     }
 
-    fn buckets(&self) -> MutexGuard<'_, BTreeMap<&'static str, Bucket>> {
+    /// Paces another region's calls, and counts them with the first one's.
+    pub fn pace(&self, region: &RegionName, cloud: Arc<dyn Cloud>, clock: Clock) -> Arc<dyn Cloud> {
+        Arc::new(Paced { cloud, clock, meter: self.clone(), region: Some(region.clone()) })
+    }
+
+    fn buckets(&self) -> MutexGuard<'_, Buckets> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 pub fn paced(cloud: Arc<dyn Cloud>, clock: Clock) -> (Arc<dyn Cloud>, CallMeter) {
     let meter = CallMeter::default();
-    (Arc::new(Paced { cloud, clock, meter: meter.clone() }), meter)
+    (Arc::new(Paced { cloud, clock, meter: meter.clone(), region: None }), meter)
 }
 
 struct Paced {
     cloud: Arc<dyn Cloud>,
     clock: Clock,
     meter: CallMeter,
+    region: Option<RegionName>,
 }
 
 impl Paced {
@@ -123,7 +144,7 @@ impl Paced {
                 count: CallCount { operation: operation.to_owned(), ..CallCount::default() },
                 last_error: None,
             };
-            self.meter.buckets().entry(operation).or_insert_with(full).take(kept, now)
+            self.meter.buckets().entry((operation, self.region.clone())).or_insert_with(full).take(kept, now)
         };
         while let Some(wait) = take() {
             self.clock.sleep(wait).await;
@@ -131,7 +152,7 @@ impl Paced {
     }
 
     fn record(&self, operation: &'static str, failure: Option<&CloudError>) {
-        if let Some(bucket) = self.meter.buckets().get_mut(operation) {
+        if let Some(bucket) = self.meter.buckets().get_mut(&(operation, self.region.clone())) {
             bucket.record(failure);
         }
     }

@@ -7,6 +7,9 @@ use spotlevel_core::model::RegionName;
 
 use super::{Cloud, CloudResult};
 
+/// Gives any region's cloud, with no call.
+pub type Regions = Arc<dyn Fn(&RegionName) -> CloudResult<Arc<dyn Cloud>> + Send + Sync>;
+
 #[async_trait]
 pub trait Session: Send + Sync {
     /// The one that was asked for, else that of the AWS environment.

@@ -1,6 +1,6 @@
 //! What a daemon is given, and what it keeps whether it leads or not.
 
-use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::stream::BoxStream;
 use rand::SeedableRng;
@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, watch};
 use super::{actuator::Role, election::Election, mirror::Mirror};
 use crate::{
     clock::Clock,
-    cloud::{CallMeter, Cloud, CloudError, paced},
+    cloud::{CallMeter, Cloud, CloudError, Regions, paced},
     cluster::Cluster,
     history::History,
     status::{Decision, Mode, Problem, ProblemKind, Status},
@@ -26,8 +26,8 @@ pub struct Daemon {
     pub config: Arc<Config>,
     pub reloads: BoxStream<'static, Result<Config, ConfigError>>,
     pub cloud: Arc<dyn Cloud>,
-    /// Those of `probes.regions`. Only the prober is given them.
-    pub other_regions: BTreeMap<RegionName, Arc<dyn Cloud>>,
+    /// For those that are or were in `probes.regions`. Only the prober is given them.
+    pub other_regions: Option<Regions>,
     /// Needed where [`spotlevel_config::Settings::needs_cluster`] says so.
     pub cluster: Option<Arc<dyn Cluster>>,
     /// A virtual clock marks the run as simulated, and keeps planning on the daemon's own task.
@@ -66,10 +66,10 @@ impl Replica {
     pub fn new(mut daemon: Daemon) -> Self {
         let (cloud, calls) = paced(daemon.cloud, daemon.clock);
         daemon.cloud = cloud;
-        // EC2 limits the rate of calls in each region by itself.
-        for cloud in daemon.other_regions.values_mut() {
-            *cloud = paced(cloud.clone(), daemon.clock).0;
-        }
+        let (meter, clock) = (calls.clone(), daemon.clock);
+        daemon.other_regions = daemon.other_regions.map(|open| -> Regions {
+            Arc::new(move |region: &RegionName| Ok(meter.pace(region, open(region)?, clock)))
+        });
         Self {
             random: Random::seed_from_u64(daemon.seed),
             calls,

@@ -53,8 +53,9 @@ impl Term {
         let store = if *dry_run { store.read_only() } else { store };
         let random = Random::from_rng(&mut replica.random);
         let mut prober = Prober::start(config.clone(), cloud.clone(), store, *clock, random).await?;
-        for (region, cloud) in &replica.daemon.other_regions {
-            prober.add_region(region.clone(), cloud.clone());
+        prober.recall(replica.history.clone()).await;
+        if let Some(regions) = &replica.daemon.other_regions {
+            prober.open_regions(regions.clone())?;
         }
         let mut account = Account::new(config.clone(), cloud.clone(), *clock);
         if actuator.needs_account() {

@@ -16,8 +16,9 @@ use super::scope::Scope;
 
 /// With no news, weights only drift.
 const DRIFT_STEP: Duration = Duration::from_secs(60);
+pub const HISTORY_STEP: Duration = Duration::from_mins(5);
 /// Twelve hours.
-const HISTORY_POINTS: usize = 144;
+pub const HISTORY_POINTS: usize = 144;
 
 #[derive(Default)]
 pub struct Forecasts {
@@ -64,6 +65,16 @@ impl Forecasts {
         if estimate::differ_materially(&self.published, &self.latest) {
             self.published = self.latest.clone();
         }
+    }
+
+    /// Puts the history of `earlier` before its own.
+    pub fn follow(&mut self, earlier: Self) {
+        for (place, mut points) in earlier.history {
+            points.extend(self.history.remove(&place).unwrap_or_default());
+            points.drain(..points.len().saturating_sub(HISTORY_POINTS));
+            self.history.insert(place, points);
+        }
+        self.invalidate();
     }
 
     pub fn add_to_history(&mut self, scope: &Scope, now: Timestamp) {

@@ -9,7 +9,11 @@ use spotlevel_core::{
 };
 
 use super::{
-    Context, Effect, Effects, Observation, Task, counters::Counters, forecast::Forecasts, rows::Rows,
+    Context, Effect, Effects, Observation, Task,
+    counters::Counters,
+    forecast::Forecasts,
+    recall::{self, Recalled},
+    rows::Rows,
 };
 use crate::{recording::Row, state::BenchmarkLog};
 
@@ -79,9 +83,7 @@ impl Measurements {
 
     /// Follows a change of the config or the scope.
     pub fn configure(&mut self, cx: &Context) {
-        for (place @ (zone, arch), types) in &cx.scope.candidates {
-            self.estimator.watch(zone, *arch, types, &cx.scope.subsets[place]);
-        }
+        cx.scope.watch(&mut self.estimator);
         self.forecasts.ignores_risk = !cx.config.settings.probes.marks_at_risk;
         self.forecasts.invalidate();
         self.refresh_performance(cx);
@@ -99,6 +101,18 @@ impl Measurements {
         self.benchmarks.merge(benchmarks);
         self.forecasts.invalidate();
         self.refresh_performance(cx);
+    }
+
+    /// Adds what the history holds. Of its results, only those count that are newer than all that is known.
+    pub fn recall(&mut self, recalled: Recalled, cx: &Context) {
+        let Recalled { results, estimator, forecasts } = recalled;
+        let known = self.estimator.measured().map(|(_, at)| at).max();
+        for row in results.iter().filter(|row| Some(row.time) > known) {
+            recall::observe(row, &mut self.estimator, &cx.market.catalogue);
+        }
+        self.estimator.follow_scores(estimator);
+        self.counters.recall(self.estimator.measured(), cx.now());
+        self.forecasts.follow(forecasts);
     }
 
     /// Drops whatever has aged out, and adds to the weights' history.

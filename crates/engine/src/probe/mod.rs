@@ -23,6 +23,7 @@ mod paid;
 mod price;
 mod prober;
 mod problems;
+mod recall;
 mod region;
 mod report;
 mod reporting;

@@ -22,18 +22,21 @@ use super::{
     Activity, CapacityReport, Effect, Effects, Observation, PaidProbe, ProbeRecord, ProblemKind, Task,
     benchmark::{self, types_to_price},
     budget::Budget,
+    forecast::HISTORY_STEP,
     instances, launch, network, price,
+    recall::{self, Recalled},
     region::RegionProbe,
     schedule::{HOME, RegionIndex, RegionTask, Schedule},
     scope::Narrowing,
     score,
     stored::{self, StoredState},
-    sweep,
+    sweep::{self, Sweeper},
     targets::Targets,
 };
 use crate::{
     clock::{Clock, backoff},
-    cloud::{Cloud, CloudError},
+    cloud::{Cloud, CloudError, Regions},
+    history::History,
     jobs::Jobs,
     recording::Row,
     state::{Allowance, BenchmarkLog, Document, Loaded, RegionState, Reservation, Store},
@@ -41,11 +44,13 @@ use crate::{
 };
 
 const FIRST_RETRY: Duration = Duration::from_secs(10);
-const UPKEEP_EVERY: Duration = Duration::from_secs(5 * 60);
+const UPKEEP_EVERY: Duration = HISTORY_STEP;
 /// How long starting and stopping wait for a store that does not answer.
 const STORE_PATIENCE: Duration = Duration::from_secs(5);
 /// With the above, well inside the 30 seconds that Kubernetes gives a pod to stop.
 const STOP_PATIENCE: Duration = Duration::from_secs(15);
+/// A region that is no longer probed may have been closed too, so it is not asked for longer than this.
+const FORMER_REGION_PATIENCE: Duration = Duration::from_hours(24);
 
 /// A finished job, by the part that started it.
 enum Event {
@@ -56,6 +61,7 @@ enum Event {
     Sweep(sweep::Reply),
     Launch(launch::Reply),
     Benchmark(benchmark::Reply),
+    Recalled(Box<Recalled>),
 }
 
 /// Exists only on the leader. Dropping it stops all of its calls.
@@ -75,6 +81,8 @@ pub struct Prober {
     regions: Vec<RegionProbe>,
     /// What the state holds of regions that this process does not probe. Another that shares the state may.
     unprobed: BTreeMap<RegionName, Estimator>,
+    clouds: Option<Regions>,
+    history: Option<History>,
     /// The only one that is scored.
     arch: Option<Arch>,
 }
@@ -128,6 +136,8 @@ impl Prober {
             allowance: Allowance::default(),
             regions: vec![RegionProbe::new(config, true, cloud, clock, catalogue)],
             unprobed: BTreeMap::new(),
+            clouds: None,
+            history: None,
             arch: None,
         };
         prober.begin_tasks(HOME);
@@ -135,15 +145,28 @@ impl Prober {
         prober
     }
 
-    /// Probes one of `probes.regions` too. Nothing waits for it to answer.
-    pub fn add_region(&mut self, region: RegionName, cloud: Arc<dyn Cloud>) {
-        self.add_known_region(cloud, Catalogue { region, ..Catalogue::default() });
+    /// Takes in what the history recorded before this start. Other regions do so once their catalogue is read.
+    pub async fn recall(&mut self, history: History) {
+        let read = recall::read(history.clone(), &self.home().cx);
+        if let Some(recalled) = self.clock.within(STORE_PATIENCE, read).await {
+            self.handle(HOME, Event::Recalled(recalled));
+        }
+        self.history = Some(history);
     }
 
-    pub(super) fn add_known_region(&mut self, cloud: Arc<dyn Cloud>, catalogue: Catalogue) {
-        let (at, config) = (RegionIndex(self.regions.len()), Arc::new(self.config().for_other_region()));
-        let mut region = RegionProbe::new(config, false, cloud, self.clock, catalogue);
-        region.set_activity(self.home().cx.activity.brakes());
+    /// Probes those of `probes.regions` too. Nothing waits for them to answer.
+    pub fn open_regions(&mut self, clouds: Regions) -> Result<(), CloudError> {
+        for region in self.config().other_regions(self.home().cx.region()) {
+            self.add_region(clouds(&region)?, Catalogue { region, ..Catalogue::default() });
+        }
+        self.clouds = Some(clouds);
+        self.sweep_former_regions();
+        Ok(())
+    }
+
+    pub(super) fn add_region(&mut self, cloud: Arc<dyn Cloud>, catalogue: Catalogue) {
+        let at = self.push_region(cloud, catalogue);
+        let region = &mut self.regions[at.0];
         if let Some(evidence) = self.unprobed.remove(region.cx.region()) {
             region.measurements.merge(evidence, BenchmarkLog::default(), &region.cx);
         }
@@ -151,8 +174,31 @@ impl Prober {
             true => self.begin_tasks(at),
             false => self.schedule.at(Task::Catalogue.at(at), self.clock.now()),
         }
-        self.regions.push(region);
         self.rescope();
+    }
+
+    fn push_region(&mut self, cloud: Arc<dyn Cloud>, catalogue: Catalogue) -> RegionIndex {
+        let config = Arc::new(self.config().for_other_region());
+        let mut region = RegionProbe::new(config, false, cloud, self.clock, catalogue);
+        region.set_activity(self.home().cx.activity.brakes());
+        self.regions.push(region);
+        RegionIndex(self.regions.len() - 1)
+    }
+
+    /// A region that has left `probes.regions` gets no catalogue, so nothing is probed there.
+    fn sweep_former_regions(&mut self) {
+        let Some(clouds) = self.clouds.clone() else { return };
+        for region in self.budget.ledger().unswept.clone().into_keys() {
+            let at = match self.indexes().find(|at| *self.regions[at.0].cx.region() == region) {
+                Some(at) => Some(at).filter(|at| self.regions[at.0].has_catalogue()),
+                None => clouds(&region)
+                    .ok()
+                    .map(|cloud| self.push_region(cloud, Catalogue { region, ..Catalogue::default() })),
+            };
+            if let Some(at) = at {
+                self.schedule.no_later_than(Task::Sweep.at(at), self.clock.now());
+            }
+        }
     }
 
     /// Waits for the next timer or finished call, and acts on it. Safe to cancel.
@@ -257,6 +303,9 @@ impl Prober {
     pub async fn stop(mut self) {
         self.is_stopping = true;
         self.clock.within(STOP_PATIENCE, self.end_probes()).await;
+        for region in self.regions.iter().filter(|it| it.has_left_nothing()) {
+            self.budget.ledger().unswept.remove(region.cx.region());
+        }
         self.clock.within(STORE_PATIENCE, self.save_now()).await;
     }
 
@@ -333,13 +382,25 @@ impl Prober {
                 self.call(at, Event::Price, |it, _| it.prices.handle(reply, &mut it.cx.market));
                 if !had_catalogue && self.regions[at.0].has_catalogue() {
                     self.begin_tasks(at);
+                    if let Some(history) = self.history.clone() {
+                        let read = recall::read(history, &self.regions[at.0].cx);
+                        self.jobs.start(read.map(move |recalled| (at, Event::Recalled(recalled))));
+                    }
                 }
+            }
+            Event::Recalled(recalled) => {
+                let region = &mut self.regions[at.0];
+                region.measurements.recall(*recalled, &region.cx);
             }
             Event::Scores(reply) => {
                 self.call(at, Event::Scores, |it, shared| it.scores.handle(reply, shared.allowance, &it.cx))
             }
             Event::Network(reply) => self.call(at, Event::Network, |it, _| it.network.handle(reply, &it.cx)),
-            Event::Sweep(reply) => self.call(at, Event::Sweep, |it, _| it.sweeper.handle(reply, &it.cx)),
+            Event::Sweep(reply) => {
+                let is_unlisted = reply.is_err();
+                self.call(at, Event::Sweep, |it, _| it.sweeper.handle(reply, &it.cx));
+                self.end_sweeps_if_done(at, is_unlisted);
+            }
             Event::Launch(launch::Reply::Launched(attempt)) => {
                 attempt.evidence().into_iter().for_each(|evidence| self.observe_in(at, evidence.into()));
                 self.call(at, Event::Launch, |it, shared| {
@@ -472,6 +533,8 @@ impl Prober {
         let (now, limit) = (self.clock.now(), self.config().settings.probes.launch.daily_budget_usd);
         let is_reserved = self.budget.reserve(cost, (at, probe), limit, now);
         if is_reserved {
+            let other = (at != HOME).then(|| (self.regions[at.0].cx.region().clone(), now));
+            self.budget.ledger().unswept.extend(other);
             self.schedule.no_later_than(Task::State.at(HOME), now);
         }
         is_reserved
@@ -491,8 +554,29 @@ impl Prober {
     }
 
     fn sweep(&mut self, at: RegionIndex, by: Timestamp) {
-        let is_read_only = self.stored.is_read_only();
-        self.call(at, Event::Sweep, |it, _| it.sweeper.sweep(by, is_read_only, &it.cx));
+        let region = &self.regions[at.0];
+        let is_unswept = self.budget.ledger().unswept.contains_key(region.cx.region());
+        let settings = &self.config().settings;
+        let is_wanted = (settings.probes.costs_money() || settings.provisioner.enabled)
+            && !self.stored.is_read_only()
+            && (at == HOME || region.may_launch_again() || is_unswept);
+        self.call(at, Event::Sweep, |it, _| it.sweeper.sweep(by, is_wanted, &it.cx));
+    }
+
+    fn end_sweeps_if_done(&mut self, at: RegionIndex, is_unlisted: bool) {
+        let (region, unswept) = (&mut self.regions[at.0], &mut self.budget.ledger().unswept);
+        let is_former = at != HOME && !region.may_launch_again();
+        let Some(last) = unswept.get(region.cx.region()).filter(|_| is_former) else { return };
+        let gives_up = is_unlisted && self.clock.now() > *last + FORMER_REGION_PATIENCE;
+        if gives_up {
+            tracing::warn!("{} does not answer, so it is no longer swept for probes", region.cx.region());
+        }
+        if gives_up || region.has_left_nothing() {
+            unswept.remove(region.cx.region());
+            region.sweeper = Sweeper::default();
+            region.problems.update(ProblemKind::Task(Task::Sweep), None);
+            self.save_soon();
+        }
     }
 
     fn save_soon(&mut self) {
@@ -536,6 +620,7 @@ impl Prober {
                 None => drop(self.unprobed.insert(name, evidence)),
             }
         }
+        self.sweep_former_regions();
     }
 
     fn handle_state(&mut self, reply: stored::Reply) -> Effects<stored::Reply> {

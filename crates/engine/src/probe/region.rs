@@ -134,6 +134,16 @@ impl RegionProbe {
         launches.launched(attempt, &launcher, random)
     }
 
+    /// For a region other than the cluster's.
+    pub fn may_launch_again(&self) -> bool {
+        let probes = &self.cx.config.settings.probes;
+        probes.launch.enabled && probes.regions.contains(self.cx.region())
+    }
+
+    pub fn has_left_nothing(&self) -> bool {
+        self.sweeper.has_left_nothing() && !self.is_launching()
+    }
+
     pub fn is_launching(&self) -> bool {
         !self.launches.in_progress().is_empty()
     }

@@ -7,8 +7,9 @@ use spotlevel_config::{
     Config, Profile,
     profile::{self, DEFAULT_TARGET_VCPUS},
 };
-use spotlevel_core::model::{
-    Arch, CapacityType, Catalogue, InstanceType, TypeName, TypeSubset, ZoneName, labels,
+use spotlevel_core::{
+    estimate::Estimator,
+    model::{Arch, CapacityType, Catalogue, InstanceType, TypeName, TypeSubset, ZoneName, labels},
 };
 
 /// One for each architecture.
@@ -22,7 +23,7 @@ pub struct Narrowing {
     pub arch: Option<Arch>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scope {
     /// As in [`Narrowing`].
     pub share: Option<usize>,
@@ -42,6 +43,13 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Gives each of its zones a weight.
+    pub fn watch(&self, estimator: &mut Estimator) {
+        for (place @ (zone, arch), types) in &self.candidates {
+            estimator.watch(zone, *arch, types, &self.subsets[place]);
+        }
+    }
+
     pub fn new(config: &Config, catalogue: &Catalogue, narrowing: Narrowing) -> Self {
         let mut scope = Self { share: narrowing.share, ..Self::default() };
         let offered = catalogue.types.values().map(AsRef::as_ref).filter(|it| it.supports_spot).collect_vec();

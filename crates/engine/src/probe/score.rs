@@ -13,7 +13,7 @@ use spotlevel_core::model::{FailureReason, ProfileName, TypeName, ZoneId};
 
 use super::{Context, Effect, Effects, Observation, ProbeKind, ProblemKind, ScoreState, Task, scope::Scope};
 use crate::{
-    cloud::{Cloud, CloudError, CloudResult, ScoreQuery},
+    cloud::{Cloud, CloudError, CloudResult, NO_ANSWER, ScoreQuery},
     state::{Allowance, QueryLog},
 };
 
@@ -107,7 +107,7 @@ impl ScoreProbes {
         let log = allowance.log(cx.region());
         self.answered.clear();
         let (now, interval) = (cx.now(), cx.config.settings.probes.score_interval);
-        let fresh_until = now + interval * FRESH_ROUNDS + SLOW_CALL;
+        let fresh_until = now + fresh_for(interval);
         let (mut failure, mut effects) = (None, Effects::new());
         for (question, answer) in answers {
             log.rejected_types.extend(question.rejected.iter().cloned());
@@ -153,6 +153,10 @@ impl ScoreProbes {
     }
 }
 
+pub fn fresh_for(interval: Duration) -> Duration {
+    interval * FRESH_ROUNDS + SLOW_CALL
+}
+
 /// A query that AWS already knows is always preferred, since it costs none of the allowance.
 fn query_for(
     profile: &Profile,
@@ -195,7 +199,7 @@ fn query_for(
 const ACCOUNT_LIMIT: &str =
     "AWS takes no new score queries from this account for up to a day; the known ones go on";
 
-/// One at a time, so that no new query follows a refusal, and nothing follows a denial or throttling.
+/// One at a time, so that no new query follows a refusal, and nothing follows a denial, throttling or silence.
 async fn ask_all(cloud: &dyn Cloud, questions: Vec<ProfileQuery>) -> Answers {
     let mut answers = Answers::new();
     let mut refusal: Option<CloudError> = None;
@@ -209,6 +213,7 @@ async fn ask_all(cloud: &dyn Cloud, questions: Vec<ProfileQuery>) -> Answers {
         match error {
             Some(error) if error.is_query_limit() => refusal = Some(error),
             Some(error) if matches!(error.reason, FailureReason::Auth | FailureReason::Throttled) => break,
+            Some(error) if error.code == NO_ANSWER => break,
             _ => {}
         }
     }

@@ -66,7 +66,7 @@ impl Survey {
 
     /// Looks at one of the config's `probes.regions` too. No probe is launched there.
     pub fn add_region(&mut self, cloud: Arc<dyn Cloud>, catalogue: Catalogue) {
-        self.prober.add_known_region(cloud, catalogue);
+        self.prober.add_region(cloud, catalogue);
     }
 
     /// Prices every such type in the regions so far, and scores no other architecture than `arch`.

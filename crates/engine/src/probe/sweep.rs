@@ -39,6 +39,8 @@ pub struct Sweeper {
     doubts: Doubts,
     /// When the last sweep began.
     listed: Timestamp,
+    /// When the first one that worked began.
+    first_listed: Option<Timestamp>,
     /// The latest deadline that the last sweep acted on.
     ended_up_to: Timestamp,
     last_tidied: Option<Timestamp>,
@@ -49,6 +51,12 @@ pub struct Sweeper {
 impl Sweeper {
     pub fn is_clear(&self) -> bool {
         self.is_clear
+    }
+
+    /// Whether it has ended all that an earlier process or a lost reply can have left.
+    pub fn has_left_nothing(&self) -> bool {
+        let is_settled = |first| self.listed >= first + LAUNCH_PROBE_LIFE.max(LISTING_LAG);
+        self.is_clear && self.first_listed.is_some_and(is_settled) && !self.has_unchecked_charge()
     }
 
     pub fn is_in_doubt(&self) -> bool {
@@ -81,10 +89,8 @@ impl Sweeper {
     }
 
     /// Ends the probes whose deadline is `by` or earlier.
-    pub fn sweep(&mut self, by: Timestamp, read_only: bool, cx: &Context) -> Effects<Reply> {
-        let settings = &cx.config.settings;
-        let may_change = (settings.probes.costs_money() || settings.provisioner.enabled) && !read_only;
-        let Some(cluster) = settings.cluster.name.clone().filter(|_| may_change) else {
+    pub fn sweep(&mut self, by: Timestamp, is_wanted: bool, cx: &Context) -> Effects<Reply> {
+        let Some(cluster) = cx.config.settings.cluster.name.clone().filter(|_| is_wanted) else {
             return vec![Effect::ClearProblem(ProblemKind::Task(Task::Sweep))];
         };
         let (cloud, now) = (cx.cloud.clone(), cx.now());
@@ -112,6 +118,7 @@ impl Sweeper {
             effects.extend(overtime(self.overdue.iter().flatten(), cx));
             return effects;
         };
+        self.first_listed.get_or_insert(self.listed);
         let overdue = probes.iter().filter(|it| is_overdue(it, now)).cloned().collect();
         let before = self.overdue.replace(overdue);
         // One that has ended since the last listing may have run until just now.

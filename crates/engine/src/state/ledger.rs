@@ -23,6 +23,9 @@ pub struct Ledger {
     /// The same for each other region, whose sweeps come at other times.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     other_overtime_until: BTreeMap<RegionName, Timestamp>,
+    /// The other regions in which a probe may have been left, and when one was last charged for there.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub unswept: BTreeMap<RegionName, Timestamp>,
     /// The part of `usd` that may not have been launched yet, and so is carried over midnight.
     #[serde(skip)]
     unsettled: Usd,
@@ -119,10 +122,8 @@ impl Ledger {
         stored.turn_to(now);
         self.raise_to(stored.usd, now);
         self.overtime_until = self.overtime_until.max(stored.overtime_until);
-        for (region, until) in stored.other_overtime_until {
-            let own = self.other_overtime_until.entry(region).or_insert(until);
-            *own = until.max(*own);
-        }
+        keep_later(&mut self.other_overtime_until, stored.other_overtime_until);
+        keep_later(&mut self.unswept, stored.unswept);
         self.forfeited |= stored.forfeited;
         self.estimated |= stored.estimated;
     }
@@ -134,5 +135,11 @@ impl Ledger {
 
     pub fn is_sound(&self) -> bool {
         self.usd.0 >= 0.0
+    }
+}
+
+fn keep_later(own: &mut BTreeMap<RegionName, Timestamp>, stored: BTreeMap<RegionName, Timestamp>) {
+    for (region, moment) in stored {
+        own.entry(region).and_modify(|own| *own = moment.max(*own)).or_insert(moment);
     }
 }

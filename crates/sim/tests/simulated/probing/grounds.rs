@@ -1,7 +1,11 @@
 //! What a weight rests on, since when a zone is short, and what shows after a restart.
 
+use spotlevel_config::{Config, HistorySettings};
 use spotlevel_core::model::{Arch, FailureReason, WeightSource};
-use spotlevel_engine::probe::WeightRow;
+use spotlevel_engine::{
+    history::{History, Recorder},
+    probe::WeightRow,
+};
 use spotlevel_sim::{CloudFault, CloudOp, EPOCH, Fault, Offerings};
 
 use super::rig::*;
@@ -69,4 +73,52 @@ async fn failures_that_are_hours_apart_are_not_one_long_shortage() {
         assert_eq!(zone_a(&mut rig).short_since.is_some(), pause.is_zero());
     }
     assert_eq!(began, [0, 20, 0]);
+}
+
+/// Records what was measured, crashes, and starts again after `pause`.
+async fn restart_from_history(rig: &mut Rig, config: &Config, pause: std::time::Duration) {
+    let history = History::new(&HistorySettings::default());
+    Recorder::new(history.clone(), rig.clock).finish(rig.prober().take_rows()).await;
+    rig.crash();
+    rig.run_for(pause).await;
+    rig.start(config).await;
+    rig.prober().recall(history).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fallen_weight_and_its_past_outlast_a_restart_but_an_old_score_is_no_fall() {
+    for (pause, is_fallen) in [(minutes(1), true), (hours(5), false)] {
+        let mut rig = Rig::started(&Config::default()).await;
+        rig.run_for(hours(1)).await;
+        rig.region.outage(&Offerings::spot_in(A));
+        rig.run_for(minutes(11)).await;
+        let before = zone_a(&mut rig);
+        restart_from_history(&mut rig, &Config::default(), pause).await;
+        let after = zone_a(&mut rig);
+        assert_eq!((after.weight - before.weight).abs() < 0.05, is_fallen, "{before:?} {after:?}");
+        let past: Vec<_> = after.history.iter().map(|(_, weight)| *weight).collect();
+        assert!(past.len() >= 7 && past[0] > 0.9 && past[past.len() - 1] < 0.6, "{past:?}");
+    }
+}
+
+/// With a state, the crash comes before the failures are saved.
+#[tokio::test(start_paused = true)]
+async fn recorded_failures_count_once_after_a_crash_with_or_without_a_state() {
+    for config in [Config::default(), observing()] {
+        let mut rig = Rig::started(&config).await;
+        ARM_TYPES.iter().for_each(|name| rig.prober().observe(launch(A, name, None)));
+        rig.run_for(minutes(20)).await;
+        for name in ARM_TYPES {
+            rig.prober().observe(launch(A, name, Some(FailureReason::Capacity)));
+        }
+        let evidence = |rig: &mut Rig| -> f64 {
+            rig.prober().report().offerings.iter().map(|it| it.forecast.as_ref().unwrap().evidence).sum()
+        };
+        let (before, evidence_before) = (zone_a(&mut rig), evidence(&mut rig));
+        restart_from_history(&mut rig, &config, seconds(0)).await;
+        let after = zone_a(&mut rig);
+        assert!(after.short && after.grounds.source == WeightSource::Launches, "{after:?}");
+        assert!((after.weight - before.weight).abs() < 0.05, "{before:?} {after:?}");
+        assert!((evidence(&mut rig) - evidence_before).abs() < 0.1);
+    }
 }

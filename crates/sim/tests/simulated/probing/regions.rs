@@ -6,9 +6,13 @@ use serde_json::Value;
 use spotlevel_config::Config;
 use spotlevel_core::{
     catalogue::embedded_market,
-    model::{Arch, Usd},
+    model::{Arch, RegionName, Usd},
 };
-use spotlevel_engine::{probe::Activity, state::Document};
+use spotlevel_engine::{
+    cloud::{Cloud, Regions},
+    probe::Activity,
+    state::Document,
+};
 use spotlevel_sim::{CloudFault, CloudOp, Fault, Offerings, SimRegion};
 
 use super::rig::*;
@@ -20,13 +24,38 @@ fn others(rig: &Rig) -> [SimRegion; 2] {
     OTHERS.map(|name| SimRegion::new(embedded_market(&name.into()).unwrap(), rig.clock, 1))
 }
 
+fn clouds(others: &[SimRegion]) -> Regions {
+    let others = others.to_vec();
+    Arc::new(move |name: &RegionName| {
+        let position = OTHERS.iter().position(|it| *it == name.as_str()).unwrap();
+        Ok(Arc::new(others[position].clone()) as Arc<dyn Cloud>)
+    })
+}
+
 async fn start(rig: &mut Rig, config: &Config, others: &[SimRegion]) {
+    start_with_only(&OTHERS, rig, config, others).await;
+}
+
+async fn start_with_only(listed: &[&str], rig: &mut Rig, config: &Config, others: &[SimRegion]) {
     let mut config = config.clone();
-    config.settings.probes.regions = OTHERS.map(Into::into).into();
+    config.settings.probes.regions = listed.iter().map(|name| (*name).into()).collect();
     rig.start(&config).await;
-    for (name, region) in OTHERS.iter().zip(others) {
-        rig.prober().add_region((*name).into(), Arc::new(region.clone()));
+    rig.prober().open_regions(clouds(others)).unwrap();
+}
+
+/// Returns while a probe that will not power itself off runs in the second of them.
+async fn with_a_probe_elsewhere(config: &Config) -> (Rig, [SimRegion; 2]) {
+    let mut rig = Rig::new();
+    let others = others(&rig);
+    others[1].configure(|it| it.probe_lifetime = hours(1000));
+    start(&mut rig, config, &others).await;
+    for _ in 0..300 {
+        if others[1].live_instances().is_empty() {
+            rig.run_for(seconds(1) / 10).await;
+        }
     }
+    assert!(!others[1].live_instances().is_empty());
+    (rig, others)
 }
 
 fn scored_zones(rig: &mut Rig) -> usize {
@@ -81,6 +110,15 @@ async fn a_region_that_fails_or_hangs_holds_up_no_other_and_is_found_again() {
     rig.run_for(minutes(6)).await;
     assert_eq!(scored_zones(&mut rig), 6);
     assert!(!rig.problems().contains("eu-north-1") && !others[0].known_instances().is_empty());
+}
+
+/// A command waits for every region's first round.
+#[tokio::test(start_paused = true)]
+async fn a_round_of_scores_waits_out_only_one_time_out() {
+    let mut rig = Rig::new();
+    rig.region.inject(Fault::on(CloudOp::Scores, CloudFault::TimeOut));
+    rig.start(&observing()).await;
+    assert_eq!(rig.region.call_count(CloudOp::Scores), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -140,13 +178,56 @@ async fn no_node_is_launched_in_another_region_and_its_zones_count_for_no_balanc
     scene.world.region.set_depth(&Offerings::spot_in(A), Some(0));
     scene.world.cluster.deploy(big_pods("web", 6));
     let daemon = scene.world.start_with(&scene.config, |it| {
-        it.other_regions.insert(OTHERS[0].into(), Arc::new(other.clone()));
+        it.other_regions = Some(clouds(std::slice::from_ref(&other)));
     });
     scene.world.run_for(minutes(10)).await;
     let status = daemon.status();
     assert_eq!((scene.world.cluster.ready_pods(), other.call_count(CloudOp::Launch)), (6, 0));
     assert_eq!(status.balance[0].zones.keys().map(|it| it.as_str()).collect::<Vec<_>>(), [A, B, C]);
     assert_eq!(status.capacity.other_zones.len(), 3);
+    let counted = status.aws_calls.iter().filter(|it| it.operation == "catalogue");
+    assert_eq!(counted.map(|it| it.calls).collect::<Vec<_>>(), [2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crashs_probe_is_swept_once_its_region_is_no_longer_listed_or_launched_in() {
+    let config = with_pools(probing(), &[&ARM_TYPES]);
+    let mut provisioning = config.clone();
+    (provisioning.settings.probes.launch.enabled, provisioning.settings.provisioner.enabled) = (false, true);
+    for (listed, next) in [(&OTHERS[..1], &config), (&OTHERS[..], &provisioning)] {
+        let (mut rig, others) = with_a_probe_elsewhere(&config).await;
+        start_with_only(listed, &mut rig, next, &others).await;
+        let launches = others[1].call_count(CloudOp::Launch);
+        rig.run_for(minutes(2)).await;
+        assert!(others[1].live_instances().is_empty());
+
+        // Neither this process nor the next asks again.
+        let listings = others[1].call_count(CloudOp::Instances);
+        rig.run_for(minutes(30)).await;
+        start_with_only(listed, &mut rig, next, &others).await;
+        rig.run_for(minutes(2)).await;
+        let calls = [CloudOp::Launch, CloudOp::Instances].map(|it| others[1].call_count(it));
+        assert_eq!((calls, rig.problems()), ([launches, listings], String::new()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_former_region_that_denies_the_sweep_is_a_problem_for_a_day_and_only_after_a_crash() {
+    for crashes in [false, true] {
+        let mut config = with_pools(probing(), &[&ARM_TYPES]);
+        let (mut rig, others) = with_a_probe_elsewhere(&config).await;
+        if !crashes {
+            rig.run_for(minutes(2)).await;
+            rig.stop().await;
+        }
+        others[1].inject(Fault::on_every_call(CloudFault::Fail("UnauthorizedOperation")));
+        config.settings.probes.launch.interval = hours(12);
+        start_with_only(&[], &mut rig, &config, &others).await;
+        rig.run_for(hours(1)).await;
+        assert_eq!(rig.problems().starts_with("eu-west-3: no sweep"), crashes, "{}", rig.problems());
+        rig.run_for(hours(24)).await;
+        assert_eq!(rig.problems(), "");
+    }
 }
 
 /// Never edit the file.
@@ -155,4 +236,13 @@ fn every_field_of_a_state_with_other_regions_is_read_and_written_back() {
     let stored = include_str!("state-v1-regions.json");
     let document = Document::parse(stored.as_bytes()).unwrap();
     assert_eq!(document.to_json().parse::<Value>().unwrap(), stored.parse::<Value>().unwrap());
+}
+
+/// Never edit the text.
+#[test]
+fn the_unswept_regions_are_read_and_written_back() {
+    let spend =
+        r#"{"day":"2026-01-05","usd":0.5,"forfeited":false,"unswept":{"eu-west-3":"2026-01-05T10:00:00Z"}}"#;
+    let document = Document::parse(format!(r#"{{"version":1,"spend":{spend}}}"#).as_bytes()).unwrap();
+    assert_eq!(document.to_json().parse::<Value>().unwrap()["spend"], spend.parse::<Value>().unwrap());
 }
