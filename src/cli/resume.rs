@@ -51,17 +51,18 @@ impl Args {
         let names_zone = |brake: &Brake| brake.zone().is_some_and(|zone| zones.contains(zone));
         let names_pool = |brake: &Brake| brake.pool.as_ref().is_some_and(|pool| self.pools.contains(pool));
         let names_both = |brake: &Brake| names_zone(brake) && names_pool(brake);
-        if zones.is_empty() && self.pools.is_empty() && !self.retirement {
-            brakes.release(|brake| brake.pool.is_none() && brake.paused().is_some());
-        } else if brakes.on(Timestamp::now()).any(names_both) {
-            brakes.release(names_both);
-        } else {
-            // Beside a zone, a pool's name must not lift more than its retirement.
-            let of_pool = |brake: &Brake| names_pool(brake) && (zones.is_empty() || brake.is_retirement());
-            brakes.release(|brake| {
-                names_zone(brake) || of_pool(brake) || self.retirement && brake.is_retirement()
-            });
-        }
+        let is_retiring = |brake: &Brake| names_pool(brake) && brake.is_retirement();
+        let has = |is: &dyn Fn(&Brake) -> bool| brakes.on(Timestamp::now()).any(is);
+        let ends_retirement = !has(&names_both) && has(&is_retiring);
+        brakes.release(|brake| match (zones, self.pools.as_slice()) {
+            _ if self.retirement => names_zone(brake) || brake.is_retirement(),
+            ([], []) => brake.pool.is_none() && brake.paused().is_some(),
+            (_, []) => names_zone(brake),
+            ([], _) => names_pool(brake),
+            // Beside a retiring pool, a zone means the cluster's exclusion.
+            _ if ends_retirement => is_retiring(brake) || names_zone(brake) && brake.pool.is_none(),
+            _ => names_both(brake),
+        });
     }
 
     fn not_applied(&self, zones: &[ZoneName], brakes: &Brakes) -> Vec<String> {

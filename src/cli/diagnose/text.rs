@@ -1,7 +1,7 @@
 //! A diagnosis for a terminal.
 
 use itertools::Itertools;
-use spotlevel_engine::diagnose::{Diagnosis, Exposure, Finding, GroupReport, counted, wrap};
+use spotlevel_engine::diagnose::{Diagnosis, Exposure, Finding, GroupReport, TOLERATED_SKEW, counted, wrap};
 
 use crate::{cli::ask::printable, outcome::table};
 
@@ -37,7 +37,9 @@ fn bars(group: &GroupReport) -> String {
     }
     let verdict = match permitted[..] {
         [zone] => format!("kept to {zone}"),
-        _ => format!("{}, skew {:.2}", if group.level { "level" } else { "uneven" }, group.skew),
+        _ if !group.level => format!("uneven, skew {:.2}", group.skew),
+        _ if group.skew > TOLERATED_SKEW => format!("within two nodes of level, skew {:.2}", group.skew),
+        _ => format!("level, skew {:.2}", group.skew),
     };
     let name_width = group.zones.iter().map(|it| it.zone.as_str().len()).max().unwrap_or(0);
     let (digits, bar_width) = (most.to_string().len(), BAR_WIDTH as usize);

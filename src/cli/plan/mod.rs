@@ -68,6 +68,8 @@ pub fn run(args: Args) -> Outcome {
     if cluster.pods.is_empty() {
         config.warnings.push("there is no pod to plan for; pass a workload with replicas to -f".to_owned());
     }
+    let outage = args.outage.in_region(&market.catalogue)?;
+    let loss = outage.strike(&mut cluster, &mut config.warnings);
     let left_out = cluster
         .unbound_pods()
         .filter(|pod| matches!(pod.placement, Placement::Gated | Placement::OtherScheduler));
@@ -78,8 +80,6 @@ pub fn run(args: Args) -> Outcome {
             first.key
         ));
     }
-    let outage = args.outage.in_region(&market.catalogue)?;
-    let loss = outage.strike(&mut cluster, &mut config.warnings);
     files::review(&mut config, &market.catalogue, &classes)?;
 
     let settings = &config.settings.provisioner;

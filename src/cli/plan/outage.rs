@@ -79,8 +79,10 @@ impl Outage {
             )
         }));
         for pod in &displaced {
-            cluster
-                .apply(Pod { placement: Placement::Unschedulable, ready: false, ..Pod::clone(pod) }.into());
+            let node = pod.node().and_then(|node| cluster.nodes.get(node));
+            let is_fargates = node.is_some_and(|node| node.is_fargate());
+            let placement = if is_fargates { Placement::OtherScheduler } else { Placement::Unschedulable };
+            cluster.apply(Pod { placement, ready: false, ..Pod::clone(pod) }.into());
         }
         ended.iter().for_each(|pod| cluster.apply(Change::Pod(pod.key.clone(), None)));
         lost_nodes.iter().for_each(|node| cluster.apply(Change::Node(node.clone(), None)));

@@ -166,6 +166,7 @@ fn a_brake_takes_an_end_a_reason_a_pool_and_a_zones_id() {
     assert_eq!(left_after("exclude-zone eu-south-1c"), ["resume", "resume", pool, zone, both]);
     assert_eq!(left_after("resume"), [pool, zone, both]);
     assert_eq!(left_after(both), [pool, zone]);
+    assert_eq!(left_after(both), [pool, zone], "a pool's command must not release the cluster's exclusion");
     assert_eq!(left_after("resume --zone eus1-az1"), [pool]);
     assert_eq!(left_after(pool), [""; 0]);
 }

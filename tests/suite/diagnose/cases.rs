@@ -90,6 +90,11 @@ pub fn cases() -> Vec<Case> {
             &["pinned-pods"],
             &["4 pods in eu-south-1b", "`default/cache` by the nodeSelector"],
         ),
+        case(
+            web([1, 1, 1]).node_group("legacy", &[A; 4]),
+            &["single-zone-pool"],
+            &["Node group `legacy` holds 16 of the 28", "no node in eu-south-1b and eu-south-1c"],
+        ),
         case(web([1, 5, 1]), &["no-zone-spread"], &["5 pods with no such rule"]),
         live(
             web([1, 4, 4]),

@@ -13,11 +13,12 @@ use super::{
 use crate::{
     cluster::{
         commands::run_as,
-        rig::{REGION, Rig, provisioning, throughout},
+        rig::{Daemon, REGION, Rig, quick_failover, throughout},
     },
     support::{
         kube::{ChartMode, ControlPlane, NODES},
-        process::{eventually, finish, input, isolated, outside_data, tool},
+        process::{eventually, finish, input, isolated, outside_data, spotlevel, tool},
+        wire::Wire,
     },
 };
 
@@ -129,6 +130,8 @@ fn each_cause_is_found_in_a_real_cluster_by_reading_alone() {
     let denied = run_as(&reader, "plan --cluster");
     assert!(denied.code == Some(1) && denied.stderr.contains("denied `list pods`"), "{}", denied.stderr);
     a_plan_uses_the_clusters_pools_and_nodes(&plane);
+    a_probe_scores_the_zones_of_the_clusters_pools(&reader);
+    a_live_overlay_adds_its_resource(&plane);
 
     grant(&plane, "reader", &["pods", "persistentvolumes", "persistentvolumeclaims"]);
     for case in cases() {
@@ -185,6 +188,34 @@ fn v1beta1_and_auto_mode_pools_are_read(plane: &ControlPlane) {
     plane.kubectl("delete crd nodepools.karpenter.sh");
 }
 
+fn a_probe_scores_the_zones_of_the_clusters_pools(kubeconfig: &Path) {
+    let wire = Wire::in_region(REGION);
+    let probed =
+        finish(wire.spotlevel().args(["probe", "--cluster", "-o", "json"]).env("KUBECONFIG", kubeconfig))
+            .json();
+    let rows = probed["zones"].as_array().unwrap().iter().map(|row| json!([row["zone"], row["arch"]]));
+    assert_eq!(rows.collect::<Value>(), json!([[A, "arm64"], [B, "arm64"]]));
+}
+
+fn a_live_overlay_adds_its_resource(plane: &ControlPlane) {
+    let container = json!({"name": "c", "resources": {"limits": {"example.com/fuse": 1}}});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "fuse"}, "spec": {"containers": [container]}});
+    let planned = || {
+        let mut command = spotlevel();
+        command.args(["plan", "--cluster", "-o", "json"]).env("KUBECONFIG", plane.admin_kubeconfig());
+        Scene::of([pod.clone()]).given_to(&mut command).json()
+    };
+    assert_eq!(planned()["unschedulable"][0]["pod"], "default/fuse");
+    let overlay = json!({
+        "apiVersion": "karpenter.sh/v1alpha1",
+        "kind": "NodeOverlay",
+        "metadata": {"name": "fuse"},
+        "spec": {"requirements": [], "capacity": {"example.com/fuse": "1"}},
+    });
+    plane.call("POST", "/apis/karpenter.sh/v1alpha1/nodeoverlays", &overlay);
+    assert_eq!(planned()["nodes"][0]["pods"], json!(["default/fuse"]));
+}
+
 /// Ten nodes of four vCPUs hold 40 of the 160 pods.
 fn a_plan_uses_the_clusters_pools_and_nodes(plane: &ControlPlane) {
     let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}});
@@ -207,7 +238,7 @@ fn the_daemon_follows_the_clusters_pools_and_launches_only_for_one_that_is_taken
     let rig = Rig::start(ChartMode::Provision);
     install_karpenter(&rig.plane);
     stage(&rig.plane, &Scene::of([pool("web", &[A]), class(&[A, B])]));
-    let mut config = provisioning();
+    let mut config = quick_failover();
     (config["pools"], config["cluster"]["pools"], config["provisioner"]["pools"]) =
         (json!([]), true.into(), json!(["web"]));
     rig.configure(&config, "");
@@ -219,12 +250,12 @@ fn the_daemon_follows_the_clusters_pools_and_launches_only_for_one_that_is_taken
     );
     grant(&rig.plane, "spotlevel", &["ec2nodeclasses", "nodeoverlays", "nodeclasses"]);
 
-    let daemon = rig.daemon("");
+    let (mut leader, follower) = (rig.daemon(""), rig.daemon(""));
     let edit = |change: Value| drop(rig.plane.call("PATCH", &format!("{POOLS}/web"), &change));
-    let until_problem = |words: &str| {
+    let until_problem = |daemon: &Daemon, words: &str| {
         eventually(words, || daemon.status().problems.iter().any(|it| it.contains(words)).then_some(()));
     };
-    let until_pool_has = |zones: &[&str], cause: Option<Cause>| {
+    let until_pool_has = |daemon: &Daemon, zones: &[&str], cause: Option<Cause>| {
         eventually("the pool's zones", || {
             let status = daemon.status();
             let probed = status.capacity.weights.iter().map(|row| row.zone.as_str());
@@ -232,17 +263,23 @@ fn the_daemon_follows_the_clusters_pools_and_launches_only_for_one_that_is_taken
             (probed.eq(zones.iter().copied()) && found == cause).then_some(())
         });
     };
-    until_pool_has(&[A], Some(Cause::SingleZonePool));
+    until_pool_has(&leader, &[A], Some(Cause::SingleZonePool));
     edit(json!({"spec": pool("web", &[])["spec"]}));
-    until_pool_has(&[A, B], None);
+    until_pool_has(&leader, &[A, B], None);
     edit(
         json!({"metadata": {"annotations": {labels::CPU_LIMIT_ANNOTATION: "plenty"}}, "spec": pool("web", &[B])["spec"]}),
     );
-    until_problem("nodepool/web cannot be read, so its last good version stays in use");
-    until_pool_has(&[A, B], None);
+    let keeps_the_last_good = |daemon: &Daemon| {
+        until_problem(daemon, "nodepool/web cannot be read, so its last good version stays in use");
+        until_pool_has(daemon, &[A, B], None);
+    };
+    keeps_the_last_good(&leader);
+    leader.process.sigkill();
+    eventually("the follower to lead", || follower.status().leader.then_some(()));
+    keeps_the_last_good(&follower);
 
     edit(json!({"metadata": {"annotations": {labels::CPU_LIMIT_ANNOTATION: "8"}}}));
-    until_problem("Karpenter still launches for it");
+    until_problem(&follower, "Karpenter still launches for it");
     rig.deploy(12);
     rig.daemon("--dry-run").until_metric("spotlevel_dry_run_zone_vcpus", &[B], 16.0);
     throughout(2, "nothing is launched", || rig.launched().is_empty());

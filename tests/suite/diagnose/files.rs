@@ -82,6 +82,12 @@ fn layouts_that_only_look_like_a_cause_give_no_finding() {
     let spot_first = with(pool("web", &[]), |it| it["spec"]["weight"] = 10.into());
     let stopped = with(pool("zz", &[A]), |it| it["spec"]["limits"] = json!({"cpu": 0}));
     let asks_for_on_demand = json!({"nodeSelector": {labels::CAPACITY_TYPE: "on-demand"}});
+    let system = |zones: &[&str]| Scene::default().node_group("system", zones).tainted();
+    let gpu = || {
+        with(pool("gpu", &[A, B]), |it| {
+            it["spec"]["template"]["spec"]["taints"] = json!([{"key": "gpu", "effect": "NoSchedule"}])
+        })
+    };
     let both = Scene::of([pool("default", &[]), on_demand("on-demand")]);
     for (name, scene) in [
         ("one-zone pools that are level", per_zone_pools().nodes("spot-a", A, 5).nodes("spot-b", B, 4)),
@@ -96,6 +102,11 @@ fn layouts_that_only_look_like_a_cause_give_no_finding() {
             web([1, 1, 1]).databases("web", A, 2).databases("web", B, 2).databases("web", C, 2),
         ),
         ("on-demand as a fallback", Scene::of([spot_first, on_demand("zz"), class(&[A, B, C])])),
+        ("Spot that wins the tie", Scene::of([pool("spot", &[]), on_demand("on-demand")])),
+        ("a pool of fewer zones than another", Scene::of([pool("web", &[A, B, C]), gpu()])),
+        ("an idle pool of two zones", web([2, 2, 2]).beside(Scene::of([gpu()]))),
+        ("a node group of two zones", web([2, 2, 2]).beside(system(&[A, A, A, B, B, B]))),
+        ("a node group of two nodes", web([2, 2, 2]).beside(system(&[A, A]))),
         ("a pool that launches nothing", Scene::of([pool("web", &[]), stopped, class(&[A, B, C])])),
         (
             "on-demand that is asked for",
@@ -104,6 +115,48 @@ fn layouts_that_only_look_like_a_cause_give_no_finding() {
     ] {
         assert_eq!(diagnosed(&scene)["findings"], json!([]), "{name}");
     }
+}
+
+#[test]
+fn a_gap_of_two_nodes_is_chance_unless_the_pools_order_made_it() {
+    for counts in [[1, 0, 0], [2, 0, 0], [2, 1, 0], [2, 2, 0], [3, 1, 1], [4, 3, 2], [7, 6, 5]] {
+        assert_eq!(diagnosed(&web(counts))["findings"], json!([]), "{counts:?}");
+    }
+    let text = web([2, 0, 0]).given_to(spotlevel().arg("diagnose")).success().stdout;
+    assert_says(&text.into(), &["within two nodes of level, skew 1.00"]);
+    assert_eq!(causes(&diagnosed(&web([3, 0, 0]))), ["no-zone-spread"]);
+    assert_eq!(causes(&diagnosed(&per_zone_pools().nodes("spot-b", B, 2))), ["pool-order"]);
+
+    let mut beside_a_large_node = web([0, 0, 0]).running("web", "web", A, 12, &json!({}));
+    beside_a_large_node.0[2]["status"]["capacity"]["cpu"] = "96".into();
+    assert_eq!(causes(&diagnosed(&beside_a_large_node)), ["no-zone-spread"]);
+}
+
+#[test]
+fn a_node_group_is_judged_by_its_nodes_and_not_blamed_on_karpenter() {
+    let per_zone = [("a", A), ("b", B), ("c", C)].iter();
+    for (scene, expected) in [
+        (Scene::default().node_group("all", &[A; 6]), "single-zone-pool"),
+        (Scene::default().nodes("unseen", A, 6), "unexplained"),
+        (web([1, 1, 1]).node_group("two", &[A, A, A, B, B, B]), "zone-left-out"),
+        (web([1, 6, 1]).node_group("system", &[A, B]), "no-zone-spread"),
+        (
+            per_zone.fold(web([1, 6, 1]), |scene, (name, zone)| scene.node_group(name, &[*zone; 4])),
+            "no-zone-spread",
+        ),
+    ] {
+        assert_eq!(causes(&diagnosed(&scene)), [expected]);
+    }
+}
+
+#[test]
+fn a_zone_outage_buys_no_node_for_fargates_pods() {
+    let mut scene = web([1, 0, 0]).running("serverless", "none", A, 1, &json!({}));
+    scene.0[4]["metadata"]["labels"]["eks.amazonaws.com/compute-type"] = "fargate".into();
+    let plan = scene.given_to(spotlevel().args(["plan", "-o", "json", "--zone-outage", A])).json();
+    let placed: Vec<_> = plan["nodes"].as_array().unwrap().iter().map(|node| &node["pods"]).collect();
+    assert_eq!(placed, [&json!(["default/web-3"])]);
+    assert_says(&plan["warnings"], &["Fargate's get no node: 1"]);
 }
 
 #[test]
@@ -152,6 +205,11 @@ fn a_zone_that_only_has_a_subnet_does_not_outrank_the_cause_of_the_skew() {
 
     let mut level = pools().nodes("spot-a", A, 4).nodes("spot-b", B, 4);
     assert_eq!(causes(&diagnosed(&level)), ["zone-left-out"]);
+    assert_says(&diagnosed(&level)["findings"][0]["message"], &["though a node class has a subnet there"]);
+    let config = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&config, json!({"cluster": {"zones": [A, B]}}).to_string()).unwrap();
+    let chosen = level.given_to(spotlevel().args(["diagnose", "-o", "json", "-c"]).arg(config.path()));
+    assert_eq!(chosen.json()["findings"], json!([]));
     for node in level.0.iter_mut().filter(|it| it["kind"] == "Node") {
         node["metadata"]["labels"][labels::POOL] = node["metadata"]["labels"][labels::KARPENTER_POOL].clone();
     }

@@ -115,6 +115,30 @@ impl Scene {
         self
     }
 
+    /// Nodes of a managed node group, each with a pod that could run anywhere.
+    pub fn node_group(self, name: &str, zones: &[&str]) -> Self {
+        let mut scene = zones.iter().fold(self, |scene, zone| scene.running(name, name, zone, 1, &json!({})));
+        for all in scene.0.iter_mut().filter_map(|it| it["metadata"].get_mut("labels")?.as_object_mut()) {
+            if all.get(labels::KARPENTER_POOL).is_some_and(|pool| pool == name) {
+                all.remove(labels::KARPENTER_POOL);
+                all.insert("eks.amazonaws.com/nodegroup".to_owned(), name.into());
+            }
+        }
+        scene
+    }
+
+    pub fn tainted(mut self) -> Self {
+        for node in self.0.iter_mut().filter(|it| it["kind"] == "Node") {
+            node["spec"]["taints"] = json!([{"key": "CriticalAddonsOnly", "effect": "NoSchedule"}]);
+        }
+        self
+    }
+
+    pub fn beside(self, other: Self) -> Self {
+        let renamed = other.0.iter().map(|it| it.to_string().replace("\"node-", "\"other-").parse().unwrap());
+        Self(self.0.into_iter().chain(renamed).collect())
+    }
+
     /// Nodes that each run one pod of `db`, with a volume in the zone.
     pub fn databases(mut self, pool: &str, zone: &str, count: usize) -> Self {
         for _ in 0..count {

@@ -62,6 +62,10 @@ impl Node {
         pool.map_or_else(|| group_of(&self.taints), |pool| pool.group())
     }
 
+    pub fn is_fargate(&self) -> bool {
+        self.label("eks.amazonaws.com/compute-type") == Some("fargate")
+    }
+
     pub fn vcpus(&self) -> u32 {
         u32::try_from(self.capacity.cpu_millis).unwrap_or(0).div_ceil(1000)
     }

@@ -127,6 +127,20 @@ fn require_zones(group: &Group<'_>, view: &PoolView<'_>, zones: &BTreeSet<ZoneNa
     format!("{}\n{}", comment(&why), patch(format!("nodepool/{name}"), "json", &steps))
 }
 
+pub fn new_node_group(name: &str, zones: &[ZoneName]) -> String {
+    let how = format!(
+        "A node group's subnets cannot change. Create one like `{name}` that has subnets in {} too. Keep the old \
+         group for pods whose volumes are in its zones. This shows a managed group's subnets, with your cluster's \
+         name for CLUSTER.",
+        listed(zones)
+    );
+    format!(
+        "{}\naws eks describe-nodegroup --cluster-name CLUSTER --nodegroup-name {} --query nodegroup.subnets",
+        comment(&how),
+        word(name)
+    )
+}
+
 pub fn add_subnet(group: &Group<'_>, view: &PoolView<'_>, zone: &ZoneName) -> String {
     let find = format!(
         "aws ec2 describe-subnets --region {} --filters Name=availability-zone,Values={} \

@@ -20,8 +20,7 @@ pub struct Gaps {
 
 impl Gaps {
     pub fn new(group: &Group<'_>) -> Self {
-        let zones = &group.permitted;
-        let fullest = zones.iter().max_by_key(|zone| group.vcpus_in(zone)).cloned().unwrap_or_default();
+        let (zones, fullest) = (&group.permitted, group.fullest());
         let gaps = zones.iter().map(|zone| (zone.clone(), group.vcpus_in(&fullest) - group.vcpus_in(zone)));
         let left: BTreeMap<_, f64> =
             gaps.filter(|(_, gap)| group.is_wide_gap(*gap)).map(|(zone, gap)| (zone, gap.into())).collect();

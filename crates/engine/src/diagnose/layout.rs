@@ -15,10 +15,11 @@ use spotlevel_core::model::{
 use super::Facts;
 
 /// In a large cluster, a gap of many nodes is still no more than chance.
-const TOLERATED_SKEW: f64 = 0.1;
-/// The labels by which each kind of provisioner names a node's pool.
-const POOL_LABELS: [&str; 4] =
-    [labels::POOL, labels::KARPENTER_POOL, "eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name"];
+pub const TOLERATED_SKEW: f64 = 0.1;
+/// Nodes come and go one at a time, so a healthy zone is often this many ahead.
+const TOLERATED_NODES: usize = 2;
+const POOL_LABELS: [&str; 2] = [labels::POOL, labels::KARPENTER_POOL];
+const NODE_GROUP_LABELS: [&str; 2] = ["eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name"];
 
 pub struct Layout<'a> {
     pub facts: &'a Facts,
@@ -63,7 +64,12 @@ pub enum Launcher {
 }
 
 pub fn pool_name(node: &Node) -> Option<&str> {
-    POOL_LABELS.iter().find_map(|key| node.label(key))
+    POOL_LABELS.iter().chain(&NODE_GROUP_LABELS).find_map(|key| node.label(key))
+}
+
+/// Whether an Auto Scaling group launched it. One of those levels its own nodes over its subnets' zones.
+pub fn is_of_node_group(node: &Node) -> bool {
+    pool_name(node).is_some() && POOL_LABELS.iter().all(|key| node.label(key).is_none())
 }
 
 pub fn names_zones(pool: &Pool) -> bool {
@@ -74,8 +80,7 @@ pub fn names_zones(pool: &Pool) -> bool {
 impl<'a> Layout<'a> {
     pub fn new(facts: &'a Facts) -> Self {
         let catalogue = facts.market.catalogue.as_ref();
-        let counts =
-            |node: &&Node| !node.deleting && node.label("eks.amazonaws.com/compute-type") != Some("fargate");
+        let counts = |node: &&Node| !node.deleting && !node.is_fargate();
         let nodes = facts.cluster.nodes.values().map(AsRef::as_ref).filter(counts).collect_vec();
         let naming = facts.config.pools.iter().filter(|pool| names_zones(pool));
         let named = naming.flat_map(|pool| pool.zones(catalogue)).map(|zone| zone.name.clone());
@@ -130,13 +135,26 @@ impl<'a> Layout<'a> {
             let mut pools = reaches.filter_map(|reach| self.view(reach, arch, &nodes)).collect_vec();
             pools.sort_by_key(|it| Reverse((it.pool.priority, it.pool.name.clone())));
             let permitted = match pools.is_empty() {
-                true => self.used_zones.clone(),
+                true => self.presumed_zones(&nodes),
                 false => pools.iter().flat_map(|it| it.zones.iter().cloned()).collect(),
             };
             let is_forecast = !pools.is_empty() && !launched.contains(&name);
             Group { layout: self, name, arch, pools, nodes, permitted, is_forecast }
         };
         nodes.into_iter().map(group).filter(|it| !it.nodes.is_empty() || !it.pools.is_empty()).collect()
+    }
+
+    /// The zones over which a group with no known pool should be level.
+    fn presumed_zones(&self, nodes: &BTreeMap<ZoneName, Vec<&Node>>) -> BTreeSet<ZoneName> {
+        let own = &nodes.keys().cloned().collect::<BTreeSet<_>>() & &self.used_zones;
+        let ordinary = self.catalogue.zones.values().filter(|zone| !zone.local);
+        match () {
+            () if !self.facts.config.settings.cluster.zones.is_empty() => self.used_zones.clone(),
+            () if own.len() > 1 && nodes.values().flatten().all(|node| is_of_node_group(node)) => own,
+            () if self.used_zones.len() > 1 || !self.facts.excluded.is_empty() => self.used_zones.clone(),
+            // A cluster that has all its nodes in one zone is not level.
+            () => ordinary.map(|zone| zone.name.clone()).collect(),
+        }
     }
 
     /// `None` for a pool that launches nothing.
@@ -223,8 +241,27 @@ impl<'a> Group<'a> {
         !self.pools.is_empty() && self.pools.iter().all(|it| it.launcher == Launcher::Spotlevel)
     }
 
+    pub fn fullest(&self) -> ZoneName {
+        self.permitted.iter().max_by_key(|zone| self.vcpus_in(zone)).cloned().unwrap_or_default()
+    }
+
+    /// Whether a zone that is so far behind the fullest needs an explanation.
     pub fn is_wide_gap(&self, vcpus: u32) -> bool {
-        vcpus > self.largest_node() && f64::from(vcpus) > TOLERATED_SKEW * f64::from(self.vcpus())
+        // A lead that the pools' order gives is no chance, and only grows.
+        let leads = |first: &PoolView<'_>| {
+            first.zones.contains(&self.fullest())
+                && self.pools.iter().any(|it| first.goes_before(it) && !it.zones.is_subset(&first.zones))
+        };
+        self.is_beyond_chance(vcpus) || self.pools.first().is_some_and(leads) && self.exceeds_nodes(1, vcpus)
+    }
+
+    pub fn is_beyond_chance(&self, vcpus: u32) -> bool {
+        self.exceeds_nodes(TOLERATED_NODES, vcpus)
+    }
+
+    fn exceeds_nodes(&self, count: usize, vcpus: u32) -> bool {
+        let ahead = self.nodes_in(&self.fullest()).iter().map(|node| node.vcpus()).k_largest(count).sum();
+        vcpus > self.largest_node().max(ahead) && f64::from(vcpus) > TOLERATED_SKEW * f64::from(self.vcpus())
     }
 
     /// For the end of a sentence, as in "holds 36 of the 40 arm64 vCPUs of group `default`".

@@ -11,6 +11,7 @@ mod gaps;
 mod layout;
 mod market_causes;
 mod merged_pool;
+mod node_groups;
 mod pod_causes;
 mod pool_causes;
 mod ties;
@@ -23,6 +24,7 @@ pub use exposure::Exposure;
 pub use facts::Facts;
 pub use finding::{Cause, Finding, counted};
 pub use fixes::wrap;
+pub use layout::TOLERATED_SKEW;
 use serde::{Deserialize, Serialize};
 use spotlevel_core::model::{Arch, GroupName, ZoneName};
 
@@ -81,8 +83,8 @@ fn findings_of(group: &Group<'_>) -> Vec<Finding> {
         return findings;
     }
     let gaps = &mut Gaps::new(group);
-    findings.extend(pool_causes::zones_left_out(group, gaps));
     findings.extend(pod_causes::tied_pods(group, gaps));
+    findings.extend(node_groups::lacking_zones(group, gaps));
     findings.extend(pool_causes::pool_order(group, gaps));
     findings.extend(market_causes::subnet_addresses(group, gaps));
     findings.extend(market_causes::scarce_capacity(group, gaps));
@@ -90,6 +92,7 @@ fn findings_of(group: &Group<'_>) -> Vec<Finding> {
     findings.extend(market_causes::price(group, gaps));
     findings.extend(pod_causes::no_zone_spread(group, gaps));
     findings.extend(pod_causes::unexplained(group, gaps, &findings));
+    findings.extend(pool_causes::zones_left_out(group, gaps));
     findings
 }
 

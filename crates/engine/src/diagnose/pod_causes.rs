@@ -11,7 +11,7 @@ use super::{
     finding::{counted, listed},
     fixes,
     gaps::Gaps,
-    layout::{Group, Launcher, Layout, pool_name},
+    layout::{Group, Launcher, Layout, is_of_node_group, pool_name},
     pool_causes::single_zone_pool,
     ties::{self, Tie, is_zone_key},
 };
@@ -159,7 +159,7 @@ fn largest_workloads<'a, T>(pods: impl Iterator<Item = (&'a Pod, f64, T)>) -> Ve
     ranked.map(|(_, pod, detail)| (pod, detail)).collect()
 }
 
-/// The pods in the zone that could run anywhere, and have no rule that spreads them over zones.
+/// The pods in the zone that could run anywhere, have no rule that spreads them, and had a node launched for them.
 fn unspread<'a>(group: &Group<'a>, zone: &ZoneName, other: &ZoneName) -> Vec<(&'a Pod, f64, ())> {
     let is_spread = |pod: &Pod| {
         let apart =
@@ -171,7 +171,9 @@ fn unspread<'a>(group: &Group<'a>, zone: &ZoneName, other: &ZoneName) -> Vec<(&'
     };
     let pods = pods_in(group, zone).into_iter();
     pods.filter(|(pod, node, _)| {
-        !is_spread(pod) && ties::keeping_out(group.layout, pod, node, other, &[]).is_none()
+        !is_of_node_group(node)
+            && !is_spread(pod)
+            && ties::keeping_out(group.layout, pod, node, other, &[]).is_none()
     })
     .map(|(pod, _, vcpus)| (pod, vcpus, ()))
     .collect()
@@ -208,12 +210,7 @@ pub fn no_zone_spread(group: &Group<'_>, gaps: &mut Gaps) -> Option<Finding> {
 
 /// What the `findings` leave of the gap. It explains nothing, so it comes last.
 pub fn unexplained(group: &Group<'_>, gaps: &Gaps, findings: &[Finding]) -> Option<Finding> {
-    let left = gaps.widest
-        - findings
-            .iter()
-            .filter(|it| it.cause != Cause::ZoneLeftOut)
-            .map(|it| f64::from(it.explained_vcpus))
-            .sum::<f64>();
+    let left = gaps.widest - findings.iter().map(|it| f64::from(it.explained_vcpus)).sum::<f64>();
     let message = format!(
         "Of the gap between {}, which has {}, and {}, nothing that could be checked explains {left:.0} vCPUs.",
         gaps.fullest,

@@ -172,9 +172,6 @@ pub fn spot_tie(group: &Group<'_>) -> Option<Finding> {
                 group.part(needless)
             )
         }
-        (false, true) => {
-            format!("{} Pods will get Spot nodes, but only by that accident.", why_first(spot, &[on_demand]))
-        }
         _ => return None,
     };
     Some(Cause::PoolOrder.found(0.0, message, fixes::put_first(spot.pool, on_demand.pool)))
@@ -220,14 +217,23 @@ pub fn zones_left_out(group: &Group<'_>, gaps: &Gaps) -> Option<Finding> {
     let behind = |zone: &ZoneName, vcpus: u32| vcpus.saturating_sub(group.vcpus_in(zone));
     let (least, most) = group.permitted.iter().map(|zone| group.vcpus_in(zone)).minmax().into_option()?;
     let mut zones = group.left_out();
-    zones.retain(|zone| is_wanted(zone) || !group.is_levelled());
-    zones.retain(|zone| group.is_forecast || is_named(zone) || group.is_wide_gap(behind(zone, most)));
+    let are_chosen = group.is_levelled() || !group.layout.facts.config.settings.cluster.zones.is_empty();
+    zones.retain(|zone| is_wanted(zone) || !are_chosen);
+    let has_subnet =
+        |zone: &ZoneName| group.pools.iter().flat_map(|it| &it.subnets).any(|it| it.contains(zone));
+    let will_be_empty = |zone: &ZoneName| group.layout.nodes.is_empty() && has_subnet(zone);
+    zones.retain(|zone| is_named(zone) || will_be_empty(zone) || group.is_beyond_chance(behind(zone, most)));
     let counted = zones.iter().filter(|zone| is_wanted(zone) || gaps.zones().is_empty());
     let explained = counted.map(|zone| behind(zone, least)).max().unwrap_or(0);
     let view =
         group.pools.iter().min_by_key(|it| it.required.is_disjoint(&zones)).filter(|_| !zones.is_empty())?;
+    let evidence = match () {
+        () if zones.iter().any(is_named) => "though a pool asks for that",
+        () if zones.iter().any(is_wanted) => "which the rest of the cluster uses",
+        () => "though a node class has a subnet there",
+    };
     let message = format!(
-        "No pool of group `{}` can launch {} nodes in {}. Pool `{}` cannot because {}.",
+        "No pool of group `{}` can launch {} nodes in {}, {evidence}. Pool `{}` cannot because {}.",
         group.name,
         group.arch,
         listed(&zones),

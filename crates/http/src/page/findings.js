@@ -1,5 +1,8 @@
 // The findings of `spotlevel diagnose`, as the daemon makes them.
 
+// The other cards can show a high skew beside this: in a small group, or among a dry run's virtual nodes.
+const NO_FINDING = "No finding. It judges the real nodes, and takes a gap of up to two nodes or a skew of up to 0.1 for chance.";
+
 // The card is drawn anew only when its findings change, and an opened fix then stays open.
 const openFixes = new Set();
 let drawnFindings = {};
@@ -32,7 +35,7 @@ function drawFindings({ findings, exposed, unchecked }) {
     "Why the zones are uneven, the most important cause first",
     element(
       "div.findings",
-      findings.length > 0 ? findings.map(finding) : element("p.empty", "No finding."),
+      findings.length > 0 ? findings.map(finding) : element("p.empty", NO_FINDING),
       exposed.length > 0 &&
         folded("exposed", "Workloads that the loss of one zone would take down", element("ul", exposed.map(exposure))),
       notes.length > 0 && folded("unchecked", "Not checked", element("ul", notes)),
