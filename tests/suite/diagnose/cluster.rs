@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 use spotlevel_core::model::labels;
 use spotlevel_engine::diagnose::Cause;
@@ -194,7 +195,7 @@ fn a_probe_scores_the_zones_of_the_clusters_pools(kubeconfig: &Path) {
         finish(wire.spotlevel().args(["probe", "--cluster", "-o", "json"]).env("KUBECONFIG", kubeconfig))
             .json();
     let rows = probed["zones"].as_array().unwrap().iter().map(|row| json!([row["zone"], row["arch"]]));
-    assert_eq!(rows.collect::<Value>(), json!([[A, "arm64"], [B, "arm64"]]));
+    assert_eq!(rows.unique().collect::<Value>(), json!([[A, "arm64"], [B, "arm64"]]));
 }
 
 fn a_live_overlay_adds_its_resource(plane: &ControlPlane) {

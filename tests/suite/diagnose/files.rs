@@ -229,6 +229,7 @@ fn a_skew_among_spotlevels_own_nodes_is_reported_and_not_blamed_on_karpenter() {
     let diagnosis = diagnosed(&scene);
     assert_eq!(causes(&diagnosis), ["unexplained"]);
     assert_says(&diagnosis["findings"][0]["fix"], &["spotlevel status"]);
+    assert_says(&diagnosis["findings"][0]["message"], &["the cause has probably passed"]);
 }
 
 #[test]

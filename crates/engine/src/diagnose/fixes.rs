@@ -262,11 +262,9 @@ pub fn move_volumes<'a>(largest_first: impl Iterator<Item = &'a Pod>) -> String 
 pub fn look_further(group: &Group<'_>) -> String {
     let facts = group.layout.facts;
     let (why, command) = match () {
-        () if group.is_levelled() => (
-            "spotlevel provisions these pools, so the cause has probably passed. While it runs with provisioner.rebalance, \
-             it moves nodes back once a zone is steady. This shows whether a brake or a drain holds it up.",
-            "spotlevel status",
-        ),
+        () if group.is_levelled() => {
+            ("This shows whether a brake or a drain holds up the moves.", "spotlevel status")
+        }
         () if facts.market.modelled || facts.cluster.pods.is_empty() => (
             "Supply what could not be checked. This reads the whole cluster, and asks AWS.",
             "spotlevel diagnose --live",

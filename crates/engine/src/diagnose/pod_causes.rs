@@ -211,8 +211,15 @@ pub fn no_zone_spread(group: &Group<'_>, gaps: &mut Gaps) -> Option<Finding> {
 /// What the `findings` leave of the gap. It explains nothing, so it comes last.
 pub fn unexplained(group: &Group<'_>, gaps: &Gaps, findings: &[Finding]) -> Option<Finding> {
     let left = gaps.widest - findings.iter().map(|it| f64::from(it.explained_vcpus)).sum::<f64>();
+    let outlook = match group.is_levelled() {
+        true => {
+            " spotlevel provisions these pools, so the cause has probably passed. With provisioner.rebalance, it \
+                 moves nodes back once a zone is steady."
+        }
+        false => "",
+    };
     let message = format!(
-        "Of the gap between {}, which has {}, and {}, nothing that could be checked explains {left:.0} vCPUs.",
+        "Of the gap between {}, which has {}, and {}, nothing that could be checked explains {left:.0} vCPUs.{outlook}",
         gaps.fullest,
         group.part(group.vcpus_in(&gaps.fullest)),
         listed(gaps.zones()),
