@@ -1,11 +1,9 @@
 //! Rebalancing alone, for nodes that another provisioner consolidates and replaces.
 
-use std::collections::BTreeSet;
-
 use itertools::Itertools;
 
-use super::{Levelling, MoveRules, MoveSearch, Moves, RemovalCandidate, ServingNode, pool_counts};
-use crate::plan::{RemovalSimulation, Snapshot};
+use super::{Levelling, MoveRules, MoveSearch, Moves, RemovalCandidate, ServingNode};
+use crate::plan::Snapshot;
 
 /// As [`super::choose`], with no other reason for a move than to level the zones.
 pub fn choose_for_balance(
@@ -15,15 +13,7 @@ pub fn choose_for_balance(
     levelling: Levelling,
 ) -> Moves {
     let candidates = RemovalCandidate::all(snapshot, serving);
-    let mut search = MoveSearch {
-        snapshot,
-        rules,
-        simulation: RemovalSimulation::new(snapshot),
-        pool_counts: pool_counts(snapshot),
-        speeds: Default::default(),
-        taken: BTreeSet::new(),
-        result: Moves { levelling, ..Moves::default() },
-    };
+    let mut search = MoveSearch::new(snapshot, rules, levelling);
     let group = |it: &RemovalCandidate<'_>| (it.group.clone(), it.instance_type.arch);
     let movable = candidates.iter().filter(|it| it.is_movable_by_choice());
     let ordered = movable.sorted_by(|a, b| group(a).cmp(&group(b)).then_with(|| a.removal_order(b)));

@@ -73,15 +73,7 @@ pub struct Moves {
 /// Moves that can all be made together, within the pools' budgets. Those that launch nothing come first.
 pub fn choose(snapshot: &Snapshot, serving: &[ServingNode], rules: MoveRules, levelling: Levelling) -> Moves {
     let candidates = RemovalCandidate::all(snapshot, serving);
-    let mut search = MoveSearch {
-        snapshot,
-        rules,
-        simulation: RemovalSimulation::new(snapshot),
-        pool_counts: pool_counts(snapshot),
-        speeds: SpeedValues::new(snapshot),
-        taken: BTreeSet::new(),
-        result: Moves { levelling, ..Moves::default() },
-    };
+    let mut search = MoveSearch::new(snapshot, rules, levelling);
     search.replace_due(&candidates);
     let mut by_group: BTreeMap<_, Vec<&RemovalCandidate<'_>>> = BTreeMap::new();
     for candidate in candidates.iter().filter(|it| it.is_movable_by_choice()) {
@@ -139,6 +131,18 @@ fn pool_counts(snapshot: &Snapshot) -> BTreeMap<&PoolName, PoolCounts> {
 }
 
 impl<'a> MoveSearch<'a> {
+    fn new(snapshot: &'a Snapshot, rules: MoveRules, levelling: Levelling) -> Self {
+        Self {
+            snapshot,
+            rules,
+            simulation: RemovalSimulation::new(snapshot),
+            pool_counts: pool_counts(snapshot),
+            speeds: SpeedValues::new(snapshot),
+            taken: BTreeSet::new(),
+            result: Moves { levelling, ..Moves::default() },
+        }
+    }
+
     fn is_free(&self, candidate: &RemovalCandidate<'a>) -> bool {
         !self.taken.contains(&candidate.machine.id) && !self.simulation.is_awaited(&candidate.machine.id)
     }

@@ -1,45 +1,41 @@
 //! Composes the parts: gives each what it needs, and applies the effects that it returns.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+mod regions;
+mod state;
+mod waiting;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use jiff::{Timestamp, tz::Offset};
-use rand::SeedableRng;
 use spotlevel_config::Config;
 use spotlevel_core::{
     Random,
     estimate::Estimator,
-    model::{
-        Arch, CapacityType, Catalogue, FailureReason, Market, Performance, RegionName, TypeName, Usd, Weights,
-    },
+    model::{Arch, Catalogue, FailureReason, Market, Performance, RegionName, TypeName, Usd, Weights},
 };
 
-use super::{
-    Activity, CapacityReport, Effect, Effects, Observation, PaidProbe, ProbeRecord, ProblemKind, Task,
-    benchmark::{self, types_to_price},
-    budget::Budget,
-    forecast::HISTORY_STEP,
-    instances, launch, network, price,
-    recall::{self, Recalled},
-    region::RegionProbe,
-    schedule::{HOME, RegionIndex, RegionTask, Schedule},
-    scope::Narrowing,
-    score,
-    stored::{self, StoredState},
-    sweep::{self, Sweeper},
-    targets::Targets,
-};
 use crate::{
     clock::{Clock, backoff},
     cloud::{Cloud, CloudError, Regions},
     history::History,
     jobs::Jobs,
+    probe::{
+        Activity, CapacityReport, Effect, Effects, Observation, PaidProbe, ProbeRecord, ProblemKind, Task,
+        benchmark::{self, types_to_price},
+        budget::Budget,
+        forecast::HISTORY_STEP,
+        launch, network, price,
+        recall::{self, Recalled},
+        region::RegionProbe,
+        schedule::{HOME, RegionIndex, RegionTask, Schedule},
+        score,
+        stored::{self, StoredState},
+        sweep,
+        targets::Targets,
+    },
     recording::Row,
-    state::{Allowance, BenchmarkLog, Document, Loaded, RegionState, Reservation, Store},
+    state::{Allowance, Reservation, Store},
     status::Problem,
 };
 
@@ -47,10 +43,6 @@ const FIRST_RETRY: Duration = Duration::from_secs(10);
 const UPKEEP_EVERY: Duration = HISTORY_STEP;
 /// How long starting and stopping wait for a store that does not answer.
 const STORE_PATIENCE: Duration = Duration::from_secs(5);
-/// With the above, well inside the 30 seconds that Kubernetes gives a pod to stop.
-const STOP_PATIENCE: Duration = Duration::from_secs(15);
-/// A region that is no longer probed may have been closed too, so it is not asked for longer than this.
-const FORMER_REGION_PATIENCE: Duration = Duration::from_hours(24);
 
 /// A finished job, by the part that started it.
 enum Event {
@@ -154,53 +146,6 @@ impl Prober {
         self.history = Some(history);
     }
 
-    /// Probes those of `probes.regions` too. Nothing waits for them to answer.
-    pub fn open_regions(&mut self, clouds: Regions) -> Result<(), CloudError> {
-        for region in self.config().other_regions(self.home().cx.region()) {
-            self.add_region(clouds(&region)?, Catalogue { region, ..Catalogue::default() });
-        }
-        self.clouds = Some(clouds);
-        self.sweep_former_regions();
-        Ok(())
-    }
-
-    pub(super) fn add_region(&mut self, cloud: Arc<dyn Cloud>, catalogue: Catalogue) {
-        let at = self.push_region(cloud, catalogue);
-        let region = &mut self.regions[at.0];
-        if let Some(evidence) = self.unprobed.remove(region.cx.region()) {
-            region.measurements.merge(evidence, BenchmarkLog::default(), &region.cx);
-        }
-        match region.has_catalogue() {
-            true => self.begin_tasks(at),
-            false => self.schedule.at(Task::Catalogue.at(at), self.clock.now()),
-        }
-        self.rescope();
-    }
-
-    fn push_region(&mut self, cloud: Arc<dyn Cloud>, catalogue: Catalogue) -> RegionIndex {
-        let config = Arc::new(self.config().for_other_region());
-        let mut region = RegionProbe::new(config, false, cloud, self.clock, catalogue);
-        region.set_activity(self.home().cx.activity.brakes());
-        self.regions.push(region);
-        RegionIndex(self.regions.len() - 1)
-    }
-
-    /// A region that has left `probes.regions` gets no catalogue, so nothing is probed there.
-    fn sweep_former_regions(&mut self) {
-        let Some(clouds) = self.clouds.clone() else { return };
-        for region in self.budget.ledger().unswept.clone().into_keys() {
-            let at = match self.indexes().find(|at| *self.regions[at.0].cx.region() == region) {
-                Some(at) => Some(at).filter(|at| self.regions[at.0].has_catalogue()),
-                None => clouds(&region)
-                    .ok()
-                    .map(|cloud| self.push_region(cloud, Catalogue { region, ..Catalogue::default() })),
-            };
-            if let Some(at) = at {
-                self.schedule.no_later_than(Task::Sweep.at(at), self.clock.now());
-            }
-        }
-    }
-
     /// Waits for the next timer or finished call, and acts on it. Safe to cancel.
     pub async fn step(&mut self) {
         let idle = || (self.clock.now() + FIRST_RETRY, Task::Upkeep.at(HOME));
@@ -297,16 +242,6 @@ impl Prober {
     /// What has been measured since the last call, for the history.
     pub fn take_rows(&mut self) -> Vec<Row> {
         self.regions.iter_mut().flat_map(|region| region.measurements.take_rows()).collect()
-    }
-
-    /// Ends its probes and saves what it has learned.
-    pub async fn stop(mut self) {
-        self.is_stopping = true;
-        self.clock.within(STOP_PATIENCE, self.end_probes()).await;
-        for region in self.regions.iter().filter(|it| it.has_left_nothing()) {
-            self.budget.ledger().unswept.remove(region.cx.region());
-        }
-        self.clock.within(STORE_PATIENCE, self.save_now()).await;
     }
 
     fn indexes(&self) -> impl Iterator<Item = RegionIndex> + use<> {
@@ -503,22 +438,6 @@ impl Prober {
         }
     }
 
-    /// Shares out the day's score queries. The profiles of the cluster's own pools come first.
-    fn rescope(&mut self) {
-        let (config, arch) = (self.config(), self.arch);
-        let (most, others) =
-            (config.settings.probes.max_score_queries, config.other_regions(self.home().cx.region()).len());
-        let has_own_profiles = !config.profiles.is_empty()
-            || config.pools.iter().any(|pool| pool.capacity_types().contains(&CapacityType::Spot));
-        let share = (others > 0 && !has_own_profiles).then_some(most / (others + 1));
-        self.regions[HOME.0].rescope(Narrowing { share, arch });
-        let left = most.saturating_sub(self.home().cx.scope.profiles.len().min(share.unwrap_or(most)));
-        for region in &mut self.regions[1..] {
-            region.rescope(Narrowing { share: Some(left / others.max(1)), arch });
-        }
-        self.save_soon();
-    }
-
     fn may_spend(&self) -> bool {
         self.stored.is_loaded() && !self.stored.is_read_only() && !self.is_stopping
     }
@@ -561,181 +480,6 @@ impl Prober {
             && !self.stored.is_read_only()
             && (at == HOME || region.may_launch_again() || is_unswept);
         self.call(at, Event::Sweep, |it, _| it.sweeper.sweep(by, is_wanted, &it.cx));
-    }
-
-    fn end_sweeps_if_done(&mut self, at: RegionIndex, is_unlisted: bool) {
-        let (region, unswept) = (&mut self.regions[at.0], &mut self.budget.ledger().unswept);
-        let is_former = at != HOME && !region.may_launch_again();
-        let Some(last) = unswept.get(region.cx.region()).filter(|_| is_former) else { return };
-        let gives_up = is_unlisted && self.clock.now() > *last + FORMER_REGION_PATIENCE;
-        if gives_up {
-            tracing::warn!("{} does not answer, so it is no longer swept for probes", region.cx.region());
-        }
-        if gives_up || region.has_left_nothing() {
-            unswept.remove(region.cx.region());
-            region.sweeper = Sweeper::default();
-            region.problems.update(ProblemKind::Task(Task::Sweep), None);
-            self.save_soon();
-        }
-    }
-
-    fn save_soon(&mut self) {
-        self.schedule.no_later_than(Task::State.at(HOME), self.clock.now() + stored::SAVE_WITHIN);
-    }
-
-    /// Saves, or first loads if what the store holds is not known.
-    fn sync_state(&mut self) {
-        if !self.stored.is_loaded() {
-            return self.apply(HOME, self.stored.load(self.clock.now()), Event::State);
-        }
-        let mut other_regions: BTreeMap<RegionName, RegionState> = BTreeMap::new();
-        let probed = self.regions.iter().map(|it| (it.cx.region(), it.measurements.estimator()));
-        for (region, evidence) in probed.chain(&self.unprobed) {
-            other_regions.entry(region.clone()).or_default().evidence = evidence.clone();
-        }
-        for (region, log) in self.allowance.logs() {
-            other_regions.entry(region.clone()).or_default().score_queries = log.clone();
-        }
-        let region = self.home().cx.region().clone();
-        let RegionState { score_queries, evidence } = other_regions.remove(&region).unwrap_or_default();
-        let (spend, benchmarks) = (self.budget.begin_save(), self.home().measurements.benchmarks().clone());
-        let document =
-            Document { spend, region: Some(region), score_queries, evidence, benchmarks, other_regions };
-        self.apply(HOME, self.stored.save(&document), Event::State);
-    }
-
-    /// Adds what the store holds to what this process has learned.
-    fn merge(&mut self, document: Document) {
-        let Document { spend, region, score_queries, evidence, benchmarks, other_regions } = document;
-        let now = self.clock.now();
-        self.budget.ledger().merge(spend, now);
-        let home = &mut self.regions[HOME.0];
-        home.measurements.merge(Estimator::default(), benchmarks, &home.cx);
-        let first =
-            (region.unwrap_or_else(|| home.cx.region().clone()), RegionState { score_queries, evidence });
-        for (name, RegionState { score_queries, evidence }) in other_regions.into_iter().chain([first]) {
-            self.allowance.log(&name).merge(score_queries);
-            match self.regions.iter_mut().find(|it| *it.cx.region() == name) {
-                Some(it) => it.measurements.merge(evidence, BenchmarkLog::default(), &it.cx),
-                None => drop(self.unprobed.insert(name, evidence)),
-            }
-        }
-        self.sweep_former_regions();
-    }
-
-    fn handle_state(&mut self, reply: stored::Reply) -> Effects<stored::Reply> {
-        let now = self.clock.now();
-        match reply {
-            stored::Reply::Loaded(loaded) => {
-                let Loaded { document, revision, damage } = *loaded;
-                self.merge(document);
-                self.stored.loaded(revision, damage, now)
-            }
-            stored::Reply::Saved(revision) => {
-                self.schedule.finish(Task::State.at(HOME), true);
-                let effects = self.stored.saved(revision);
-                for ((at, probe), charge) in self.budget.saved() {
-                    self.launch(at, probe, charge);
-                }
-                effects
-            }
-            stored::Reply::Failed(error) => {
-                self.budget.cancel_waiting(now);
-                self.schedule.take(Task::State.at(HOME));
-                self.stored.failed(&error, &self.regions[HOME.0].cx)
-            }
-        }
-    }
-
-    /// Handles finished jobs, and starts no task.
-    async fn work_while(&mut self, is_busy: impl Fn(&Self) -> bool) {
-        while is_busy(self) {
-            let (at, event) = self.jobs.next().await;
-            self.handle(at, event);
-        }
-    }
-
-    /// Waits for these in every region.
-    async fn finish(&mut self, tasks: &[Task]) {
-        let runs_in = |it: &Self, at| tasks.iter().any(|task| it.schedule.is_running(task.at(at)));
-        self.work_while(|it| it.indexes().any(|at| runs_in(it, at))).await;
-    }
-
-    /// Saves or loads once, and says whether that worked.
-    pub(super) async fn sync_now(&mut self) -> bool {
-        self.finish(&[Task::State]).await;
-        self.sync_state();
-        self.finish(&[Task::State]).await;
-        self.stored.is_loaded()
-    }
-
-    /// Takes in what another process wrote meanwhile, if that is what it takes to save.
-    async fn save_now(&mut self) {
-        self.finish(&[Task::State]).await;
-        for _ in 0..stored::SAVE_ATTEMPTS {
-            let is_loaded = self.stored.is_loaded() || self.sync_now().await;
-            if !is_loaded || self.sync_now().await {
-                return;
-            }
-        }
-    }
-
-    pub(super) async fn take_first_look(&mut self) {
-        // The state goes first, since it says which score queries AWS knows.
-        self.run(Task::State.at(HOME));
-        self.clock.within(STORE_PATIENCE, self.finish(&[Task::State])).await;
-        for at in self.indexes() {
-            self.run(Task::SpotPrices.at(at));
-            self.run(Task::Scores.at(at));
-        }
-        self.finish(&[Task::SpotPrices, Task::Scores]).await;
-    }
-
-    /// Does once what must come before a launch probe at home.
-    pub(super) async fn prepare_launches(&mut self) {
-        self.run(Task::Network.at(HOME));
-        self.run(Task::Sweep.at(HOME));
-        self.save_now().await;
-        self.finish(&[Task::Network, Task::Sweep]).await;
-    }
-
-    /// Tells `progress` how many launch probes are still under way at home, until none is.
-    pub(super) async fn finish_launches(&mut self, progress: impl Fn(usize)) {
-        let is_busy = |prober: &Self| {
-            progress(prober.home().launches.in_progress().len());
-            prober.home().is_launching()
-        };
-        self.work_while(is_busy).await;
-    }
-
-    async fn end_probes(&mut self) {
-        // Only benchmarks are outstanding, and those run at home.
-        self.finish_launches(|_| ()).await;
-        self.finish(&[Task::Benchmark]).await;
-        let outstanding = self.regions[HOME.0].sweeper.take_outstanding();
-        let (cloud, random) = (self.home().cx.cloud.clone(), Random::from_rng(&mut self.random));
-        if let Err(error) = instances::end(cloud, self.clock, random, outstanding).await {
-            tracing::warn!("a probe is left to power itself off: {error}");
-        }
-        // Each region is swept as soon as it is quiet, so that one that hangs holds up no other.
-        let is_in_doubt = |it: &Self, at: RegionIndex| it.regions[at.0].sweeper.is_in_doubt();
-        let is_busy = |it: &Self, at: RegionIndex| {
-            it.regions[at.0].is_launching()
-                || (is_in_doubt(it, at) && it.schedule.is_running(Task::Sweep.at(at)))
-        };
-        let mut swept = BTreeSet::new();
-        loop {
-            for at in self.indexes() {
-                if is_in_doubt(self, at) && !is_busy(self, at) && swept.insert(at) {
-                    self.sweep(at, self.clock.now() + sweep::LAUNCH_PROBE_LIFE);
-                }
-            }
-            if !self.indexes().any(|at| is_busy(self, at)) {
-                return;
-            }
-            let (at, event) = self.jobs.next().await;
-            self.handle(at, event);
-        }
     }
 
     fn config(&self) -> &Config {
