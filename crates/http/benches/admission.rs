@@ -1,7 +1,7 @@
 //! The webhook over real HTTPS, with 200 claims at once, while the daemon follows 5,000 nodes that keep changing.
 //!
-//! Each time runs from the start of its batch to the end of its answer, so it includes waiting for the other claims
-//! and the client's own work. It needs `openssl`, for the certificate.
+//! A request's own time runs from when the client begins to send it to the end of its answer. Its time in the batch
+//! runs from the start of the batch. Both include the client's work, on the same cores. It needs `openssl`.
 
 use std::{
     net::SocketAddr,
@@ -20,7 +20,7 @@ use spotlevel_core::{
 use spotlevel_engine::clock::Clock;
 use spotlevel_http::webhook::{Certificate, Relay, Webhook};
 use spotlevel_sim::World;
-use tokio::task::JoinSet;
+use tokio::{runtime::Builder, task::JoinSet};
 
 const REGION: &str = "us-east-2";
 const NODES: usize = 5000;
@@ -81,14 +81,20 @@ fn certificate(folder: &std::path::Path) -> TlsSettings {
     TlsSettings { certificate: folder.join("tls.crt"), key: folder.join("tls.key") }
 }
 
-async fn batch(client: &Arc<Relay>, address: SocketAddr, review: &Bytes) -> Vec<Duration> {
+struct Times {
+    own: Duration,
+    in_batch: Duration,
+}
+
+async fn batch(client: &Arc<Relay>, address: SocketAddr, review: &Bytes) -> Vec<Times> {
     let started = Instant::now();
     let ask = |_| {
         let (client, review) = (client.clone(), review.clone());
         async move {
+            let sent = Instant::now();
             let answer = client.send(address, Method::POST, "/nodeclaims", review).await.unwrap();
             assert!(String::from_utf8_lossy(&answer).contains("JSONPatch"), "the claim was not steered");
-            started.elapsed()
+            Times { own: sent.elapsed(), in_batch: started.elapsed() }
         }
     };
     let times = (0..CLAIMS).map(ask).collect::<JoinSet<_>>().join_all().await;
@@ -96,7 +102,13 @@ async fn batch(client: &Arc<Relay>, address: SocketAddr, review: &Bytes) -> Vec<
     times
 }
 
-fn summarise(what: &str, mut times: Vec<Duration>) {
+fn summarise(what: &str, times: &[Times]) {
+    println!("{what}");
+    print_spread("  own time", times.iter().map(|it| it.own).collect());
+    print_spread("  time in the batch", times.iter().map(|it| it.in_batch).collect());
+}
+
+fn print_spread(what: &str, mut times: Vec<Duration>) {
     times.sort();
     let at = |percent: usize| times[(times.len() * percent).div_ceil(100) - 1];
     println!(
@@ -137,14 +149,23 @@ async fn main() {
     });
 
     let trusted = Arc::new(Certificate::load(&files).await.unwrap());
+    // On the daemon's threads, the client would wait for the daemon's steps, which the API server does not.
+    let measuring = tokio::task::spawn_blocking(move || {
+        let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+        runtime.block_on(measure(&catalogue, trusted, address));
+    });
+    measuring.await.unwrap();
+}
+
+async fn measure(catalogue: &Catalogue, trusted: Arc<Certificate>, address: SocketAddr) {
     for types in [60, 200] {
-        let (review, mut on_new, mut on_open) = (review(&catalogue, types), Vec::new(), Vec::new());
+        let (review, mut on_new, mut on_open) = (review(catalogue, types), Vec::new(), Vec::new());
         for _ in 0..BATCHES {
             let client = Arc::new(Relay::new(trusted.clone()));
             on_new.extend(batch(&client, address, &review).await);
             on_open.extend(batch(&client, address, &review).await);
         }
-        summarise(&format!("{types} types, on open connections"), on_open);
-        summarise(&format!("{types} types, each with a TLS handshake"), on_new);
+        summarise(&format!("{types} types, on open connections"), &on_open);
+        summarise(&format!("{types} types, each with a TLS handshake"), &on_new);
     }
 }

@@ -6,9 +6,12 @@ use std::{
 };
 
 use rustls::{
-    ClientConfig, DigitallySignedStruct, ServerConfig, SignatureScheme,
+    CipherSuite, ClientConfig, DigitallySignedStruct, ServerConfig, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::{self, CryptoProvider},
+    crypto::{
+        self, CryptoProvider,
+        aws_lc_rs::{self, kx_group},
+    },
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
@@ -28,7 +31,7 @@ pub struct CertificateError(String);
 
 impl Certificate {
     pub async fn load(files: &TlsSettings) -> Result<Self, CertificateError> {
-        let provider = Arc::new(crypto::aws_lc_rs::default_provider());
+        let provider = Arc::new(quick_provider());
         let key = with_key(read_chain(files).await?, files, &provider).await?;
         Ok(Self { files: files.clone(), provider, current: RwLock::new(key) })
     }
@@ -48,7 +51,10 @@ impl Certificate {
         let builder =
             ServerConfig::builder_with_provider(self.provider.clone()).with_safe_default_protocol_versions();
         let builder = builder.expect("the default provider has the default versions");
-        Arc::new(builder.with_no_client_auth().with_cert_resolver(self.clone()))
+        let mut config = builder.with_no_client_auth().with_cert_resolver(self.clone());
+        // The API server resumes no session.
+        (config.ignore_client_order, config.send_tls13_tickets) = (true, 0);
+        Arc::new(config)
     }
 
     /// Trusts only a server that holds this very certificate. It names the Service, not the leader's address.
@@ -62,6 +68,15 @@ impl Certificate {
     fn current(&self) -> Arc<CertifiedKey> {
         self.current.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
+}
+
+/// The API server makes a handshake for each claim of a batch, and that takes far longer than the review.
+/// So SHA-256 comes first, which processors have in hardware, and there is no post-quantum exchange, since a claim holds no secret.
+fn quick_provider() -> CryptoProvider {
+    let mut provider = aws_lc_rs::default_provider();
+    provider.cipher_suites.sort_by_key(|it| it.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
+    provider.kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    provider
 }
 
 fn unusable(path: &Path, cause: impl std::fmt::Display) -> CertificateError {

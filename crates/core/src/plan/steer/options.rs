@@ -1,6 +1,6 @@
 //! Where a claim could launch, and as what.
 
-use std::sync::Arc;
+use std::{cell::OnceCell, sync::Arc};
 
 use itertools::Itertools;
 
@@ -47,6 +47,8 @@ pub struct ZoneOption<'a> {
     pub supply: &'a ZoneSupply,
     /// Never empty.
     pub types: TypeSet,
+    /// For each of [`Arch::ALL`].
+    cheapest: [OnceCell<Option<(TypeIndex, UsdPerHour)>>; Arch::ALL.len()],
 }
 
 impl PoolOptions {
@@ -123,7 +125,11 @@ impl PoolOptions {
         let allowed = self.supplies.iter().filter(|(zone_labels, supply)| {
             capacity_types.contains(&supply.capacity_type) && allows_zone(claim, zone_labels)
         });
-        let options = allowed.map(|(_, supply)| ZoneOption { supply, types: &supply.types & &types });
+        let options = allowed.map(|(_, supply)| ZoneOption {
+            supply,
+            types: &supply.types & &types,
+            cheapest: Default::default(),
+        });
         let all = options.filter(|it| !it.types.is_clear()).collect_vec();
 
         let has_spot = all.iter().any(|it| it.capacity_type() == CapacityType::Spot);
@@ -196,17 +202,16 @@ impl ZoneOption<'_> {
     }
 
     pub fn cheapest(&self, arch: Arch) -> Option<(TypeIndex, UsdPerHour)> {
-        self.cheapest_of(&self.types, arch)
+        *self.cheapest[arch as usize].get_or_init(|| self.cheapest_of(&self.types, arch))
     }
 
     /// Karpenter takes metal and accelerated types only where nothing else suits.
     pub fn cheapest_of(&self, types: &TypeSet, arch: Arch) -> Option<(TypeIndex, UsdPerHour)> {
         let (all, prices) = (&self.supply.pool_types, &self.supply.prices);
-        let is_special = |at: TypeIndex| !all[at].info.is_ordinary();
-        let cheapest = types.iter().filter(|at| all[*at].info.arch == arch).min_by(|one, other| {
-            is_special(*one).cmp(&is_special(*other)).then(prices[*one].0.total_cmp(&prices[*other].0))
-        });
-        cheapest.map(|at| (at, prices[at]))
+        let of_arch = types.iter().filter(|at| all[*at].info.arch == arch);
+        let ranked = of_arch.map(|at| (!all[at].info.is_ordinary(), prices[at], at));
+        let cheapest = ranked.min_by(|one, other| one.0.cmp(&other.0).then(one.1.0.total_cmp(&other.1.0)));
+        cheapest.map(|(_, price, at)| (at, price))
     }
 
     pub fn by_price(&self) -> impl Iterator<Item = &InstanceType> {
