@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 use spotlevel_core::model::labels;
 
 use super::{
-    fixtures::{NODE_POOLS, ZONE_A, ZONE_B, foreign_node, install_node_pool_crd, node_pool},
+    fixtures::{NODE_POOLS, ZONE_A, ZONE_B, foreign_node, node_pool},
+    karpenter::{NODE_CLAIMS, install_crds},
     rig::{REGION, Rig, all_run, is_own, provisioning, throughout, timed, vcpus_by_zone},
 };
 use crate::support::{
     kube::{ChartMode, NODES},
-    process::eventually,
+    process::{eventually, project_path},
 };
 
 #[track_caller]
@@ -68,7 +69,7 @@ fn a_dry_run_follows_pods_that_others_serve_and_changes_nothing(rig: &Rig) {
     assert_only_reads(rig);
 }
 
-/// A stand-in for Karpenter. It launches for every waiting pod while it has the pool, and its nodes go with the pool.
+/// A stand-in for Karpenter. It launches for every waiting pod within the pool's limit, and drains a node whose claim has gone.
 struct Karpenter<'a> {
     rig: &'a Rig,
     launched: usize,
@@ -77,25 +78,48 @@ struct Karpenter<'a> {
 impl Karpenter<'_> {
     fn step(&mut self) {
         let plane = &self.rig.plane;
-        let has_pool = !plane.list(NODE_POOLS).is_empty();
-        let cluster = self.rig.kubelets.inspect(Clone::clone);
-        let own: Vec<_> =
-            plane.list(NODES).into_iter().filter(|it| it["spec"]["providerID"].is_null()).collect();
-        let names = own.iter().map(|node| node["metadata"]["name"].as_str().unwrap());
-        if !has_pool {
-            for name in names {
-                plane.kubectl(&format!("drain {name}"));
-                plane.call("DELETE", &format!("{NODES}/{name}"), &Value::Null);
-            }
-            return;
+        let (nodes, claims) = (plane.list(NODES), plane.list(NODE_CLAIMS));
+        let own = nodes.iter().filter(|it| it["spec"]["providerID"].is_null());
+        let (kept, unclaimed): (Vec<_>, Vec<_>) = own
+            .map(|node| node["metadata"]["name"].as_str().unwrap())
+            .partition(|name| claims.iter().any(|claim| claim["metadata"]["name"] == *name));
+        for name in unclaimed {
+            plane.kubectl(&format!("drain {name}"));
+            plane.call("DELETE", &format!("{NODES}/{name}"), &Value::Null);
         }
-        let room: usize = names.map(|name| 3 - cluster.pods_on(&name.into()).count()).sum();
+        let Some(pool) = plane.list(NODE_POOLS).pop().filter(|it| it["spec"]["limits"]["cpu"] != 0) else {
+            return;
+        };
+        let cluster = self.rig.kubelets.inspect(Clone::clone);
+        let room: usize = kept.into_iter().map(|name| 3 - cluster.pods_on(&name.into()).count()).sum();
         if cluster.unbound_pods().filter(|pod| pod.is_waiting()).count() > room {
             self.launched += 1;
-            let mut node = foreign_node(&format!("karpenter-{}", self.launched), ZONE_B);
+            let name = format!("karpenter-{}", self.launched);
+            let owner = json!({
+                "apiVersion": "karpenter.sh/v1", "kind": "NodePool", "name": "web", "uid": pool["metadata"]["uid"],
+                "blockOwnerDeletion": true,
+            });
+            let claim = json!({
+                "apiVersion": "karpenter.sh/v1",
+                "kind": "NodeClaim",
+                "metadata": {"name": name, "labels": {labels::KARPENTER_POOL: "web"}, "ownerReferences": [owner]},
+                "spec": pool["spec"]["template"]["spec"],
+            });
+            plane.call("POST", NODE_CLAIMS, &claim);
+            let mut node = foreign_node(&name, ZONE_B);
             node.labels.insert(labels::KARPENTER_POOL.to_owned(), "web".to_owned());
             plane.add_node(&node);
         }
+    }
+
+    /// Step 3 of the manual, for one node.
+    fn remove_one_node(&mut self) {
+        let listed = as_in_the_manual(self.rig, "get nodeclaims -l karpenter.sh/nodepool=batch", "");
+        let name = listed.split_whitespace().find(|word| word.starts_with("karpenter-")).unwrap();
+        as_in_the_manual(self.rig, "delete nodeclaim NAME", name);
+        self.step();
+        self.rig.until_running(6);
+        assert_eq!(as_in_the_manual(self.rig, "get pods -A --field-selector status.phase=Pending", ""), "");
     }
 
     #[track_caller]
@@ -110,12 +134,30 @@ impl Karpenter<'_> {
     }
 }
 
+/// The garbage collector takes up to 30 seconds to learn of a new CRD, and cannot orphan what it does not know.
+fn until_claims_are_garbage_collected(rig: &Rig) {
+    let mut claim = rig.plane.list(NODE_CLAIMS).remove(0);
+    let owner = json!({"apiVersion": "karpenter.sh/v1", "kind": "NodePool", "name": "gone", "uid": "gone"});
+    claim["metadata"] = json!({"name": "ownerless", "ownerReferences": [owner]});
+    rig.plane.call("POST", NODE_CLAIMS, &claim);
+    timed("a claim with no owner to go", || {
+        rig.plane.list(NODE_CLAIMS).iter().all(|it| it["metadata"]["name"] != "ownerless")
+    });
+}
+
+/// Runs a command of docs/adopting.md, whose pool is called `batch`.
+fn as_in_the_manual(rig: &Rig, arguments: &str, name: &str) -> String {
+    let manual = std::fs::read_to_string(project_path("docs/adopting.md")).unwrap();
+    assert!(manual.contains(&format!("kubectl {arguments}")), "{arguments}");
+    rig.plane.kubectl(&arguments.replace("batch", "web").replace("NAME", name))
+}
+
 #[test]
-#[ignore = "needs a Kubernetes control plane"]
+#[ignore = "needs a Kubernetes control plane and Karpenter's CRDs"]
 fn a_pool_moves_from_karpenter_and_back_with_no_pod_provisioned_for_twice() {
     let rig = Rig::start(ChartMode::Provision);
     let mut karpenter = Karpenter { rig: &rig, launched: 0 };
-    install_node_pool_crd(&rig.plane);
+    install_crds(&rig.plane);
     rig.plane.call("POST", NODE_POOLS, &node_pool("web"));
     rig.configure(&provisioning(), &node_pool("web").to_string());
     let daemon = rig.daemon("");
@@ -128,12 +170,19 @@ fn a_pool_moves_from_karpenter_and_back_with_no_pod_provisioned_for_twice() {
     karpenter.until_six_pods_run_on(false);
     assert_eq!((karpenter.launched, rig.launched().len()), (2, 0));
 
-    rig.plane.call("DELETE", &format!("{NODE_POOLS}/web"), &Value::Null);
+    rig.plane.call("PATCH", &format!("{NODE_POOLS}/web"), &json!({"spec": {"limits": {"cpu": 0}}}));
+    karpenter.remove_one_node();
+    assert_eq!((karpenter.launched, rig.launched().len()), (2, 1));
+    assert!(rig.own_nodes().iter().all(|it| it.label(labels::KARPENTER_POOL).is_none()));
+    until_claims_are_garbage_collected(&rig);
+    as_in_the_manual(&rig, "delete nodepool batch --cascade=orphan", "");
+    assert_eq!(rig.plane.list(NODE_CLAIMS).len(), 1);
+    karpenter.remove_one_node();
     karpenter.until_six_pods_run_on(true);
     assert_eq!((karpenter.launched, rig.launched().len()), (2, 2));
     let charged_to_web =
         || rig.own_nodes().iter().filter(|it| it.label(labels::KARPENTER_POOL) == Some("web")).count();
-    assert_eq!(charged_to_web(), 2);
+    timed("spotlevel's nodes to carry the pool's label", || charged_to_web() == 2);
 
     rig.plane.call("POST", NODE_POOLS, &node_pool("web"));
     timed("spotlevel's nodes to leave Karpenter's limits", || charged_to_web() == 0);

@@ -21,6 +21,11 @@ const TYPES: [&str; 3] = ["c6g.2xlarge", "m6g.2xlarge", "r6g.2xlarge"];
 const HASH_KEY: &str = "karpenter.sh/nodepool-hash";
 const HASH: &str = "6821555240594823858";
 
+pub fn install_crds(plane: &ControlPlane) {
+    plane.kubectl(&format!("create -f {}", outside_data("data/karpenter-crds").display()));
+    plane.kubectl("wait --for=condition=Established --timeout=180s crd --all");
+}
+
 pub struct Karpenter<'a> {
     plane: &'a ControlPlane,
     pool_uid: Value,
@@ -31,8 +36,7 @@ pub struct Karpenter<'a> {
 impl<'a> Karpenter<'a> {
     /// Installs the CRDs, and a pool that names no zone.
     pub fn install(plane: &'a ControlPlane) -> Self {
-        plane.kubectl(&format!("create -f {}", outside_data("data/karpenter-crds").display()));
-        plane.kubectl("wait --for=condition=Established --timeout=180s crd --all");
+        install_crds(plane);
         plane.apply(&super::rig::read_input("node-class.yaml"));
         let pool = json!({
             "apiVersion": "karpenter.sh/v1",
