@@ -98,6 +98,18 @@ Resources:
                 Condition:
                   StringEquals: {"aws:RequestedRegion": {Ref: ProbeRegions}}
               - Ref: AWS::NoValue
+          - Sid: DescribeTheCluster
+            Effect: Allow
+            Action: eks:DescribeCluster
+            Resource: {"Fn::Sub": "arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}"}
+          - Sid: ReadZonalShifts
+            Effect: Allow
+            Action: arc-zonal-shift:GetManagedResource
+            Resource: "*"
+            Condition:
+              StringEquals:
+                arc-zonal-shift:ResourceIdentifier:
+                  Fn::Sub: arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
           # Served from another region.
           - Sid: ReadOnDemandPrices
             Effect: Allow
@@ -136,18 +148,6 @@ Resources:
             Effect: Allow
             Action: ssm:GetParameter
             Resource: {"Fn::Sub": "arn:${AWS::Partition}:ssm:${AWS::Region}::parameter/aws/service/*"}
-          - Sid: DescribeTheCluster
-            Effect: Allow
-            Action: eks:DescribeCluster
-            Resource: {"Fn::Sub": "arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}"}
-          - Sid: ReadZonalShifts
-            Effect: Allow
-            Action: arc-zonal-shift:GetManagedResource
-            Resource: "*"
-            Condition:
-              StringEquals:
-                arc-zonal-shift:ResourceIdentifier:
-                  Fn::Sub: arn:${AWS::Partition}:eks:${AWS::Region}:${AWS::AccountId}:cluster/${ClusterName}
           - Fn::If:
               - HasNodeRoles
               - Sid: FindInstanceProfiles

@@ -117,7 +117,7 @@ affinity: {}
 # A constraint with no labelSelector selects spotlevel's pods.
 topologySpreadConstraints: null
 
-# By default a new pod must be Ready before an old one stops.
+# By default a new pod must be Ready before an old one stops. With steering the old pods stop first.
 strategy: {}
 revisionHistoryLimit: 10
 terminationGracePeriodSeconds: 30

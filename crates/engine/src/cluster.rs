@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use spotlevel_config::{WatchScope, kubernetes::Kind};
 use spotlevel_core::model::{
-    Change, Node, NodeClaim, NodeName, ObjectKey, Pod, PoolName, ReplicaName, Retirement, Revision, Stored,
-    Taint, Uid,
+    Change, Node, NodeClaim, NodeName, ObjectKey, ObjectName, Pod, PoolName, ReplicaName, Retirement,
+    Revision, Stored, Taint, Uid,
 };
 
 pub type ClusterResult<T> = Result<T, ClusterError>;
@@ -40,10 +40,11 @@ pub trait Cluster: Send + Sync {
     /// any other only if it is no longer the same object.
     async fn patch_node(&self, node: &Node, patch: &NodePatch) -> ClusterResult<Node>;
 
-    /// Conflicts if the claim has changed since `claim`. An annotation set to `None` is removed.
+    /// Conflicts if the claim has changed since `seen`, where that is given. An annotation set to `None` is removed.
     async fn annotate_node_claim(
         &self,
-        claim: &NodeClaim,
+        name: &ObjectName,
+        seen: Option<&NodeClaim>,
         annotations: &BTreeMap<String, Option<String>>,
     ) -> ClusterResult<()>;
 

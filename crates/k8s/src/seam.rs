@@ -12,7 +12,7 @@ use spotlevel_config::{
     kubernetes::{ConfigMapObject, Kind, Named, NodeObject, Shared},
 };
 use spotlevel_core::model::{
-    Change, Namespace, Node, NodeClaim, NodeName, ObjectKey, Pod, Revision, Stored, Taint, Uid,
+    Change, Namespace, Node, NodeClaim, NodeName, ObjectKey, ObjectName, Pod, Revision, Stored, Taint, Uid,
 };
 use spotlevel_engine::cluster::{
     BenchmarkOutcome, BenchmarkPod, Cluster, ClusterError, ClusterEvent, ClusterResult, Eviction, KubeEvent,
@@ -151,11 +151,15 @@ impl Cluster for KubeCluster {
 
     async fn annotate_node_claim(
         &self,
-        claim: &NodeClaim,
+        name: &ObjectName,
+        seen: Option<&NodeClaim>,
         annotations: &BTreeMap<String, Option<String>>,
     ) -> ClusterResult<()> {
-        let patch = json!({"metadata": {"resourceVersion": claim.revision, "annotations": annotations}});
-        self.api.patch(&NODE_CLAIMS.to(Verb::Patch).named(claim.name.as_str()), &patch).await?;
+        let mut patch = json!({"metadata": {"annotations": annotations}});
+        if let Some(seen) = seen {
+            patch["metadata"]["resourceVersion"] = json!(seen.revision);
+        }
+        self.api.patch(&NODE_CLAIMS.to(Verb::Patch).named(name.as_str()), &patch).await?;
         Ok(())
     }
 

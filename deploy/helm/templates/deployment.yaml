@@ -19,6 +19,9 @@ spec:
   strategy:
     {{- if .Values.strategy }}
     {{- toYaml .Values.strategy | nindent 4 }}
+    {{- else if and (include "spotlevel.steers" .) (not .Values.dryRun) }}
+    # A new pod is ready only once claims are steered, which it would never be behind an old leader that does not steer.
+    rollingUpdate: {maxUnavailable: 100%, maxSurge: 0}
     {{- else if include "spotlevel.historyIsExclusive" . }}
     # The old pod must let go of the volume first.
     rollingUpdate: {maxUnavailable: 1, maxSurge: 0}

@@ -83,6 +83,15 @@ async fn observing_keeps_within_the_observe_policy() {
 }
 
 #[tokio::test]
+async fn steering_reads_zonal_shifts_within_the_observe_policy() {
+    let mut config = config(&[OBSERVE]);
+    config.settings.steer.enabled = true;
+    let trial = Trial::start("observe", &config, false);
+    trial.until_it_calls(&["eks:DescribeCluster", "arc-zonal-shift:GetManagedResource"]).await;
+    trial.stop().await;
+}
+
+#[tokio::test]
 async fn a_dry_run_keeps_within_the_dry_run_policy_whatever_the_config_enables() {
     let trial = Trial::start("dry-run", &config(&[OBSERVE, PROBE, PROVISION]), true);
     trial.until_it_calls(&MARKET).await;

@@ -196,6 +196,6 @@ fn check_live_for_a_dry_run_asks_for_that_modes_policy_whatever_the_config_enabl
         };
         let (enough, too_little) = (complaints("dry-run"), complaints("observe"));
         assert!(!enough.contains("missing: ") && enough.contains("every right, for Kubernetes"), "{enough}");
-        assert!(too_little.contains("missing: eks:DescribeCluster"), "{too_little}");
+        assert!(too_little.contains("missing: ec2:DescribeSubnets"), "{too_little}");
     }
 }

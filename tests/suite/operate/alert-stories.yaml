@@ -45,3 +45,10 @@ no-lease:
   SpotlevelNoLeader: [8, 12]
 unused-launches:
   SpotlevelLaunchesUnused: [3, 10]
+# The watch fails for three minutes from minute 5, and for twenty from minute 10.
+steering-stale:
+  SpotlevelNotSteering: [18, 22]
+  SpotlevelWorkStopped: [18, 22]
+# Claims are created at minutes 5, 6 and 18.
+steering-bypassed:
+  SpotlevelNotSteering: [26, 30]

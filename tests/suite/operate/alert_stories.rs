@@ -9,9 +9,12 @@ use std::{
 use futures::future::join_all;
 use itertools::Itertools;
 use serde_json::{Value, json};
-use spotlevel_config::Config;
-use spotlevel_core::model::{Brake, Pause, Usd};
-use spotlevel_engine::{cluster::ClusterError, status::Status};
+use spotlevel_config::{Config, kubernetes::Kind};
+use spotlevel_core::model::{Brake, Change, NodeClaim, Pause, Usd};
+use spotlevel_engine::{
+    cluster::{ClusterError, Doubt},
+    status::Status,
+};
 use spotlevel_http::telemetry::metrics_text;
 use spotlevel_sim::{
     CloudFault, CloudOp, ClusterFault, ClusterOp, Fault, Offerings, Protection, Replica, Workload,
@@ -157,11 +160,11 @@ async fn with_six_nodes(scene: &mut Scene) -> Scraper {
 }
 
 #[test]
-fn every_alert_about_the_prober_and_the_provisioner_fires_in_some_story() {
+fn every_alert_fires_in_some_story() {
     let stories = project_yaml(EXPECTED);
     let fired =
         stories.as_object().unwrap().values().flat_map(|it| it.as_object().unwrap().keys()).collect_vec();
-    for rule in rules().iter().filter(|rule| !rule["expr"].to_string().contains("steer")) {
+    for rule in rules().iter() {
         assert!(fired.iter().any(|name| rule["alert"] == name.as_str()), "{} is in no story", rule["alert"]);
     }
 }
@@ -322,4 +325,37 @@ async fn nodes_that_do_not_take_their_pod_fire() {
     };
     tokio::join!(crowding, scraper.scrape_for(&scene, 10));
     scraper.check("unused-launches");
+}
+
+fn steering() -> Scene {
+    let mut scene = observing(Some("prod"));
+    scene.config.settings.steer.enabled = true;
+    scene
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs promtool"]
+async fn steering_fires_when_a_watch_fails_for_long() {
+    let mut scene = steering();
+    let mut scraper = started(&mut scene, 5).await;
+    let denial = Doubt::Failing(ClusterError::Denied("forbidden".to_owned()));
+    for minutes in [3, 20] {
+        scene.world.cluster.stall_watch(Kind::NodeClaim, minutes * MINUTE, Some(denial.clone()));
+        scraper.scrape_for(&scene, minutes as usize + 2).await;
+    }
+    scraper.check("steering-stale");
+}
+
+#[tokio::test(start_paused = true)]
+#[ignore = "needs promtool"]
+async fn steering_fires_when_a_third_claim_bypasses_the_webhook() {
+    let mut scene = steering();
+    let mut scraper = started(&mut scene, 5).await;
+    for (name, minutes) in [("first", 1), ("second", 12), ("third", 14)] {
+        let (name, created) = (name.into(), scene.world.clock.now());
+        let claim = NodeClaim { name, created, pool: "main".into(), ..NodeClaim::default() };
+        scene.world.cluster.apply(Change::NodeClaim(claim.name.clone(), Some(Arc::new(claim))));
+        scraper.scrape_for(&scene, minutes).await;
+    }
+    scraper.check("steering-bypassed");
 }

@@ -64,6 +64,16 @@ fn the_webhooks_certificate_can_come_from_cert_manager_or_a_secret_of_the_users(
 
 #[test]
 #[ignore = "needs Helm"]
+fn a_rollout_of_steering_does_not_wait_behind_the_old_leader() {
+    for (more, unavailable) in [("--set=dryRun=false", json!("100%")), ("--set=dryRun=true", json!(0))] {
+        let objects = render(&[STEER, more]);
+        let strategy = &object(&objects, "Deployment", "spotlevel")["spec"]["strategy"];
+        assert_eq!(strategy["rollingUpdate"]["maxUnavailable"], unavailable);
+    }
+}
+
+#[test]
+#[ignore = "needs Helm"]
 fn the_historys_folder_is_always_a_writable_volume() {
     let claim = |name| json!({"name": "history", "persistentVolumeClaim": {"claimName": name}});
     for (values, dir, expected) in [

@@ -29,8 +29,10 @@ pub async fn preflight(aws: &Aws, config: &Config, dry_run: bool) -> CloudResult
 
     let mut classes = if settings.probes.costs_money() { probe_classes(config) } else { Vec::new() };
     let mut version = None;
-    if settings.provisioner.enabled {
+    if settings.provisioner.enabled || settings.steer.enabled {
         version = cluster_version(aws, settings, &mut findings).await;
+    }
+    if settings.provisioner.enabled {
         let pools = settings.provisioner.handed_over(&config.pools);
         classes.extend(pools.filter_map(|pool| pool.class.clone()).map(Arc::unwrap_or_clone));
         match &settings.interruption_queue {
@@ -109,7 +111,11 @@ async fn cluster_version(aws: &Aws, settings: &Settings, findings: &mut Findings
     let details = [&given.endpoint, &given.certificate_authority, &given.service_cidr, &given.version];
     let mut described = None;
     if let Some(name) = given.name.as_ref().filter(|_| details.iter().any(|detail| detail.is_none())) {
-        described = findings.of(PROVISIONING).read("eks:DescribeCluster", aws.cluster_info(name).await);
+        let info = aws.cluster_info(name).await;
+        described = match settings.steer.enabled {
+            true => findings.optional("zonal shift").read("eks:DescribeCluster", info),
+            false => findings.of(PROVISIONING).read("eks:DescribeCluster", info),
+        };
     }
     if let Some(arn) = described.as_ref().and_then(|info| info.zonal_shift_arn.as_ref()) {
         let shifts = aws.shifted_zones(arn).await;

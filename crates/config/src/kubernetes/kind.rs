@@ -68,8 +68,11 @@ impl Kind {
                 &KINDS
             }
             WatchScope::SteeringWithPods => {
-                static KINDS: LazyLock<Vec<Kind>> =
-                    LazyLock::new(|| with(WatchScope::EverythingWithPools, Kind::OF_CLAIMS));
+                // Autoscalers bear only on the choice of types, which is Karpenter's.
+                static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| {
+                    let all = with(WatchScope::EverythingWithPools, Kind::OF_CLAIMS);
+                    all.into_iter().filter(|kind| *kind != Kind::Autoscaler).collect()
+                });
                 &KINDS
             }
             WatchScope::Everything => &[

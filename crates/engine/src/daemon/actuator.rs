@@ -76,9 +76,9 @@ impl Actuator {
         }
     }
 
-    /// Whether it needs the classes' subnets, images and security groups.
+    /// Whether it needs what EKS knows of the cluster.
     pub fn needs_account(&self) -> bool {
-        matches!(self, Self::Provision(_))
+        !matches!(self, Self::Observe)
     }
 
     /// Safe to cancel.

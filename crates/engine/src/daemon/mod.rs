@@ -30,14 +30,12 @@ use self::{
 use crate::{
     cluster::ClusterError,
     status::{ProblemKind, Status},
-    steer::Steerer,
+    steer,
 };
 
 /// After SIGTERM: how long probes get to end, and then the Lease to be handed on. Kubernetes allows 30 s in all.
 const STOP_PATIENCE: Duration = Duration::from_secs(22);
 const RESIGN_PATIENCE: Duration = Duration::from_secs(3);
-/// A follower whose leader does not steer turns ready after this long. Else no rollout could replace that leader.
-const REPLACES_LEADER_AFTER: Duration = Duration::from_secs(60);
 const READINESS_POLL: Duration = Duration::from_secs(1);
 
 enum Ending {
@@ -85,15 +83,13 @@ async fn follow(replica: &mut Replica, election: Option<&mut Election>) {
     let (known, mut candidacy) = watch::channel(Candidacy::default());
     let mut campaign = pin!(election.campaign(known));
     let (clock, steers) = (replica.daemon.clock, replica.daemon.config.settings.steer.enabled);
-    let began = clock.now();
     loop {
         let Candidacy { holder, error } = candidacy.borrow().clone();
         let admissions = &replica.daemon.admissions;
         let problems = (error.iter())
             .map(|it| ProblemKind::Lease.because(format!("cannot read or take the Lease: {it}")))
             .chain(admissions.certificate_error().map(|it| ProblemKind::Steering.because(it)));
-        let is_steered = Steerer::sees_enough(&replica.mirror.views)
-            && (admissions.leader_steers() || clock.now() >= began + REPLACES_LEADER_AFTER);
+        let is_steered = steer::sees_enough(&replica.mirror.views) && admissions.leader_steers();
         let ready = !matches!(error, Some(ClusterError::Denied(_))) && (is_steered || !steers);
         let look_again = clock.now() + READINESS_POLL;
         let status = Status { ready, lease_holder: holder, ..replica.bare_status() };

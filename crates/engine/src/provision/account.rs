@@ -71,6 +71,9 @@ impl Account {
     /// Fails on a denied call, which no retry will cure.
     pub async fn start(&mut self) -> CloudResult<()> {
         self.look_up_at(self.clock.now());
+        if self.wants_only_shifts() {
+            return Ok(());
+        }
         self.step().await;
         if let Some(error) = self.lookup_error.take_if(|error| error.reason == FailureReason::Auth) {
             return Err(error);
@@ -113,26 +116,35 @@ impl Account {
             .map(|(pool, cause)| ProblemKind::Pool.because(format!("pool {pool} cannot launch: {cause}")));
         self.lookup_error
             .iter()
+            .filter(|_| !self.wants_only_shifts())
             .chain(&self.shift_error)
             .map(|it| ProblemKind::Account.because(it.with_fix()))
             .chain(pools)
+    }
+
+    /// Steering launches nothing, and works outside EKS and with no right to describe the cluster.
+    fn wants_only_shifts(&self) -> bool {
+        self.config.settings.steer.enabled
     }
 
     fn shift_arn(&self) -> Option<String> {
         self.info.as_ref()?.zonal_shift_arn.clone()
     }
 
+    fn launching_pools(&self) -> impl Iterator<Item = &Arc<Pool>> + Clone {
+        self.config.settings.provisioner.handed_over(&self.config.pools).filter(|_| !self.wants_only_shifts())
+    }
+
     fn look_up_at(&mut self, moment: Timestamp) {
         let (cloud, config, wait) = (self.cloud.clone(), self.config.clone(), self.clock.sleep_until(moment));
         let known_version = self.info.as_ref().map(|info| info.version.clone());
+        let pools = self.launching_pools().cloned().collect::<Vec<_>>();
         self.jobs.start(async move {
             wait.await;
             let info = cluster_info(cloud.as_ref(), &config.settings.cluster).await;
             let version = info.as_ref().map(|info| info.version.clone()).ok().or(known_version);
             let mut classes = BTreeMap::new();
-            for class in
-                config.settings.provisioner.handed_over(&config.pools).filter_map(|pool| pool.class.as_ref())
-            {
+            for class in pools.iter().filter_map(|pool| pool.class.as_ref()) {
                 if version.is_some() && !classes.contains_key(&class.name) {
                     classes.insert(class.name.clone(), cloud.resolve_class(class, version.as_deref()).await);
                 }
@@ -165,23 +177,29 @@ impl Account {
                 Err(error) => drop(errors.insert(name, error)),
             }
         }
+        if let Some(error) =
+            info_error.as_ref().filter(|_| self.wants_only_shifts() && self.lookup_error.is_none())
+        {
+            tracing::warn!("steering may not know of zonal shifts: {}", error.with_fix());
+        }
         self.lookup_error = info_error.or_else(|| errors.values().next().cloned());
         self.review(&errors);
         let now = self.clock.now();
-        self.look_up_at(now + if self.lookup_error.is_some() { RETRY } else { REFRESH });
+        let is_urgent = self.lookup_error.is_some() && !self.wants_only_shifts();
+        self.look_up_at(now + if is_urgent { RETRY } else { REFRESH });
         if !was_polling {
             self.poll_shifts_at(now);
         }
     }
 
     fn review(&mut self, errors: &BTreeMap<ClassName, CloudError>) {
-        let pools = self.config.settings.provisioner.handed_over(&self.config.pools);
+        let pools = self.launching_pools();
         let fingerprint =
             |pool: &Pool| Some(Fingerprint::of(pool, self.classes.get(&pool.class.as_ref()?.name)?));
-        self.fingerprints =
-            pools.clone().filter_map(|pool| Some((pool.name.clone(), fingerprint(pool)?))).collect();
-        self.unlaunchable =
-            pools.filter_map(|pool| Some((pool.name.clone(), self.obstacle(pool, errors)?))).collect();
+        (self.fingerprints, self.unlaunchable) = (
+            pools.clone().filter_map(|pool| Some((pool.name.clone(), fingerprint(pool)?))).collect(),
+            pools.filter_map(|pool| Some((pool.name.clone(), self.obstacle(pool, errors)?))).collect(),
+        );
     }
 
     fn obstacle(&self, pool: &Pool, errors: &BTreeMap<ClassName, CloudError>) -> Option<String> {

@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use itertools::Either;
 use jiff::Timestamp;
 use spotlevel_config::{Config, ProvisionerSettings};
 use spotlevel_core::{
@@ -85,9 +86,12 @@ impl<'a> Context<'a> {
         self.market.catalogue.zones.get(zone).is_some_and(|zone| self.account.shifted.contains(&zone.id))
     }
 
-    /// Those handed over to spotlevel.
+    /// Those handed over to spotlevel. Steering counts every pool, and has its own list of those that it steers.
     pub fn pools(&self) -> impl Iterator<Item = &'a Arc<Pool>> + use<'a> {
-        self.settings().handed_over(&self.config.pools)
+        match self.config.settings.steer.enabled {
+            true => Either::Left(self.config.pools.iter()),
+            false => Either::Right(self.settings().handed_over(&self.config.pools)),
+        }
     }
 
     pub fn pool(&self, name: &PoolName) -> Option<&'a Arc<Pool>> {

@@ -8,6 +8,7 @@ use std::{
 
 use itertools::Itertools;
 use jiff::Timestamp;
+use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::{
     model::{NodeClaim, PoolName, Requirement, Resources, ZoneName, labels},
     plan::steer::{ExpectedLoad, Narrowing, Outcome, Steering, Verdict},
@@ -15,6 +16,7 @@ use spotlevel_core::{
 
 use crate::{
     clock::Clock,
+    provision::Views,
     status::{Action, Decision},
 };
 
@@ -86,6 +88,12 @@ impl Likeness {
         };
         Self { pool: claim.pool.clone(), requests: claim.requests.clone(), zones }
     }
+}
+
+/// Whether everything that a decision reads is current. Blind to failures, steering would repeat them.
+pub fn sees_enough(views: &Views) -> bool {
+    let own = [Kind::Node, Kind::NodeClaim, Kind::CapacityError, Kind::Brakes];
+    views.behind(own.iter().chain(Kind::OF_POOLS)).is_none()
 }
 
 impl View {

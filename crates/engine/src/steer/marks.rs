@@ -39,6 +39,14 @@ pub fn mark(claim: &NodeClaim, reason: &str, now: Timestamp) -> Annotations {
     values.map(|(key, value)| (key.to_owned(), Some(value))).into()
 }
 
+/// The claim as it will be once the patch has been written.
+pub fn patched(claim: &NodeClaim, patch: &Annotations) -> NodeClaim {
+    let mut claim = claim.clone();
+    claim.annotations.retain(|key, _| !patch.contains_key(key));
+    claim.annotations.extend(patch.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
+    claim
+}
+
 pub fn unmark(claim: &NodeClaim) -> Annotations {
     let mut patch =
         Annotations::from([ORIGINAL_HASH, MARKED_AT, MARKED_BECAUSE].map(|key| (key.to_owned(), None)));

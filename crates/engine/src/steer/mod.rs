@@ -9,5 +9,5 @@ mod marks;
 mod rebalancer;
 mod steerer;
 
-pub use admissions::Admissions;
+pub use admissions::{Admissions, sees_enough};
 pub use steerer::{Event, Steerer};

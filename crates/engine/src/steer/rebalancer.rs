@@ -7,7 +7,6 @@ use std::{
 };
 
 use jiff::Timestamp;
-use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::{
     model::{ClusterState, NodeClaim, ObjectName, PoolName, duration},
     plan::{
@@ -17,7 +16,10 @@ use spotlevel_core::{
     },
 };
 
-use super::marks::{self, Annotations};
+use super::{
+    admissions::sees_enough,
+    marks::{self, Annotations},
+};
 use crate::{
     clock::Clock,
     cluster::{Cluster, ClusterError, ClusterResult},
@@ -34,8 +36,6 @@ const ENDS_WITHIN: Duration = Duration::from_secs(30 * 60);
 /// After a mark that led nowhere.
 const REST: Duration = Duration::from_secs(3600);
 const RETRY: Duration = Duration::from_secs(15);
-/// For the watch to show a write.
-const WRITE_SHOWS_WITHIN: Duration = Duration::from_secs(10);
 
 pub enum Event {
     Searched(Moves),
@@ -54,6 +54,8 @@ pub struct Rebalancer {
     steerable: BTreeSet<PoolName>,
     /// As last seen.
     marked: Option<Arc<NodeClaim>>,
+    /// With a mark that has been sent, and that the watch has yet to show.
+    marking: Option<Arc<NodeClaim>>,
     /// A claim as it was before a write. Nothing more is written until the watch shows it changed, or until then.
     written: Option<(Arc<NodeClaim>, Timestamp)>,
     resting: BTreeMap<ObjectName, Timestamp>,
@@ -72,6 +74,7 @@ impl Rebalancer {
             found: None,
             steerable: BTreeSet::new(),
             marked: None,
+            marking: None,
             written: None,
             resting: BTreeMap::new(),
             error: None,
@@ -96,10 +99,12 @@ impl Rebalancer {
             Event::Written { claim, action, reason, result: Ok(()) } => {
                 self.marks += u64::from(action == Action::Mark);
                 journal.record(now, action, format!("NodeClaim {}", claim.name), reason);
-                (self.written, self.error) = (Some((claim, now + WRITE_SHOWS_WITHIN)), None);
+                (self.written, self.error) = (Some((claim, Timestamp::MAX)), None);
             }
             Event::Written { claim, result: Err(error), .. } => {
-                if !matches!(error, ClusterError::Conflict | ClusterError::NotFound) {
+                if matches!(error, ClusterError::Conflict | ClusterError::NotFound) {
+                    self.marking = None;
+                } else {
                     self.error = Some(format!("cannot change the mark on NodeClaim {}: {error}", claim.name));
                 }
                 self.written = Some((claim, now + RETRY));
@@ -129,9 +134,10 @@ impl Rebalancer {
         {
             self.judge(&gone, journal, cx);
         }
-        if !self.jobs.is_empty() || self.written.is_some() || cx.views.behind(&[Kind::NodeClaim]).is_some() {
+        if !self.jobs.is_empty() || self.written.is_some() {
             return;
         }
+        self.marking = None;
         if let Some(claim) = marked {
             if let Some(reason) = self.objection(claim, steering, cx).filter(|_| !claim.deleting) {
                 self.write(claim, marks::unmark(claim), Action::Unmark, reason);
@@ -152,10 +158,13 @@ impl Rebalancer {
     }
 
     /// Takes the mark back, since nobody may be left to do so.
-    pub async fn stop(self) {
-        let claim = self.marked.filter(|claim| !claim.deleting);
+    pub async fn stop(mut self) {
+        if self.marking.is_some() && !self.jobs.is_empty() {
+            self.jobs.next().await;
+        }
+        let claim = self.marked.or(self.marking).filter(|claim| !claim.deleting);
         if let Some((cluster, claim)) = self.cluster.zip(claim)
-            && let Err(error) = cluster.annotate_node_claim(&claim, &marks::unmark(&claim)).await
+            && let Err(error) = cluster.annotate_node_claim(&claim.name, None, &marks::unmark(&claim)).await
         {
             tracing::warn!("cannot take the mark back from NodeClaim {}: {error}", claim.name);
         }
@@ -201,7 +210,9 @@ impl Rebalancer {
 
     fn mark(&mut self, claim: &Arc<NodeClaim>, reason: String, journal: &mut Journal, now: Timestamp) {
         if self.cluster.is_some() {
-            return self.write(claim, marks::mark(claim, &reason, now), Action::Mark, reason);
+            let patch = marks::mark(claim, &reason, now);
+            self.marking = Some(Arc::new(marks::patched(claim, &patch)));
+            return self.write(claim, patch, Action::Mark, reason);
         }
         // Nothing will follow, so the same would be found at every search.
         self.next_search = now + BEGINS_WITHIN;
@@ -225,7 +236,11 @@ impl Rebalancer {
                     "Karpenter has not replaced it in {waited}; a budget or a pod may be holding it"
                 ));
             }
-            () if claim.disrupting || cx.views.behind(&[Kind::Node]).is_some() => return None,
+            () if claim.disrupting => return None,
+            () if !sees_enough(cx.views) => "a watch is behind, so its replacement would not be steered",
+            () if claim.launched.as_ref().is_some_and(|it| cx.is_shifted(&it.zone)) => {
+                "its zone is under a zonal shift"
+            }
             () if !steering.has_better_zone_for(claim) => {
                 "no zone that can deliver is a node behind its own any more"
             }
@@ -254,7 +269,9 @@ impl Rebalancer {
     fn write(&mut self, claim: &Arc<NodeClaim>, patch: Annotations, action: Action, reason: String) {
         let (Some(cluster), claim) = (self.cluster.clone(), claim.clone()) else { return };
         self.jobs.start(async move {
-            let result = cluster.annotate_node_claim(&claim, &patch).await;
+            // To take a mark back is right whatever else has changed, and Karpenter writes to a drifted claim often.
+            let seen = (action == Action::Mark).then_some(claim.as_ref());
+            let result = cluster.annotate_node_claim(&claim.name, seen, &patch).await;
             Event::Written { claim, action, reason, result }
         });
     }

@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::{
     model::{Change, ClusterState, Evidence, NodeClaim, ObjectName, labels},
     plan::{
@@ -14,14 +13,14 @@ use spotlevel_core::{
 };
 
 use super::{
-    admissions::{Admissions, View},
+    admissions::{Admissions, View, sees_enough},
     failures::Failures,
     rebalancer::{self, Rebalancer},
 };
 use crate::{
     clock::Clock,
     cluster::Cluster,
-    provision::{Context, Journal, Views},
+    provision::{Context, Journal},
     status::{Problem, ProblemKind, SteeredCount, SteeringReport},
 };
 
@@ -95,12 +94,6 @@ impl Steerer {
         }
     }
 
-    /// Whether everything that a decision reads is current. Blind to failures, steering would repeat them.
-    pub fn sees_enough(views: &Views) -> bool {
-        let own = [Kind::Node, Kind::NodeClaim, Kind::CapacityError, Kind::Brakes];
-        views.behind(own.iter().chain(Kind::OF_POOLS)).is_none()
-    }
-
     /// Safe to cancel.
     pub async fn next(&mut self) -> Event {
         tokio::select! {
@@ -158,7 +151,7 @@ impl Steerer {
         self.balances.clone_from(&steering.balances);
         self.has_steerable_pool = steering.steerable_pools().next().is_some();
 
-        let (is_current, arrivals) = (Self::sees_enough(cx.views), arrived.len());
+        let (is_current, arrivals) = (sees_enough(cx.views), arrived.len());
         let view = View { steering, is_current, dry_run: self.dry_run, clock: self.clock, made: cx.now };
         let unseen = self.admissions.0.publish(view, arrived);
         if unseen.len() < arrivals {
@@ -220,7 +213,7 @@ impl Steerer {
     }
 
     pub fn problems(&self, cx: &Context<'_>) -> Vec<Problem> {
-        let is_known = Self::sees_enough(cx.views);
+        let is_known = sees_enough(cx.views);
         let unknown =
             cx.config.settings.steer.pools.iter().filter(|name| is_known && cx.pool(name).is_none());
         let unknown = unknown.map(|name| {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use spotlevel_config::WatchScope;
 use spotlevel_core::model::{
-    Change, Labels, Node, NodeClaim, NodeName, ObjectKey, Pod, Revision, Stored, Uid,
+    Change, Labels, Node, NodeClaim, NodeName, ObjectKey, ObjectName, Pod, Revision, Stored, Uid,
 };
 use spotlevel_engine::cluster::{
     BenchmarkOutcome, BenchmarkPod, Cluster, ClusterError, ClusterEvent, ClusterResult, Eviction, KubeEvent,
@@ -127,15 +127,16 @@ impl Cluster for SimCluster {
 
     async fn annotate_node_claim(
         &self,
-        seen: &NodeClaim,
+        name: &ObjectName,
+        seen: Option<&NodeClaim>,
         annotations: &BTreeMap<String, Option<String>>,
     ) -> ClusterResult<()> {
         self.call(ClusterOp::AnnotateNodeClaim, |cluster| {
-            let current = cluster.state.node_claims.get(&seen.name).ok_or(ClusterError::NotFound)?;
-            if **current != *seen {
+            let current = cluster.state.node_claims.get(name).ok_or(ClusterError::NotFound)?;
+            if seen.is_some_and(|seen| **current != *seen) {
                 return Err(ClusterError::Conflict);
             }
-            let mut claim = seen.clone();
+            let mut claim = NodeClaim::clone(current);
             merge(&mut claim.annotations, annotations);
             cluster.log(ClusterOp::AnnotateNodeClaim, &claim.name);
             cluster.commit(Change::NodeClaim(claim.name.clone(), Some(Arc::new(claim))));

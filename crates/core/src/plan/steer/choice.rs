@@ -9,7 +9,7 @@ use super::{
     options::{ClaimOptions, ZoneOption},
 };
 use crate::{
-    model::{AT_RISK_COST, CapacityType, NodeClaim, Operator, ZoneName, labels},
+    model::{CapacityType, NodeClaim, Operator, ZoneName, labels},
     plan::{BalanceMode, ZoneCause, ZoneReason, moves::Imbalance, zone_need::ZoneNeed},
 };
 
@@ -17,6 +17,8 @@ const RESERVED: &str = "reserved";
 const RESERVATION_ID: &str = "karpenter.k8s.aws/capacity-reservation-id";
 /// A fleet with one type has nothing to fall back on.
 const LEAST_TYPES_LEFT: usize = 2;
+/// Less than the provisioner pays, since Karpenter's fleets already pass over offerings that are nearly empty.
+const MOST_PAID_FOR_SAFETY: f64 = 1.15;
 
 impl Steering {
     /// Counts nothing. The caller passes the verdict's load to [`Self::count`] unless the request is a dry run.
@@ -108,6 +110,12 @@ impl Steering {
             (CapacityType::Spot, _) => {
                 (CapacityType::Spot, "Spot only, since other zones may have it if this has none")
             }
+            // The claim allows Spot and none is known, but EC2 may know better.
+            (CapacityType::OnDemand, BalanceMode::BestEffort | BalanceMode::Weighted)
+                if options.capacity_types.contains(&CapacityType::Spot) =>
+            {
+                return Err(Outcome::NoCapacity);
+            }
             (CapacityType::OnDemand, _) => (CapacityType::OnDemand, "on-demand, since the zone has no Spot"),
         };
         if options.capacity_types == [kept] {
@@ -147,7 +155,7 @@ impl Steering {
         let mut safe = chosen.types.clone();
         at_risk.iter().for_each(|(_, at)| safe.remove(at.0));
         let prices = chosen.cheapest_of(&safe, options.arch).zip(chosen.cheapest(options.arch));
-        let is_worth_it = prices.is_some_and(|((_, safe), (_, any))| safe.0 <= AT_RISK_COST * any.0);
+        let is_worth_it = prices.is_some_and(|((_, safe), (_, any))| safe.0 <= MOST_PAID_FOR_SAFETY * any.0);
         let leaves_enough = safe.count_ones(..) >= LEAST_TYPES_LEFT && chosen.meets_min_values(&safe, claim);
         if is_worth_it && leaves_enough {
             let left = listed.iter().filter(|name| {

@@ -1,16 +1,18 @@
 //! Which zone a claim gets, and when it passes unchanged.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
 use spotlevel_config::kubernetes::Kind;
 use spotlevel_core::{
-    model::{Brake, Brakes, Pause, labels},
+    model::{Brake, Brakes, Pause, Requirement, labels},
     plan::{Balance, steer::Outcome},
 };
 use spotlevel_engine::{
     cluster::Doubt,
     status::{Action, Mode},
 };
-use spotlevel_sim::CloudOp;
+use spotlevel_sim::{CloudFault, CloudOp, Fault};
 
 use super::{A, B, C, claim, claim_with, config, play, values, zones_of};
 use crate::{MINUTE, SECOND};
@@ -188,4 +190,60 @@ fn a_dry_run_changes_no_claim_and_shows_the_zones_as_they_would_be() {
         assert_eq!(actions, [Action::WouldSteer, Action::WouldMark]);
         assert_eq!((rig.daemon.status().mode, rig.world.cluster.writes()), (Mode::DryRun, Vec::new()));
     });
+}
+
+#[test]
+fn a_zone_under_a_zonal_shift_gets_no_claim_until_the_shift_ends() {
+    let mut config = config();
+    config.settings.cluster.name = Some("prod".into());
+    play(config, false, async |rig| {
+        rig.add_nodes(&[A, A, B], claim()).await;
+        rig.shift_away_from(&[C]).await;
+        assert_eq!(rig.next_zones(&claim()), [B]);
+        rig.shift_away_from(&[]).await;
+        assert_eq!(rig.next_zones(&claim()), [C]);
+    });
+}
+
+#[test]
+fn steering_needs_no_right_to_describe_the_cluster() {
+    let mut config = config();
+    config.settings.cluster.name = Some("prod".into());
+    play(config.clone(), false, async |rig| {
+        rig.daemon.stop().await.unwrap();
+        rig.world.region.inject(Fault::on(CloudOp::ClusterInfo, CloudFault::Fail("AccessDeniedException")));
+        rig.daemon = rig.world.start(&config);
+        rig.world.run_for(5 * MINUTE).await;
+        assert_eq!((rig.next_zones(&claim()).len(), &rig.daemon.status().problems), (1, &Vec::new()));
+    });
+}
+
+#[test]
+fn a_follower_is_ready_only_while_its_leader_steers() {
+    play(config(), false, async |rig| {
+        let follower = rig.world.start(&config());
+        for steers in [false, true, false] {
+            follower.admissions.set_leader_steers(steers);
+            rig.world.run_for(5 * MINUTE).await;
+            assert_eq!((follower.status().leader, follower.status().ready), (false, steers));
+        }
+    });
+}
+
+#[test]
+fn a_claim_that_allows_spot_keeps_it_where_none_is_known() {
+    let mut config = config();
+    let on_demand = Requirement::one_of(labels::CAPACITY_TYPE, ["on-demand"]);
+    Arc::make_mut(&mut config.pools[0]).requirements.push(on_demand);
+    play(config, false, async |rig| {
+        assert_eq!(rig.admit(claim()), claim());
+        assert_eq!(rig.next_zones(&claim_with(labels::CAPACITY_TYPE, &["on-demand"])).len(), 1);
+    });
+}
+
+#[test]
+fn the_provisioners_list_of_pools_does_not_limit_steering() {
+    let mut config = config();
+    config.settings.provisioner.pools.insert("batch".into());
+    play(config, false, async |rig| assert_eq!(rig.next_zones(&claim()).len(), 1));
 }

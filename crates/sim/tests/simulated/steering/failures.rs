@@ -102,20 +102,25 @@ fn an_error_that_arrives_before_its_claim_still_counts() {
 }
 
 #[test]
-fn a_type_at_risk_is_dropped_only_while_min_values_holds() {
+fn a_type_at_risk_is_dropped_only_while_min_values_holds_and_the_rest_cost_little_more() {
     let at_risk = Some(Risk { cause: RiskCause::Reclaim, seen: spotlevel_sim::EPOCH });
     let types = [(TYPES[0].into(), Outlook { at_risk, ..Outlook::default() })].into();
     let weights =
         Weights { unknown_zone: ZoneOutlook { types, ..ZoneOutlook::default() }, ..Weights::default() };
-    let market = Arc::new(catalogue::embedded_market(&"us-east-2".into()).unwrap());
-    let snapshot =
-        Snapshot { pools: config().pools, market, weights: Arc::new(weights), ..Snapshot::default() };
-    let steering = Steering::new(&snapshot, &[], &Default::default());
-    for (key, least, left) in [
-        (labels::INSTANCE_TYPE, 3, &TYPES[1..]),
-        (labels::INSTANCE_TYPE, 4, &TYPES[..]),
-        ("karpenter.k8s.aws/instance-family", 4, &TYPES[..]),
+    let weights = Arc::new(weights);
+    for (key, least, price_of_the_rest, left) in [
+        (labels::INSTANCE_TYPE, 3, 1.1, &TYPES[1..]),
+        (labels::INSTANCE_TYPE, 3, 1.2, &TYPES[..]),
+        (labels::INSTANCE_TYPE, 4, 1.1, &TYPES[..]),
+        ("karpenter.k8s.aws/instance-family", 4, 1.1, &TYPES[..]),
     ] {
+        let mut market = catalogue::embedded_market(&"us-east-2".into()).unwrap();
+        for (name, price) in market.spot.values_mut().flatten() {
+            price.0 = if name.as_str() == TYPES[0] { 1.0 } else { price_of_the_rest };
+        }
+        let (market, weights) = (Arc::new(market), weights.clone());
+        let snapshot = Snapshot { pools: config().pools, market, weights, ..Snapshot::default() };
+        let steering = Steering::new(&snapshot, &[], &Default::default());
         let mut claim = claim();
         claim.min_values.insert(key.to_owned(), least);
         steering.decide(&claim).narrowing.unwrap().apply_to(&mut claim);

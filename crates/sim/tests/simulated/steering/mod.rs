@@ -145,6 +145,13 @@ impl Rig {
         self.settle().await;
     }
 
+    async fn shift_away_from(&self, zones: &[&str]) {
+        let catalogue = self.world.region.catalogue_now();
+        let ids = zones.iter().map(|zone| catalogue.zones[*zone].id.clone());
+        self.world.region.configure(|settings| settings.shifted_zones = ids.collect());
+        self.world.run_for(45 * SECOND).await;
+    }
+
     async fn settle(&self) {
         self.world.run_for(2 * SECOND).await;
     }

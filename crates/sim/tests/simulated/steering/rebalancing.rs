@@ -6,7 +6,7 @@ use spotlevel_engine::cluster::{ClusterError, Doubt};
 use spotlevel_sim::Workload;
 
 use super::{A, B, C, Rig, claim, config, play, values};
-use crate::MINUTE;
+use crate::{MINUTE, SECOND};
 
 fn rebalancing() -> Config {
     let mut config = config();
@@ -144,5 +144,39 @@ fn marking_stops_when_a_replacement_lands_in_the_same_zone() {
         let marked = rig.until_marked().await;
         rig.replace(marked, Some(A)).await;
         rig.assert_nothing_is_marked().await;
+    });
+}
+
+#[test]
+fn a_mark_is_taken_back_while_claims_cannot_be_steered_and_in_a_shifted_zone() {
+    let mut config = rebalancing();
+    config.settings.cluster.name = Some("prod".into());
+    play(config, false, async |rig| {
+        rig.add_nodes(&[A; 3], claim()).await;
+        for kind in [Kind::NodeClaim, Kind::Node, Kind::Brakes] {
+            rig.until_marked().await;
+            rig.world.cluster.stall_watch(kind, 21 * MINUTE, Some(Doubt::Listing));
+            rig.settle().await;
+            assert!(rig.drifted().is_empty(), "{kind:?}");
+            rig.assert_nothing_is_marked().await;
+        }
+        rig.until_marked().await;
+        rig.shift_away_from(&[A]).await;
+        rig.assert_nothing_is_marked().await;
+    });
+}
+
+#[test]
+fn a_mark_that_the_watch_has_not_shown_stays_the_only_one_and_is_taken_back_at_a_stop() {
+    play(rebalancing(), false, async |rig| {
+        rig.add_nodes(&[A; 6], claim()).await;
+        rig.world.cluster.stall_watch(Kind::NodeClaim, 60 * MINUTE, None);
+        let marked = rig.until_marked().await;
+        rig.store(NodeClaim { drifted: true, ..marked });
+        let writes = rig.report().marks;
+        rig.world.run_for(90 * SECOND).await;
+        assert_eq!((rig.drifted().len(), rig.report().marks), (1, writes));
+        rig.daemon.stop().await.unwrap();
+        assert!(rig.drifted().is_empty());
     });
 }
