@@ -31,6 +31,7 @@ impl Findings {
         let mut diagnosis = self.running.next().await;
         diagnosis.findings.truncate(MOST_SHOWN);
         diagnosis.exposed.truncate(MOST_SHOWN);
+        diagnosis.exposed.shrink_to_fit();
         self.latest = Some(Arc::new(diagnosis));
     }
 

@@ -1,6 +1,6 @@
 //! The workloads that the loss of one zone would take down.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, sync::Arc};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -22,26 +22,31 @@ pub struct Exposure {
 }
 
 /// A pod with no controller stands for itself.
+fn name_and_kind(pod: &Pod) -> (&ObjectKey, &str) {
+    pod.workload.as_ref().map_or((&pod.key, "Pod"), |it| (&it.key, &it.kind))
+}
+
 pub fn workload_of(pod: &Pod) -> WorkloadId {
-    pod.workload
-        .as_deref()
-        .cloned()
-        .unwrap_or_else(|| WorkloadId { key: pod.key.clone(), kind: "Pod".to_owned() })
+    let (key, kind) = name_and_kind(pod);
+    WorkloadId { key: key.clone(), kind: kind.to_owned() }
 }
 
 /// Those with over two thirds of their pods in one zone, since three replicas in two zones can do no better than that.
 pub fn exposed(layout: &Layout<'_>) -> Vec<Exposure> {
     let cluster = &layout.facts.cluster;
-    let mut workloads: BTreeMap<WorkloadId, Vec<(Option<ZoneName>, &Pod)>> = BTreeMap::new();
-    for pod in cluster.pods.values().filter(|pod| pod.is_movable()) {
-        let zone = match pod.node() {
-            Some(node) => cluster.nodes.get(node).and_then(|node| node.zone()),
-            None if layout.nodes.is_empty() => ties::only_zone(layout, pod).map(|(zone, _)| zone.clone()),
-            None => continue,
-        };
-        workloads.entry(workload_of(pod)).or_default().push((zone, pod));
-    }
-    let describe = |(WorkloadId { key, kind }, pods): (WorkloadId, Vec<(Option<ZoneName>, &Pod)>)| {
+    let counted = cluster.pods.values().map(Arc::as_ref).filter(|pod| {
+        // A Job serves nobody while it runs, and is simply run again.
+        let is_job = ["Job", "CronJob"].contains(&name_and_kind(pod).1);
+        pod.is_movable() && !is_job && (pod.node().is_some() || layout.nodes.is_empty())
+    });
+    let by_workload = counted.sorted_by_key(|pod| name_and_kind(pod)).collect_vec();
+    let zone_of = |pod: &Pod| match pod.node() {
+        Some(node) => cluster.nodes.get(node).and_then(|node| node.zone()),
+        None => ties::only_zone(layout, pod).map(|(zone, _)| zone.clone()),
+    };
+    let describe = |pods: &[&Pod]| {
+        let (WorkloadId { key, kind }, pods) =
+            (workload_of(pods[0]), pods.iter().map(|it| (zone_of(it), *it)).collect_vec());
         let counts = pods.iter().filter_map(|(zone, _)| zone.as_ref()).counts();
         let (zone, count) = counts.into_iter().find(|(_, count)| count * 3 > pods.len() * 2)?;
         let is_hard = |pod: &Pod| {
@@ -57,7 +62,6 @@ pub fn exposed(layout: &Layout<'_>) -> Vec<Exposure> {
             tied: pods.iter().any(|(_, pod)| is_hard(pod)),
         })
     };
-    // A Job serves nobody while it runs, and is simply run again.
-    let serving = workloads.into_iter().filter(|(it, _)| !["Job", "CronJob"].contains(&it.kind.as_str()));
-    serving.filter_map(describe).sorted_by_key(|it| Reverse((it.pods > 1, it.tied, it.pods))).collect()
+    let workloads = by_workload.chunk_by(|one, other| name_and_kind(one) == name_and_kind(other));
+    workloads.filter_map(describe).sorted_by_key(|it| Reverse((it.pods > 1, it.tied, it.pods))).collect()
 }
